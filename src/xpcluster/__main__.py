@@ -1,0 +1,3 @@
+from xpcluster.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Choosing an array library and a device, checking input, and moving arrays."""

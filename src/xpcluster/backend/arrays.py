@@ -1,0 +1,105 @@
+"""Where an array lives, and moving arrays between such places."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import array_api_compat.numpy
+import numpy as np
+
+Array: TypeAlias = Any  # an array of any array-API library
+HostArray: TypeAlias = np.ndarray[Any, Any]
+
+
+def namespace(array: Array) -> Any:
+    return compat.numpy if type(array) is np.ndarray else compat.array_namespace(array)
+
+
+def to_host(array: Array) -> HostArray:
+    if isinstance(array, np.ndarray | np.generic):
+        return np.asarray(array)
+    if compat.is_cupy_array(array):
+        return array.get()
+    if compat.is_torch_array(array):
+        return array.detach().cpu().numpy()
+    return np.from_dlpack(array, device="cpu")
+
+
+def item_bytes(array: Array) -> int:
+    return namespace(array).finfo(array.dtype).bits // 8
+
+
+def spans(length: int, step: int) -> Iterator[slice]:
+    """Consecutive slices that cover `range(length)`."""
+    step = max(step, 1)
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+@dataclass(frozen=True)
+class Place:
+    """An array library and one of its devices."""
+
+    xp: Any
+    device: Any
+
+    @staticmethod
+    def of(array: Array) -> "Place":
+        if isinstance(array, np.ndarray) or not compat.is_array_api_obj(array):
+            return HOST
+        return Place(namespace(array), compat.device(array))
+
+    @staticmethod
+    def gpu(index: int | None) -> "Place":
+        import array_api_compat.cupy
+        import cupy
+
+        return Place(array_api_compat.cupy, cupy.cuda.Device(index))
+
+    @property
+    def is_host(self) -> bool:
+        return self.xp is compat.numpy
+
+    @property
+    def is_cupy(self) -> bool:
+        return compat.is_cupy_namespace(self.xp)
+
+    @property
+    def name(self) -> str:
+        """What ``backend=`` calls this place, or else the library's name."""
+        if self.is_cupy:
+            return f"cupy:{self.device.id}"
+        return self.xp.__name__.removeprefix("array_api_compat.")
+
+    def active(self) -> AbstractContextManager[Any]:
+        """CuPy computes only on its current device."""
+        return type(self.device)(self.device.id) if self.is_cupy else nullcontext()
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        """The array in this place; copied only if it is elsewhere or of another type."""
+        if self.is_host:
+            return np.asarray(to_host(array), dtype=dtype)
+        with self.active():
+            if Place.of(array) != self:
+                array = self._receive(np.asarray(to_host(array), order="C"))
+            return array if dtype is None or array.dtype == dtype else self.xp.astype(array, dtype)
+
+    def _receive(self, array: HostArray) -> Array:
+        if self.is_cupy:
+            from xpcluster.backend.upload import upload
+
+            return upload(array)
+        return self.xp.asarray(array, device=self.device, copy=True)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype=dtype, device=self.device)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def arange(self, stop: int) -> Array:
+        return self.xp.arange(stop, device=self.device)
+
+
+HOST = Place(compat.numpy, "cpu")

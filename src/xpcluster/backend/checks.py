@@ -1,0 +1,135 @@
+"""Turning what a user passes into checked arrays and numbers."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, namespace, to_host
+
+MAX_ROWS = 2**31 - 2**24
+
+
+class NotFiniteError(ArithmeticError):
+    """A pass over the data met NaN or infinity. Whoever owns the rows finds the cell."""
+
+
+def require_finite(value: float) -> float:
+    """For a result that any NaN or infinity in the rows would have spoilt."""
+    if not math.isfinite(value):
+        raise NotFiniteError
+    return value
+
+
+def as_matrix(data: Any, name: str = "X") -> Array:
+    """A non-empty 2-D float32 or float64 array, in the library that `data` came in."""
+    array = as_floats(data, name)
+    shape = tuple(array.shape)
+    if array.ndim != 2:
+        advice = (
+            f" Reshape your data with {name}.reshape(-1, 1) if it is one column, "
+            f"or {name}.reshape(1, -1) if it is one row."
+        )
+        raise ValueError(
+            f"{name} must be a 2-D array of rows and columns; got shape {shape}." + advice * (array.ndim == 1)
+        )
+    if shape[0] == 0:
+        raise ValueError(f"{name} has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] == 0:
+        raise ValueError(
+            f"{name} has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    if shape[0] > MAX_ROWS:
+        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MAX_ROWS:,}.")
+    return array
+
+
+def as_floats(data: Any, name: str) -> Array:
+    """Floats of up to 32 bits become float32; all other numbers become float64."""
+    if hasattr(data, "toarray") and hasattr(data, "nnz"):
+        raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray().")
+    if isinstance(data, np.ndarray | np.generic) or not compat.is_array_api_obj(data):
+        data = _host_numbers(data, name)
+    elif compat.is_torch_array(data):
+        data = data.detach()
+    xp = namespace(data)
+    if data.dtype in (xp.float32, xp.float64):
+        return data
+    if xp.isdtype(data.dtype, "complex floating"):
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    narrow = xp.isdtype(data.dtype, "real floating") and xp.finfo(data.dtype).bits <= 32
+    return xp.astype(data, xp.float32 if narrow else xp.float64)
+
+
+def _host_numbers(data: Any, name: str) -> HostArray:
+    if np.ma.is_masked(data):
+        cell = np.argwhere(np.ma.getmaskarray(data))[0]
+        raise ValueError(f"{name} has a masked (missing) value at {_describe(cell)}.")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} are not all of one length: {error}") from None
+    if array.dtype.kind in "biufc":
+        return array
+    if array.dtype.kind not in "OUST":
+        raise ValueError(f"{name} must hold numbers; its type is {array.dtype}.")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        for cell, value in np.ndenumerate(array):
+            try:
+                float(value)
+            except (TypeError, ValueError):
+                shown = f"text {str(value)!r}" if isinstance(value, str) else repr(value)
+                message = f"{name} must hold numbers, but has {shown} at {_describe(cell)} ({error})."
+                raise type(error)(message) from None
+        raise
+
+
+def _describe(cell: Any) -> str:
+    return ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), cell, strict=False))
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> HostArray | None:
+    """One finite, non-negative float64 for each row."""
+    if sample_weight is None:
+        return None
+    weights = to_host(as_floats(sample_weight, "sample_weight")).astype(np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), one for each row; got {weights.shape}.")
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if bad.size:
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[bad[0]]} at row {bad[0]}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
+    return weights
+
+
+def positive_count(value: Any, name: str, otherwise: str = "") -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be {otherwise}a whole number of at least 1; got {value!r}.")
+    return int(value)
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """Draws are made on the host, so one seed means the same draws on every device."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**32, size=4, dtype=np.uint32)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "random_state must be None, a whole number of at least 0, or a NumPy Generator or RandomState; "
+            f"got {random_state!r}."
+        ) from None
+
+
+def require_flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")

@@ -1,0 +1,105 @@
+"""The engine for NumPy arrays: Numba kernels and BLAS, under a pool of threads."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import TypeVar
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.backend.checks import NotFiniteError
+from xpcluster.engine.cpu import columns, distances
+from xpcluster.engine.cpu.jit import read_only
+from xpcluster.engine.cpu.sums import ClusterSums
+from xpcluster.engine.cpu.threads import blas, row_tasks, run_all, thread_count
+from xpcluster.engine.cpu.tracker import CpuTracker
+from xpcluster.engine.portable import PortableEngine
+from xpcluster.engine.protocol import Moments, Tracker
+
+T = TypeVar("T")
+
+_BLOCK_VALUES = 1 << 20
+_PENDING_BYTES = 1 << 27  # of the blocks' results, before they are added up
+
+
+class CpuEngine(PortableEngine):
+    name = "cpu"
+
+    def moments(self, X: HostArray, weights: HostArray | None) -> Moments:
+        blocks = list(spans(len(X), max(_BLOCK_VALUES // X.shape[1], 64)))
+        parts = run_all(lambda rows: _column_moments(X[rows], None if weights is None else weights[rows]), blocks)
+        return reduce(Moments.merge, parts)
+
+    def scatter(self, X: HostArray, precise: bool) -> Moments:
+        d = X.shape[1]
+        weight, mean, squares, _ = self.moments(X, None)
+        # Powers of two bring every column near 1, so that float32 products cannot overflow.
+        spread = np.ldexp(1.0, np.frexp(np.sqrt(squares / weight))[1])
+        dtype = np.dtype(np.float64 if precise else X.dtype)
+
+        def multiply_block(rows: slice) -> HostArray:
+            block = _standardized(X[rows], mean, 1 / spread, np.empty(X[rows].shape, dtype))
+            return block.T @ block
+
+        matrix, blocks = np.zeros((d, d)), list(spans(len(X), max(_BLOCK_VALUES // d, 1024) if d > 64 else 1 << 14))
+        threaded = thread_count() * d * d * dtype.itemsize <= _PENDING_BYTES
+        for part in _in_waves(multiply_block, blocks, d * d) if threaded else map(multiply_block, blocks):
+            matrix += part
+        matrix *= spread
+        matrix *= spread[:, None]
+        return Moments(weight, mean, matrix, float(np.finfo(dtype).eps))
+
+    def standardize(self, X: HostArray, shift: HostArray, factor: HostArray) -> HostArray:
+        result = np.empty(X.shape, X.dtype)
+        run_all(lambda rows: _standardized(X[rows], shift, factor, result[rows]), row_tasks(X, 8))
+        return result
+
+    def pairwise(self, X: HostArray, centers: HostArray) -> HostArray:
+        X, table, result = read_only(X), distances.make_table(centers, len(centers)), np.empty((len(X), len(centers)))
+        floor = float(np.finfo(X.dtype).tiny / np.finfo(X.dtype).eps) * X.shape[1]
+        run_all(
+            lambda rows: distances.pairwise(X[rows], table, *distances.make_tile(table), floor, result[rows]),
+            row_tasks(X, len(centers)),
+        )
+        return result
+
+    def group_sums(self, X: HostArray, weights: HostArray | None, centers: HostArray, labels: HostArray) -> HostArray:
+        return ClusterSums(read_only(X), read_only(weights), np.array(centers), np.array(labels)).sums
+
+    def tracker(self, X: HostArray, weights: HostArray | None) -> Tracker:
+        return CpuTracker(X, weights)
+
+    def _each_block(self, X: HostArray, function: Callable[[slice], T]) -> Iterator[T]:
+        blocks = list(spans(len(X), max(_BLOCK_VALUES // 4 // X.shape[1], 256)))
+        return _in_waves(function, blocks, 64 * X.shape[1])
+
+    def _centered(self, X: HostArray, mean: HostArray) -> HostArray:
+        return _standardized(X, mean, np.ones(len(mean)), np.empty(X.shape, X.dtype))
+
+
+def _in_waves(function: Callable[[slice], T], blocks: list[slice], result_size: int) -> Iterator[T]:
+    """`function` of each block, one block to a thread, with few results waiting at a time."""
+    if len(blocks) == 1:
+        yield function(blocks[0])
+        return
+    for wave in spans(len(blocks), max(_PENDING_BYTES // (32 * result_size), thread_count())):
+        with blas.one_thread():
+            results = run_all(function, blocks[wave])
+        yield from results
+
+
+def _column_moments(X: HostArray, weights: HostArray | None) -> Moments:
+    d, weight = X.shape[1], len(X) if weights is None else float(weights.sum())
+    origin = X[0 if weights is None else weights.argmax()].astype(np.float64)
+    sums = np.zeros((2, distances.round_up(d, 16)))
+    columns.add_moments(read_only(X), read_only(weights), origin, sums)
+    if not np.isfinite(sums).all():
+        raise NotFiniteError
+    offset = sums[0, :d] / (weight or 1)
+    return Moments(weight, origin + offset, np.maximum(sums[1, :d] - offset * sums[0, :d], 0))
+
+
+def _standardized(X: HostArray, shift: HostArray, factor: HostArray, result: HostArray) -> HostArray:
+    if not columns.standardize(read_only(X), read_only(shift), read_only(factor), result):
+        raise NotFiniteError
+    return result

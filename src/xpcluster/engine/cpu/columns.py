@@ -1,0 +1,43 @@
+"""Kernels that treat each column by itself."""
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.engine.cpu.jit import kernel
+from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, store, wide_zeros
+
+_ROWS_AT_ONCE = 8
+
+
+@kernel
+def add_moments(X: HostArray, weights: HostArray, origin: HostArray, sums: HostArray) -> None:
+    """Add Σw(x − origin) to sums[0] and Σw(x − origin)² to sums[1], which are padded to whole vectors."""
+    (n, d), step, wide = X.shape, lanes(X), wide_zeros(X)
+    for first in range(0, n, _ROWS_AT_ONCE):
+        for j in range(0, d, step):
+            center = load(wide, origin, j, d - j)
+            total, squares = load(wide, sums, j, step), load(wide, sums, sums.shape[1] + j, step)
+            for row in range(first, min(first + _ROWS_AT_ONCE, n)):
+                gap = load(wide, X, row * d + j, d - j) - center
+                weighted = gap * weights[row] if weights.size else gap
+                total, squares = total + weighted, squares + weighted * gap
+            store(total, sums, j)
+            store(squares, sums, sums.shape[1] + j)
+
+
+@kernel
+def standardize(X: HostArray, shift: HostArray, factor: HostArray, result: HostArray) -> bool:
+    """Returns whether all of the result is finite."""
+    (n, d), step, wide = X.shape, lanes(X), wide_zeros(X)
+    poison, tail_poison = wide, 0.0
+    for row in range(n):
+        for j in range(0, d, step):
+            offset = row * d + j
+            if offset + step <= result.size:
+                # Lanes past the row's end spill into later rows, which are written next.
+                gap = load(wide, X, offset, step) - load(wide, shift, j, d - j)
+                store(gap * load(wide, factor, j, d - j), result, offset)
+                poison = poison + load(wide, result, offset, step) * 0.0
+            else:
+                for column in range(j, min(j + step, d)):
+                    result[row, column] = (X[row, column] - shift[column]) * factor[column]
+                    tail_poison += result[row, column] * 0.0
+    return add_lanes(poison) + tail_poison == 0

@@ -1,0 +1,102 @@
+"""Running kernels on all cores. Numba's own threads are unsafe after a fork or beside other threads."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import numba
+from threadpoolctl import ThreadpoolController
+
+from xpcluster.backend.arrays import HostArray, spans
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# In multiply-adds.
+_LEAST_TASK_COST, _MOST_TASK_COST = 4e6, 2e8
+
+
+@cache
+def thread_count() -> int:
+    return min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="xpcluster")
+
+
+def row_tasks(X: HostArray, n_centers: int, share: float = 1) -> list[slice]:
+    """Spans of rows for measuring a `share` of them against some centres.
+
+    A span repays waking a thread, and ends soon enough for Ctrl-C and for an even load.
+    """
+    cost_per_row = share * (X.shape[1] + 8) * (n_centers + 8)
+    shortest, longest = (int(cost / cost_per_row) + 16 for cost in (_LEAST_TASK_COST, _MOST_TASK_COST))
+    even = len(X) // (2 * thread_count()) + 1
+    return list(spans(len(X), min(max(even, shortest), longest)))
+
+
+def run_all(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    """`function` of each task, in order. The caller works too, and so sees Ctrl-C between tasks."""
+    results: list[Any] = [None] * len(tasks)
+    waiting = deque(range(len(tasks)))
+
+    def work() -> None:
+        while True:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = function(tasks[index])
+
+    helpers = [_pool().submit(work) for _ in range(min(thread_count(), len(tasks)) - 1)]
+    try:
+        work()
+    finally:
+        waiting.clear()
+    for running in [helper for helper in helpers if not helper.cancel()]:
+        running.result()
+    return results
+
+
+class _BlasLimit:
+    """BLAS has one thread count for the whole process, so overlapping calls share one counted limit."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._controller: Any = None
+        self._limit: Any = None
+
+    @contextmanager
+    def one_thread(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._controller = self._controller or ThreadpoolController()
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
+
+    def release_in_child(self) -> None:
+        if self._holders:
+            self._limit.restore_original_limits()
+        self._lock, self._holders = threading.Lock(), 0
+
+
+blas = _BlasLimit()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=blas.release_in_child)

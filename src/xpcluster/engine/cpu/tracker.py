@@ -1,0 +1,107 @@
+"""The CPU tracker: bounds skip most distances, and sums change by the moved rows alone."""
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.engine.cpu import search
+from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, own_distances, round_up
+from xpcluster.engine.cpu.jit import read_only
+from xpcluster.engine.cpu.sums import ClusterSums
+from xpcluster.engine.cpu.threads import row_tasks, run_all
+from xpcluster.engine.cpu.vectors import VECTOR_BYTES
+from xpcluster.engine.grouping import order_by_group
+from xpcluster.engine.portable.tracker import summarize
+from xpcluster.engine.protocol import Clusters
+
+
+class CpuTracker:
+    def __init__(self, X: HostArray, weights: HostArray | None) -> None:
+        self._X, self._weights = read_only(X), read_only(weights)
+        self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X)
+        self._rows, self._were = np.empty((2, len(X)), np.int32)
+        self.forget()
+
+    def forget(self) -> None:
+        self._k = 0
+
+    def assign(self, centers: HostArray) -> Clusters:
+        centers = np.array(centers, order="C")
+        if len(centers) == self._k:
+            rows, were = self._follow(centers, self._tally.follow(centers))
+            self._tally.move(rows, were)
+            return summarize(centers, self._tally.sums, len(rows))
+        self._start(centers, self._group_size(len(centers)))
+        self._k, self._tally = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
+        return summarize(centers, self._tally.sums, len(self._X))
+
+    def labels(self) -> HostArray:
+        return self._bounds.labels.copy()
+
+    def distances(self, centers: HostArray) -> HostArray:
+        X, labels, result = self._X, self._bounds.labels, np.empty(len(self._X))
+        centers = read_only(np.ascontiguousarray(centers))
+        run_all(lambda rows: own_distances(X[rows], centers, labels[rows], result[rows]), row_tasks(X, 2))
+        return result
+
+    def renumber(self, order: HostArray) -> Clusters:
+        numbers, (labels, _, _), layout = np.argsort(order).astype(np.int32), self._bounds, self._layout
+        labels[:] = numbers.take(labels)
+        self._layout = layout._replace(label_of=numbers[layout.label_of], slot_of=layout.slot_of[order])
+        self._tally.reorder(order)
+        return self.assign(self._tally.centers)
+
+    def nearest(self, centers: HostArray) -> tuple[HostArray, HostArray]:
+        self.forget()
+        result = np.empty(len(self._X))
+        self._start(centers, len(centers), result)
+        return self._bounds.labels, result
+
+    def _group_size(self, k: int) -> int:
+        """Bounds take at most half the room of the rows; narrow rows are cheaper to measure than to bound."""
+        n_groups = min(self._X.shape[1] // 2, 256) // self._lanes * self._lanes
+        size = -(-k // max(n_groups, 1))
+        return size if size <= 2 or not n_groups else round_up(size, 4)
+
+    def _start(self, centers: HostArray, group_size: int, distances: HostArray | None = None) -> None:
+        """Measure every row against every centre."""
+        X, n_groups = self._X, -(-len(centers) // group_size)
+        label_of = order_by_group(centers, group_size)
+        table = make_table(centers[label_of], n_groups * group_size)
+        layout = self._layout = search.Layout(table, label_of, np.argsort(label_of).astype(np.int32), group_size)
+        lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
+        bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
+        centers = read_only(np.ascontiguousarray(centers))
+
+        def search_span(span: slice) -> None:
+            if distances is None or len(centers) > 1:
+                self._rows[span] = np.arange(span.start, span.stop, dtype=np.int32)
+                search.search_all(X, self._rows[span], bounds, layout, self._rounding, *make_tile(table))
+            if distances is not None:  # now, while the rows are in the cache
+                own_distances(X[span], centers, bounds.labels[span], distances[span])
+
+        run_all(search_span, row_tasks(X, len(centers)))
+
+    def _follow(self, centers: HostArray, shifts: HostArray) -> tuple[HostArray, HostArray]:
+        """Relabel for the moved centres. Returns the rows that changed, and their old labels."""
+        X, bounds, layout, rounding = self._X, self._bounds, self._layout, self._rounding
+        (k, d), width = centers.shape, bounds.lower.shape[1]
+        by_slot = np.zeros(width * layout.group_size, X.dtype)
+        shifts = (shifts * (1 + float(rounding.of_distance))).astype(X.dtype)
+        by_slot[:k], layout.table[:k, :d] = shifts[layout.label_of], centers[layout.label_of]
+        group_shifts = by_slot.reshape(width, -1).max(axis=1)
+
+        def search_span(span: slice) -> slice:
+            rows, were = self._rows[span], self._were[span]
+            count = search.sift(bounds, shifts, group_shifts, rounding, span.start, rows, were)
+            crossed = doubtful = rows[:count]
+            if count and width > 1:
+                slots, squared = np.empty(len(by_slot) + 4, np.int32), np.empty(len(by_slot) + 4, X.dtype)
+                doubtful = np.empty_like(crossed)
+                doubtful = doubtful[: search.search_crossed(X, crossed, bounds, layout, rounding, slots, squared, doubtful)]
+            if len(doubtful):
+                search.search_all(X, doubtful, bounds, layout, rounding, *make_tile(layout.table))
+            return slice(span.start, span.start + search.keep_moved(bounds.labels, crossed, were))
+
+        moved = run_all(search_span, row_tasks(X, k, share=0.25))
+        rows, were = (np.concatenate([array[span] for span in moved]) for array in (self._rows, self._were))
+        return rows, were

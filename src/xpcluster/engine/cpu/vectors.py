@@ -1,0 +1,248 @@
+"""SIMD vectors for Numba kernels.
+
+Numba's own vectoriser neither keeps a tile of sums in registers nor works across rows. These are
+LLVM's generic 64-byte vectors, which it splits to fit the processor at hand. Offsets count elements
+from the start of a C-ordered array, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+VECTOR_BYTES = 64
+_INT = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _lanes(array: Any) -> int:
+    return VECTOR_BYTES * 8 // array.dtype.bitwidth
+
+
+def _indices(values: Any) -> Any:
+    values = list(values)
+    return ir.Constant(ir.VectorType(_INT, len(values)), values)
+
+
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, _indices([0] * count))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _suffix(kind: Any) -> str:
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{kind.element.intrinsic_name}"
+    return kind.intrinsic_name
+
+
+def _convert(builder: Any, vector: Any, element: Any) -> Any:
+    if vector.type.element == element:
+        return vector
+    resize = builder.fpext if element == ir.DoubleType() else builder.fptrunc
+    return resize(vector, ir.VectorType(element, vector.type.count))
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def _read(builder: Any, pointer: Any, kind: Any, available: Any) -> Any:
+    """A whole vector, or its first `available` lanes and zeros."""
+    pointer = builder.bitcast(pointer, kind.as_pointer())
+    result = cgutils.alloca_once(builder, kind)
+    is_whole = builder.icmp_signed(">=", available, available.type(kind.count))
+    with builder.if_else(is_whole, likely=True) as (whole, part):
+        with whole:
+            builder.store(builder.load(pointer, align=1), result)
+        with part:
+            limit = _repeat(builder, builder.trunc(available, _INT), kind.count)
+            mask = builder.icmp_signed("<", _indices(range(kind.count)), limit)
+            name = f"llvm.masked.load.{_suffix(kind)}.p0"
+            builder.store(_call(builder, name, kind, pointer, _INT(1), mask, kind(None)), result)
+    return builder.load(result)
+
+
+def _write(builder: Any, pointer: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """How many of the array's values fill a vector."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, _lanes(array))
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    vector = Vector(array.dtype, _lanes(array))
+    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def wide_zeros(_: Any, array: Any) -> Any:
+    """As many float64 lanes as `zeros(array)` has lanes."""
+    vector = Vector(types.float64, _lanes(array))
+    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def load(_: Any, like: Any, array: Any, offset: Any, available: Any) -> Any:
+    """A vector of the same kind as `like`, with zeros after its first `available` values."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(context.get_value_type(array.dtype), like.lanes)
+        stored = _read(builder, _pointer(context, builder, array, values[1], values[2]), kind, values[3])
+        return _convert(builder, stored, values[0].type.element)
+
+    return like(like, array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, array, values[1], values[2])
+        _write(builder, pointer, _convert(builder, values[0], context.get_value_type(array.dtype)))
+
+    return types.void(vector, array, types.intp), emit
+
+
+@intrinsic
+def value_at(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, *values))
+
+    return array.dtype(array, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(_pointer(context, builder, array, *values), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def transpose_square(_: Any, X: Any, starts: Any, first: Any, column: Any, width: Any, tile: Any) -> Any:
+    """tile[column + j, first + i] = X.flat[starts[first + i] + column + j], for i and j below lanes / 2."""
+    side = _lanes(X) // 2
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source, row_starts, first, column, width, target = values
+        kind, number = ir.VectorType(context.get_value_type(X.dtype), side), first.type
+        square = []
+        for i in range(side):
+            start = builder.load(_pointer(context, builder, starts, row_starts, builder.add(first, number(i))))
+            pointer = _pointer(context, builder, X, source, builder.add(start, column))
+            square.append(_read(builder, pointer, kind, builder.sub(width, column)))
+        for bit in (1 << level for level in range(side.bit_length() - 1)):
+            # Swap this bit of the row's number with the same bit of the column's.
+            pairs = [(square[i & ~bit], square[i | bit], i & bit) for i in range(side)]
+            square = [
+                builder.shuffle_vector(
+                    low, high, _indices((j & ~bit | own) + side * bool(j & bit) for j in range(side))
+                )
+                for low, high, own in pairs
+            ]
+        corner = builder.add(builder.mul(column, number(2 * side)), first)
+        for j, line in enumerate(square):
+            _write(builder, _pointer(context, builder, tile, target, builder.add(corner, number(2 * side * j))), line)
+
+    return types.void(X, starts, types.intp, types.intp, types.intp, tile), emit
+
+
+def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Any:
+    """An operation on vectors or on plain floats. A number beside a vector stands for every lane."""
+
+    def resolve(*kinds: Any) -> Any:
+        common = next((kind for kind in kinds if isinstance(kind, Vector)), kinds[0])
+        element = getattr(common, "dtype", common)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = []
+            for kind, value in zip(kinds, values, strict=True):
+                if not isinstance(kind, Vector):
+                    value = context.cast(builder, value, kind, element)
+                    value = _repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
+                operands.append(value)
+            return build(builder, *operands)
+
+        return result(common)(*kinds), emit
+
+    by_count: dict[int, Callable[..., Any]] = {
+        1: lambda _, a: resolve(a),
+        2: lambda _, a, b: resolve(a, b),
+        3: lambda _, a, b, c: resolve(a, b, c),
+        4: lambda _, a, b, c, d: resolve(a, b, c, d),
+    }
+    return intrinsic(by_count[count])
+
+
+def _add_square_gap(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    gap = builder.fsub(a, b)
+    return _call(builder, f"llvm.fmuladd.{_suffix(gap.type)}", gap.type, gap, gap, total)
+
+
+def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+def _lanes_not_above(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_unordered("<=", a, b), ir.IntType(a.type.count))
+    return builder.zext(bits, ir.IntType(64))
+
+
+def _add_lanes(builder: Any, vector: Any) -> Any:
+    while (half := vector.type.count // 2) >= 1:
+        low, high = (builder.shuffle_vector(vector, vector, _indices(range(s, s + half))) for s in (0, half))
+        vector = builder.fadd(low, high)
+    return builder.extract_element(vector, _INT(0))
+
+
+add_square_gap = _lanewise(3, _add_square_gap)  # total + (a − b)²
+if_less = _lanewise(4, _if_less)
+minimum = _lanewise(2, lambda builder, a, b: _if_less(builder, a, b, a, b))
+maximum = _lanewise(2, lambda builder, a, b: _if_less(builder, b, a, a, b))
+sqrt = _lanewise(1, lambda builder, a: _call(builder, f"llvm.sqrt.{_suffix(a.type)}", a.type, a))
+lanes_not_above = _lanewise(2, _lanes_not_above, lambda _: types.int64)  # a bit for each lane; NaN counts
+add_lanes = _lanewise(1, _add_lanes, lambda vector: vector.dtype)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    operation = _lanewise(2, lambda builder, a, b: getattr(builder, instruction)(a, b))
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def for_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        return (lambda a, b: operation(a, b)) if isinstance(a, Vector) else None
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")

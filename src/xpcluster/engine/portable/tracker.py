@@ -1,0 +1,73 @@
+"""The tracker that keeps nothing but labels, and measures everything each time."""
+
+from xpcluster.backend.arrays import Array, HostArray, Place, namespace, spans
+from xpcluster.backend.checks import require_finite
+from xpcluster.engine.portable.distances import (
+    block_rows,
+    gaps,
+    nearest_labels,
+    own_distances,
+    squared_lengths,
+)
+from xpcluster.engine.protocol import COST, WEIGHT, Clusters
+
+
+def summarize(centers: Array, sums: Array, n_moved: int) -> Clusters:
+    xp = namespace(centers)
+    cost, weights = require_finite(float(xp.sum(sums[:, COST]))), sums[:, WEIGHT]
+    empty = weights == 0
+    steps = sums[:, :COST] / xp.where(empty, xp.ones_like(weights), weights)[:, None]
+    means = xp.astype(xp.astype(centers, xp.float64) + steps, centers.dtype)
+    shift = float(xp.sum(squared_lengths(gaps(means, centers))))
+    return Clusters(centers, sums, means, cost, float(xp.sum(weights)), shift, n_moved, _count(empty))
+
+
+def group_sums(X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
+    """`Clusters.sums` for any labels. With no scatter-add in the array API, a 0/1 matrix picks the rows."""
+    xp, place = namespace(X), Place.of(X)
+    sums = place.zeros((centers.shape[0], X.shape[1] + 2), xp.float64)
+    numbers = place.arange(centers.shape[0])[:, None]
+    for rows in spans(X.shape[0], block_rows(X, max(centers.shape))):
+        offsets = gaps(X[rows, :], xp.take(centers, labels[rows], axis=0))
+        costs = squared_lengths(offsets)[:, None]
+        members = xp.astype(labels[rows] == numbers, xp.float64)
+        if weights is not None:
+            members *= weights[rows]
+        sums += members @ xp.concat([offsets, costs, xp.ones_like(costs)], axis=1)
+    return sums
+
+
+def _count(mask: Array) -> int:
+    xp = namespace(mask)
+    return int(xp.sum(xp.astype(mask, xp.int64)))
+
+
+class PortableTracker:
+    def __init__(self, X: Array, weights: Array | None) -> None:
+        self._X, self._weights, self._xp = X, weights, namespace(X)
+        self._labels: Array = None
+
+    def assign(self, centers: Array) -> Clusters:
+        labels = nearest_labels(self._X, centers)
+        n_moved = labels.shape[0] if self._labels is None else _count(labels != self._labels)
+        self._labels, self._centers = labels, centers
+        return summarize(centers, group_sums(self._X, self._weights, centers, labels), n_moved)
+
+    def labels(self) -> Array:
+        return self._xp.asarray(self._labels, copy=True)
+
+    def distances(self, centers: Array) -> Array:
+        return own_distances(self._X, centers, self._labels)
+
+    def renumber(self, order: HostArray) -> Clusters:
+        xp, old_numbers = self._xp, Place.of(self._X).put(order)
+        self._labels = xp.take(xp.astype(xp.argsort(old_numbers), xp.int32), self._labels)
+        return self.assign(xp.take(self._centers, old_numbers, axis=0))
+
+    def nearest(self, centers: Array) -> tuple[Array, Array]:
+        self.forget()
+        labels = nearest_labels(self._X, centers)
+        return labels, own_distances(self._X, centers, labels)
+
+    def forget(self) -> None:
+        self._labels = None

@@ -1,0 +1,103 @@
+"""What an engine offers. X is always a C-ordered, non-empty float32 or float64 matrix.
+
+An operation that meets NaN or infinity raises `NotFiniteError`, or returns it in its result.
+"""
+
+from typing import NamedTuple, Protocol
+
+from xpcluster.backend.arrays import Array, HostArray
+
+
+class Moments(NamedTuple):
+    """Total weight, float64 column means, and weighted sums of products of deviations from them."""
+
+    weight: float
+    mean: Array
+    scatter: Array  # (d,) squares alone, or the (d, d) matrix
+    rounding: float = 2.0**-52  # typical error of an entry, relative to its columns' spread
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together (Chan's update)."""
+        if not self.weight or not other.weight:
+            return self if self.weight else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        products = gap * gap if self.scatter.ndim == 1 else gap[:, None] * gap[None, :]
+        share = other.weight / weight
+        scatter = self.scatter + other.scatter + products * (self.weight * share)
+        return Moments(weight, self.mean + gap * share, scatter, max(self.rounding, other.rounding))
+
+
+# Columns of `Clusters.sums` after the first d.
+COST, WEIGHT = -2, -1
+
+# Trackers update sums for moved rows only. One that falls below this share of its peak has lost
+# too many digits (a wild reading left the cluster, say) and is summed again from its rows.
+STALE_SHARE = 2.0**-14
+
+
+class Clusters(NamedTuple):
+    """The rows assigned to some centres. The arrays are valid until the tracker's next call."""
+
+    centers: Array
+    # (K, d + 2) float64: each cluster's Σw(x − c), Σw|x − c|² and Σw. Taken about the centre, they
+    # stay precise far from the origin; and they add over blocks of rows.
+    sums: Array
+    means: Array  # in the centres' type; an empty cluster keeps its centre
+    cost: float
+    weight: float
+    shift: float  # Σ|mean − centre|²
+    n_moved: int
+    n_empty: int
+
+
+class Tracker(Protocol):
+    """Follows the nearest centre of each row while the centres move.
+
+    Centres have the rows' type. Distances are squared Euclidean, as float64 arithmetic gives them,
+    and a tie goes to the lowest number.
+    """
+
+    def assign(self, centers: Array) -> Clusters:
+        """Give each row to its nearest centre. K may change between calls."""
+
+    def labels(self) -> Array:
+        """The int32 labels from the last `assign`, in an array of their own."""
+
+    def distances(self, centers: Array) -> Array:
+        """Float64 distance from each row to the one of `centers` that its label names."""
+
+    def renumber(self, order: HostArray) -> Clusters:
+        """Call cluster `order[i]` number i from now on, and settle ties by the new numbers."""
+
+    def nearest(self, centers: Array) -> tuple[Array, Array]:
+        """Labels and float64 distances for any centres. Forgets the last `assign`."""
+
+    def forget(self) -> None:
+        """Start afresh: the next `assign` owes nothing to the last."""
+
+
+class Engine(Protocol):
+    name: str
+
+    def moments(self, X: Array, weights: Array | None) -> Moments:
+        """Means and each column's scatter."""
+
+    def scatter(self, X: Array, precise: bool) -> Moments:
+        """Means and the scatter matrix. Unless `precise`, float32 accuracy will do for float32 rows."""
+
+    def standardize(self, X: Array, shift: Array, factor: Array) -> Array:
+        """(X − shift) · factor for float64 vectors, rounded once to X's type."""
+
+    def project(self, X: Array, mean: Array, axes: Array) -> Array:
+        """(X − mean) @ axes, in X's type; `mean` is float64."""
+
+    def scatter_times(self, X: Array, mean: Array, vectors: Array) -> Array:
+        """The scatter matrix about `mean` times `vectors`, multiplied in their type; float64."""
+
+    def pairwise(self, X: Array, centers: Array) -> Array:
+        """(N, K) float64 squared distances, each as accurate as X's type allows. N · K must be small."""
+
+    def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
+        """`Clusters.sums` for any int32 labels."""
+
+    def tracker(self, X: Array, weights: Array | None) -> Tracker: ...

@@ -1,0 +1,59 @@
+"""What all estimators share: scikit-learn's protocol, and reading their input as rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from xpcluster.backend.arrays import Array, Place
+from xpcluster.backend.checks import as_matrix, as_weights
+from xpcluster.rows import Rows, open_rows
+
+
+class Estimator(BaseEstimator):
+    backend: str
+
+    @contextmanager
+    def _fitting(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
+        """X's rows. The estimator changes only if the block succeeds, so a failed fit loses nothing."""
+        before = dict(self.__dict__)
+        try:
+            matrix = as_matrix(X)
+            validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True)
+            with open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work) as rows:
+                self.device_, self.engine_ = rows.place.name, rows.engine.name
+                yield rows
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _applying(self, X: Any, work: float, sample_weight: Any = None) -> Any:
+        """The rows of X, which must have the columns that were fitted."""
+        check_is_fitted(self)
+        matrix = as_matrix(X)
+        validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
+        return open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work)
+
+    def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
+        """The rows of X, which must have the columns that `transform` gives."""
+        check_is_fitted(self)
+        matrix = as_matrix(X)
+        if matrix.shape[1] != n_columns:
+            raise ValueError(
+                f"X has {matrix.shape[1]} columns, but this {type(self).__name__} transforms to {n_columns}."
+            )
+        return open_rows(matrix, None, self.backend, work)
+
+
+class Transformer(TransformerMixin, Estimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def like_input(result: Array, X: Any) -> Array:
+    """Results go back as the kind of array that came in."""
+    return Place.of(X).put(result)

@@ -1,0 +1,1 @@
+"""K-means: starts, Lloyd's loop, and the estimator."""

@@ -1,0 +1,140 @@
+"""The `KMeans` estimator."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from xpcluster.backend.arrays import Array
+from xpcluster.backend.checks import as_generator, positive_count
+from xpcluster.estimator import Transformer, like_input
+from xpcluster.kmeans.fitting import center_distances, fit_kmeans, nearest_centers
+from xpcluster.kmeans.lloyd import Stopping
+from xpcluster.kmeans.starts import RANDOM_STARTS
+from xpcluster.progress import Progress
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
+    """K-means by Lloyd's algorithm, with exact labels on every device.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : str or array, default="k-means++"
+        "k-means++", "k-means||", "random" (rows), "gaussian" (draws with the data's mean and
+        covariance), centres of shape (K, d), or a partition of shape (N,) numbered from 0.
+    n_init : int or "auto", default="auto"
+        Runs, of which the best is kept. "auto" is 10 for "random" and "gaussian", otherwise 1.
+        Given centres or a partition run once.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop once the centres' summed squared moves are at most `tol` times the inertia per unit of
+        weight. 0 runs until no row moves.
+    random_state : int, Generator, RandomState or None
+    backend : str, default="auto"
+        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        "auto" shows a bar after two seconds, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (K, d)
+        Unless a start is given, in order of falling total weight, then of first row.
+    labels_ : int32 array of shape (N,)
+        Each row's nearest centre; a tie goes to the lowest number.
+    inertia_ : float
+        Weighted sum of squared distances from the rows to those centres.
+    cost_history_ : NumPy array of shape (n_iter_ + 1,)
+        The inertia of the start and after each iteration.
+    n_iter_ : int
+        How many times the centres were moved.
+    device_, engine_ : str
+        Where the fit ran.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Any = None,
+        backend: str = "auto",
+        progress: bool | str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.backend = backend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
+        k, n_runs, stopping = positive_count(self.n_clusters, "n_clusters"), self._n_runs(), self._stopping()
+        rng, work = as_generator(self.random_state), n_runs * min(stopping.max_iter, 50) * (4 + k / 8)
+        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
+            if k > rows.n_rows:
+                raise ValueError(f"n_clusters={k} is more than the number of rows (n_samples={rows.n_rows}).")
+            fit = fit_kmeans(rows, k, self.init, n_runs, stopping, rng, progress)
+            self.cluster_centers_, self.labels_ = like_input(fit.centers, X), like_input(fit.labels, X)
+            self.cost_history_, self.inertia_, self.n_iter_ = np.array(fit.costs), fit.costs[-1], len(fit.costs) - 1
+            self._n_features_out = k
+        if fit.n_empty:
+            cause = "X has no more distinct rows" if self.inertia_ == 0 else "max_iter was reached first"
+            message = f"Only {k - fit.n_empty} of the {k} clusters hold rows: {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The number of each row's nearest centre."""
+        with self._measuring(X) as rows:
+            return like_input(nearest_centers(rows, self.cluster_centers_)[0], X)
+
+    def transform(self, X: Any) -> Array:
+        """The Euclidean distance from each row to each centre, shape (N, K)."""
+        with self._measuring(X) as rows:
+            return like_input(center_distances(rows, self.cluster_centers_), X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X."""
+        with self._measuring(X, sample_weight) as rows:
+            return -nearest_centers(rows, self.cluster_centers_)[1]
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
+        return tags
+
+    def _measuring(self, X: Any, sample_weight: Any = None) -> Any:
+        check_is_fitted(self)
+        return self._applying(X, self.cluster_centers_.shape[0], sample_weight)
+
+    def _n_runs(self) -> int:
+        is_named = isinstance(self.init, str)
+        if (is_named and self.init not in RANDOM_STARTS) or self.init is None or callable(self.init):
+            names = ", ".join(map(repr, RANDOM_STARTS))
+            raise ValueError(f"init must be {names}, centres or a partition; got {self.init!r}.")
+        if self.n_init == "auto":
+            return 10 if is_named and self.init in ("random", "gaussian") else 1
+        n_runs = positive_count(self.n_init, "n_init", "'auto' or ")
+        return n_runs if is_named else 1
+
+    def _stopping(self) -> Stopping:
+        if not isinstance(self.tol, Real) or not 0 <= float(self.tol) < np.inf:
+            raise ValueError(f"tol must be a finite number of at least 0; got {self.tol!r}.")
+        return Stopping(positive_count(self.max_iter, "max_iter"), float(self.tol))

@@ -1,0 +1,71 @@
+"""Whole k-means jobs on rows: the best of several runs, and applying the centres."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, spans
+from xpcluster.backend.checks import require_finite
+from xpcluster.kmeans.lloyd import Stopping, lloyd
+from xpcluster.kmeans.numbering import number_by_weight
+from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
+from xpcluster.progress import Progress
+from xpcluster.rows import Block, Rows
+
+
+class Fit(NamedTuple):
+    centers: Array
+    labels: Array
+    costs: list[float]  # of the start and of each iteration
+    n_empty: int
+
+
+def fit_kmeans(
+    rows: Rows, k: int, init: Any, n_runs: int, stopping: Stopping, rng: np.random.Generator, progress: Progress
+) -> Fit:
+    tracker, is_random, best = rows.tracker(), isinstance(init, str), None
+    for run in range(n_runs):
+        progress.prefix = f"k-means run {run + 1}/{n_runs}, " if n_runs > 1 else "k-means "
+        start = RANDOM_STARTS[init](rows, tracker, k, rng, progress) if is_random else given_start(rows, init, k)
+        clusters, costs = lloyd(rows, tracker, start, stopping, progress)
+        # A later run must win by more than rounding, or engines would keep different runs of equal cost.
+        if best is None or costs[-1] < best.costs[-1] * (1 - 1e-9):
+            if is_random:
+                clusters = number_by_weight(clusters, rows, tracker)
+            centers = rows.place.xp.asarray(clusters.centers, copy=True)
+            best = Fit(centers, rows.gather(tracker.labels()), costs, clusters.n_empty)
+    assert best is not None
+    return best
+
+
+def nearest_centers(rows: Rows, centers: Array) -> tuple[Array, float]:
+    """Each row's label, and their inertia."""
+    xp = rows.place.xp
+    rows, centers = _in_common_type(rows, centers)
+    labels, distances = rows.tracker().nearest(centers)
+    inertia = sum(rows.map(lambda block, squared: float(xp.sum(block.weighted(squared))), distances))
+    return rows.gather(labels), require_finite(inertia)
+
+
+def center_distances(rows: Rows, centers: Array) -> Array:
+    """The (N, K) distances, in the rows' type."""
+    xp, k, dtype = rows.place.xp, centers.shape[0], rows.dtype
+    rows, centers = _in_common_type(rows, centers)
+
+    def measure(block: Block) -> Array:
+        result = rows.place.empty((block.values.shape[0], k), dtype)
+        for span in spans(result.shape[0], (1 << 22) // k):
+            result[span, :] = xp.astype(xp.sqrt(rows.engine.pairwise(block.values[span, :], centers)), dtype)
+        require_finite(float(xp.max(result)))
+        return result
+
+    return rows.gather(rows.map(measure))
+
+
+def _in_common_type(rows: Rows, centers: Array) -> tuple[Rows, Array]:
+    """Neither side is rounded, or labels would not be those of the stored values."""
+    xp, centers = rows.place.xp, rows.place.put(centers)
+    dtype = xp.result_type(rows.dtype, centers.dtype)
+    if dtype != rows.dtype:
+        rows = rows.with_values(lambda values: xp.astype(values, dtype))
+    return rows, xp.astype(centers, dtype)

@@ -1,0 +1,110 @@
+"""The centres that a run of k-means starts from."""
+
+from collections.abc import Callable
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, spans, to_host
+from xpcluster.backend.checks import as_floats
+from xpcluster.engine.portable.tracker import summarize
+from xpcluster.engine.protocol import WEIGHT
+from xpcluster.kmeans.lloyd import Stopping, lloyd
+from xpcluster.kmeans.plus_plus import come_closer, draw_by_weight, plus_plus
+from xpcluster.progress import Progress
+from xpcluster.rows import Block, Rows
+from xpcluster.rows.tracker import RowTracker
+
+_PARALLEL_ROUNDS = 5
+_GAUSSIAN_ROWS = 8192
+
+
+def parallel_plus_plus(
+    rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress
+) -> Array:
+    """k-means||: draw 2K candidates in each of five passes, then cluster them, weighted by their rows."""
+    candidates = latest = draw_by_weight(rows, rng.random(1))
+    closest, done = None, 0
+    while done < _PARALLEL_ROUNDS or len(candidates) < k:
+        progress.show("passes", min(done, _PARALLEL_ROUNDS), _PARALLEL_ROUNDS)
+        closest = come_closer(rows, tracker, closest, latest)
+        latest = np.unique(rows.sample(rows.column(Block.weighted, closest), rng.random(2 * k)))
+        if not len(latest):
+            break
+        candidates, done = np.concatenate([candidates, latest]), done + 1
+    points = rows.take(candidates)
+    weights = rows.place.xp.asarray(tracker.assign(points).sums[:, WEIGHT], copy=True)
+    summary = Rows([points], rows.engine, weights)
+    small = summary.tracker()
+    start = plus_plus(summary, small, k, rng, progress)
+    return lloyd(summary, small, start, Stopping(max_iter=20, tol=1e-4), progress)[0].centers
+
+
+def random_rows(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
+    """K different rows, with chance in proportion to their weights."""
+    if not rows.is_weighted:
+        return rows.take(rng.choice(rows.n_rows, k, replace=False))
+    weights = rows.host_weights()
+    chances = weights / weights.sum()
+    return rows.take(np.resize(rng.choice(rows.n_rows, min(k, np.count_nonzero(chances)), False, chances), k))
+
+
+def gaussian(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
+    """Draws from the normal distribution with the rows' mean and covariance (a sample's, for many rows).
+
+    Centred rows times independent normal numbers add up to just that, so no d × d matrix is factored.
+    """
+    xp = rows.place.xp
+    mean = rows.moments().mean
+    if rows.n_rows > _GAUSSIAN_ROWS:
+        picks, weights = draw_by_weight(rows, rng.random(_GAUSSIAN_ROWS)), np.ones(_GAUSSIAN_ROWS)
+    else:
+        picks, weights = np.arange(rows.n_rows), rows.host_weights()
+    factors = np.sqrt(weights / weights.sum())
+    centers = xp.broadcast_to(mean, (k, rows.n_columns))
+    for span in spans(len(picks), (1 << 22) // max(k, rows.n_columns)):
+        noise = rng.standard_normal((k, span.stop - span.start)) * factors[span]
+        centers = centers + rows.place.put(noise) @ (xp.astype(rows.take(picks[span]), xp.float64) - mean)
+    return xp.astype(centers, rows.dtype)
+
+
+RANDOM_STARTS: dict[str, Callable[[Rows, RowTracker, int, np.random.Generator, Progress], Array]] = {
+    "k-means++": plus_plus,
+    "k-means||": parallel_plus_plus,
+    "random": random_rows,
+    "gaussian": gaussian,
+}
+
+
+def given_start(rows: Rows, init: Any, k: int) -> Array:
+    """The user's centres, or the means of the user's partition."""
+    given = to_host(as_floats(init, "init"))
+    if given.shape == (rows.n_rows,):
+        return _partition_means(rows, given, k)
+    if given.shape != (k, rows.n_columns):
+        raise ValueError(
+            f"init has shape {given.shape}. Centres must have shape ({k}, {rows.n_columns}), to match "
+            f"n_clusters and the columns of X; a partition must have shape ({rows.n_rows},)."
+        )
+    limit = min(float(rows.place.xp.finfo(rows.dtype).max), 1e150)
+    for row, column in np.argwhere(~(np.abs(given) <= np.float64(limit)))[:1]:
+        raise ValueError(f"init has {given[row, column]} at row {row}, column {column}, which is out of range.")
+    return rows.place.put(np.ascontiguousarray(given), rows.dtype)
+
+
+def _partition_means(rows: Rows, partition: HostArray, k: int) -> Array:
+    for row in np.flatnonzero(~((partition >= 0) & (partition < k) & (partition == np.floor(partition))))[:1]:
+        raise ValueError(
+            f"A partition numbers its clusters from 0 to {k - 1}, but init has {partition[row]:g} at row {row}."
+        )
+    labels, members = partition.astype(np.int32), np.flatnonzero(rows.host_weights())
+    # Sums are taken about one member of each cluster. A cluster with none starts on the first row.
+    anchors = np.full(k, members[0])
+    anchors[labels[members]] = members
+    centers = rows.take(anchors)
+
+    def sums(block: Block) -> Array:
+        return rows.engine.group_sums(block.values, block.weights, centers, rows.place.put(labels[block.span]))
+
+    return summarize(centers, rows.reduce(sums, add), rows.n_rows).means

@@ -1,0 +1,1 @@
+"""Standardisation and principal components."""

@@ -1,0 +1,72 @@
+"""A few components of very many columns, by block Lanczos iteration run to convergence."""
+
+import math
+from operator import add
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, namespace, to_host
+from xpcluster.backend.checks import require_finite
+from xpcluster.engine.protocol import Moments
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows
+
+_USUAL_PASSES = 12
+_SMALLEST_IN_FLOAT32 = 1e-4  # of the largest eigenvalue; smaller ones need float64 products
+
+
+def krylov_pays(rows: Rows, count: int) -> bool:
+    return min(rows.n_rows, rows.n_columns) > 256 and _affordable_passes(rows, count) >= _USUAL_PASSES
+
+
+def _block_width(count: int) -> int:
+    return -(-(count + 6 + count // 4) // 8) * 8
+
+
+def _affordable_passes(rows: Rows, count: int) -> int:
+    """As many as cost what the whole eigendecomposition would."""
+    size, side, width = rows.n_rows * rows.n_columns, min(rows.n_rows, rows.n_columns), _block_width(count)
+    whole = size * side / 2 + 8 * side**3
+    return min(int(whole / (size * (3 * width + 40))), side // (2 * width), 64)
+
+
+def leading_by_krylov(
+    rows: Rows, moments: Moments, count: int, progress: Progress, precise: bool = False
+) -> tuple[Array, Array] | None:
+    """Eigenvalues of the scatter and their axes as rows; None if they do not converge in good time."""
+    xp, width, passes = rows.place.xp, _block_width(count), _affordable_passes(rows, count)
+    dtype = xp.float64 if precise else rows.dtype
+    tolerance = 1e-8 if rows.dtype == xp.float64 else 1e-4
+    # Products are taken in units of the data's spread, so that float32 cannot overflow.
+    unit = 2.0 ** math.frexp(math.sqrt(require_finite(float(xp.sum(moments.scatter)))))[1]
+
+    def multiply(vectors: Array) -> Array:
+        scaled = xp.astype(vectors.T / unit, dtype)
+        return rows.reduce(lambda block: rows.engine.scatter_times(block.values, moments.mean, scaled), add).T / unit
+
+    fresh = rows.place.put(np.random.default_rng(0).standard_normal((width, rows.n_columns)))
+    basis = images = fresh[:0, :]
+    for done in range(passes):
+        progress.show("PCA passes", done, passes)
+        fresh = _orthonormal(fresh, basis)
+        basis, images = xp.concat([basis, fresh]), xp.concat([images, multiply(fresh)])
+        small = basis @ images.T
+        values, mixes = xp.linalg.eigh((small + small.T) / 2)
+        values, mixes = xp.flip(values[-width:]), xp.flip(mixes[:, -width:].T, axis=0)
+        fresh = mixes @ images - (mixes @ small.T) @ basis
+        found, residuals = to_host(values[:count]), to_host(xp.linalg.vector_norm(fresh[:count, :], axis=1))
+        if dtype == xp.float32 and done and found[-1] < _SMALLEST_IN_FLOAT32 * found[0]:
+            return leading_by_krylov(rows, moments, count, progress, precise=True)
+        if found[-1] <= 1e-8 * found[0]:  # beyond the reach of products with the scatter
+            return None
+        if (residuals <= tolerance * found).all():
+            return values[:count] * unit**2, mixes[:count, :] @ basis
+    return None
+
+
+def _orthonormal(vectors: Array, basis: Array) -> Array:
+    """Rows that are orthonormal, also to the basis. Twice is enough, even for dependent ones."""
+    xp = namespace(vectors)
+    for _ in range(2):
+        vectors = xp.linalg.qr((vectors - (vectors @ basis.T) @ basis).T)[0].T
+    return vectors

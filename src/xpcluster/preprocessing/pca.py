@@ -1,0 +1,135 @@
+"""The `PCA` estimator."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.utils.validation import check_is_fitted
+
+from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.estimator import Transformer, like_input
+from xpcluster.preprocessing.spectrum import Spectrum, principal_axes
+from xpcluster.progress import Progress
+from xpcluster.rows import Block, Rows
+
+_FIT_WORK = 300
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
+    """Project centred rows on the leading eigenvectors of their covariance.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        A count; a share of the variance to exceed, between 0 and 1; or None for min(N, d).
+    whiten : bool, default=False
+        Give each component unit variance. One that holds only rounding noise is not blown up.
+    backend : str, default="auto"
+        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        A bar for the passes of a long iterative fit.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components_, d)
+        Each axis's largest loading is positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : float64, shape (n_components_,)
+        Variances have divisor N − 1.
+    mean_ : float64 array of shape (d,)
+    noise_variance_ : float
+        The mean variance of the components left out.
+    n_components_, n_samples_ : int
+    device_, engine_ : str
+        Where the fit ran.
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        whiten: bool = False,
+        *,
+        backend: str = "auto",
+        progress: bool | str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.backend = backend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        with self._fitting(X, _FIT_WORK) as rows:
+            self._learn(rows, X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        with self._fitting(X, _FIT_WORK) as rows:
+            self._learn(rows, X)
+            return like_input(self._project(rows), X)
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        with self._applying(X, self.n_components_) as rows:
+            return like_input(self._project(rows), X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        with self._inverting(X, self.n_components_, self.n_features_in_) as rows:
+            xp, engine, mean = rows.place.xp, rows.engine, rows.place.put(self.mean_)
+            axes, no_shift = self._scaled_axes(rows, 1), rows.place.zeros(rows.n_columns, xp.float64)
+
+            def restore(block: Block) -> Array:
+                return engine.standardize(engine.project(block.values, no_shift, axes), -mean, xp.ones_like(mean))
+
+            return like_input(rows.gather(rows.map(restore)), X)
+
+    def _learn(self, rows: Rows, X: Any) -> None:
+        require_flag(self.whiten, "whiten")
+        if rows.n_rows == 1:
+            raise ValueError("PCA needs at least 2 rows to measure variance; X has 1 sample.")
+        with Progress(self.progress) as progress:
+            spectrum = principal_axes(rows, self._wanted(rows), progress)
+        xp, divisor = rows.place.xp, rows.n_rows - 1
+        total, variances = float(xp.sum(spectrum.column_scatter)) / divisor, to_host(spectrum.axis_scatter) / divisor
+        self.n_samples_, self.n_components_ = rows.n_rows, len(variances)
+        self._n_features_out, n_left = len(variances), min(rows.n_rows, rows.n_columns) - len(variances)
+        self.mean_ = like_input(spectrum.mean, X)
+        self.components_ = like_input(xp.astype(spectrum.axes, rows.dtype), X)
+        self.explained_variance_ = like_input(variances, X)
+        self.explained_variance_ratio_ = like_input(variances / (total or 1), X)
+        self.singular_values_ = like_input(np.sqrt(variances * divisor), X)
+        self.noise_variance_ = max(total - float(variances.sum()), 0) / n_left if n_left else 0.0
+        self._deviations = _whitening_scales(spectrum, float(xp.finfo(rows.dtype).eps)) / divisor**0.5
+
+    def _wanted(self, rows: Rows) -> int | float:
+        wanted, most = self.n_components, min(rows.n_rows, rows.n_columns)
+        if wanted is None:
+            return most
+        if isinstance(wanted, Integral) and not isinstance(wanted, bool) and 1 <= wanted <= most:
+            return int(wanted)
+        if isinstance(wanted, Real) and 0 < wanted < 1:
+            return float(wanted)
+        raise ValueError(
+            f"n_components must be a count from 1 to {most} (X has {rows.n_rows} rows and {rows.n_columns} "
+            f"feature(s)), a share strictly between 0 and 1, or None; got {wanted!r}."
+        )
+
+    def _project(self, rows: Rows) -> Array:
+        xp, mean, axes = rows.place.xp, rows.place.put(self.mean_), self._scaled_axes(rows, -1).T
+        result = rows.gather(rows.map(lambda block: rows.engine.project(block.values, mean, axes)))
+        require_finite(float(xp.max(result)) / 2 - float(xp.min(result)) / 2)
+        return result
+
+    def _scaled_axes(self, rows: Rows, power: int) -> Array:
+        axes = rows.place.put(self.components_)
+        if self.whiten:
+            axes = axes * rows.place.put(self._deviations[:, None] ** power)
+        return rows.place.put(axes, rows.dtype)
+
+
+def _whitening_scales(spectrum: Spectrum, precision: float) -> HostArray:
+    """Each axis's spread; an axis that holds only rounding noise takes the first one's."""
+    scatter = to_host(spectrum.axis_scatter)
+    noise = max(1e3 * precision**2, 1e-14) * to_host(spectrum.scatter_of_parts()) + 1e-28 * scatter[0]
+    return np.sqrt(np.where(scatter > noise, scatter, scatter[0] or 1))

@@ -1,0 +1,77 @@
+"""The `StandardScaler` estimator."""
+
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted
+
+from xpcluster.backend.arrays import Array
+from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.estimator import Transformer, like_input
+from xpcluster.rows import Rows
+
+_WORK = 8
+_ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
+
+
+class StandardScaler(OneToOneFeatureMixin, Transformer):
+    """Centre each column and divide it by its population standard deviation.
+
+    Parameters
+    ----------
+    with_mean, with_std : bool, default=True
+    backend : str, default="auto"
+        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+
+    Attributes
+    ----------
+    mean_, var_, scale_ : float64 arrays of shape (d,)
+        `scale_` is 1 for a constant column. Without `with_std`, `var_` and `scale_` are None; with
+        neither option, so is `mean_`.
+    n_samples_seen_ : int, or the total weight
+    device_, engine_ : str
+        Where the fit ran.
+    """
+
+    def __init__(self, with_mean: bool = True, with_std: bool = True, *, backend: str = "auto") -> None:
+        self.with_mean = with_mean
+        self.with_std = with_std
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        with self._fitting(X, _WORK, sample_weight) as rows:
+            self._learn(rows, X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        with self._fitting(X, _WORK, sample_weight) as rows:
+            self._learn(rows, X)
+            return like_input(self._apply(rows), X)
+
+    def transform(self, X: Any) -> Array:
+        with self._applying(X, _WORK) as rows:
+            return like_input(self._apply(rows), X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        with self._inverting(X, self.n_features_in_, _WORK) as rows:
+            return like_input(self._apply(rows, inverse=True), X)
+
+    def _learn(self, rows: Rows, X: Any) -> None:
+        require_flag(self.with_mean, "with_mean")
+        require_flag(self.with_std, "with_std")
+        xp, (weight, mean, squares, _) = rows.place.xp, rows.moments()
+        require_finite(float(xp.max(squares)))
+        variance = squares / weight
+        deviation = xp.sqrt(variance)
+        scale = xp.where(deviation > _ROUNDING_NOISE * xp.abs(mean), deviation, xp.ones_like(mean))
+        self.n_samples_seen_ = weight if rows.is_weighted else rows.n_rows
+        self.mean_ = like_input(mean, X) if self.with_mean or self.with_std else None
+        self.var_, self.scale_ = (like_input(variance, X), like_input(scale, X)) if self.with_std else (None, None)
+
+    def _apply(self, rows: Rows, inverse: bool = False) -> Array:
+        zeros = rows.place.zeros(rows.n_columns, rows.place.xp.float64)
+        mean = rows.place.put(self.mean_) if self.with_mean else zeros
+        scale = rows.place.put(self.scale_) if self.with_std else zeros + 1
+        shift, factor = (-mean / scale, scale) if inverse else (mean, 1 / scale)
+        return rows.gather(rows.map(lambda block: rows.engine.standardize(block.values, shift, factor)))

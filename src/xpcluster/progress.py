@@ -1,0 +1,45 @@
+"""A progress bar that appears only on long jobs, and only for someone who is watching."""
+
+import sys
+import time
+from typing import Any
+
+_QUIET_SECONDS = 2.0
+
+
+class Progress:
+    """`wanted` is True, False, or "auto": after two seconds, in a terminal or a notebook."""
+
+    def __init__(self, wanted: bool | str = False) -> None:
+        if wanted not in (True, False, "auto"):
+            raise ValueError(f"progress must be True, False or 'auto'; got {wanted!r}.")
+        self._wanted = _is_watched() if wanted == "auto" else wanted
+        self._due = time.monotonic() + _QUIET_SECONDS * (wanted == "auto")
+        self._bar: Any = None
+        self._stage = ""
+        self.prefix = ""
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        if not self._wanted or time.monotonic() < self._due:
+            return
+        stage = self.prefix + stage
+        if self._bar is None:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(desc=stage, total=total, leave=False)
+        elif stage != self._stage:
+            self._bar.set_description_str(stage, refresh=False)
+            self._bar.reset(total)
+        self._stage = stage
+        self._bar.update(done - self._bar.n)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

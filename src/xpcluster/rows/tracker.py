@@ -1,0 +1,43 @@
+"""One tracker over all blocks."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+from xpcluster.backend.arrays import Array, HostArray
+from xpcluster.engine.portable.tracker import summarize
+from xpcluster.engine.protocol import Clusters, Tracker
+
+
+class RowTracker:
+    """As the engines' `Tracker`, but what it gives for each row comes as a column of the rows."""
+
+    def __init__(self, trackers: Sequence[Tracker]) -> None:
+        self._trackers = trackers
+
+    def assign(self, centers: Array) -> Clusters:
+        return _merge([tracker.assign(centers) for tracker in self._trackers])
+
+    def renumber(self, order: HostArray) -> Clusters:
+        return _merge([tracker.renumber(order) for tracker in self._trackers])
+
+    def labels(self) -> Sequence[Array]:
+        return [tracker.labels() for tracker in self._trackers]
+
+    def distances(self, centers: Array) -> Sequence[Array]:
+        return [tracker.distances(centers) for tracker in self._trackers]
+
+    def nearest(self, centers: Array) -> tuple[Sequence[Array], Sequence[Array]]:
+        labels, distances = zip(*(tracker.nearest(centers) for tracker in self._trackers), strict=True)
+        return labels, distances
+
+    def forget(self) -> None:
+        for tracker in self._trackers:
+            tracker.forget()
+
+
+def _merge(parts: list[Clusters]) -> Clusters:
+    if len(parts) == 1:
+        return parts[0]
+    sums = reduce(add, (part.sums for part in parts))
+    return summarize(parts[0].centers, sums, sum(part.n_moved for part in parts))
