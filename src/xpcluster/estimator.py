@@ -32,9 +32,16 @@ class Estimator(BaseEstimator):
     def _applying(self, X: Any, work: float, sample_weight: Any = None) -> Any:
         """The rows of X, which must have the columns that were fitted."""
         check_is_fitted(self)
+        X = self._in_fitted_order(X)
         matrix = as_matrix(X)
         validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
         return open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work)
+
+    def _in_fitted_order(self, X: Any) -> Any:
+        """A data frame's columns are matched by name."""
+        fitted = list(getattr(self, "feature_names_in_", ()))
+        given = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
+        return X[fitted] if given != fitted and sorted(given) == sorted(set(fitted)) else X
 
     def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
         """The rows of X, which must have the columns that `transform` gives."""

@@ -5,7 +5,8 @@ An operation that meets NaN or infinity raises `NotFiniteError`, or returns it i
 
 from typing import NamedTuple, Protocol
 
-from xpcluster.backend.arrays import Array, HostArray
+from xpcluster.backend.arrays import Array, HostArray, namespace
+from xpcluster.backend.checks import require_finite
 
 
 class Moments(NamedTuple):
@@ -15,6 +16,13 @@ class Moments(NamedTuple):
     mean: Array
     scatter: Array  # (d,) squares alone, or the (d, d) matrix
     rounding: float = 2.0**-52  # typical error of an entry, relative to its columns' spread
+
+    @staticmethod
+    def about(origin: Array, weight: float, offsets: Array, squares: Array) -> "Moments":
+        """From Σw(x − origin) and Σw(x − origin)². With the heaviest row as origin, few digits cancel."""
+        require_finite(float(namespace(squares).max(squares)))
+        offset = offsets / (weight or 1)
+        return Moments(weight, origin + offset, abs(squares - offset * offsets))
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together (Chan's update)."""

@@ -23,7 +23,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     Parameters
     ----------
     n_components : int, float or None, default=None
-        A count; a share of the variance to exceed, between 0 and 1; or None for min(N, d).
+        A count; a share of the variance to reach, between 0 and 1; or None for min(N, d).
     whiten : bool, default=False
         Give each component unit variance. One that holds only rounding noise is not blown up.
     backend : str, default="auto"

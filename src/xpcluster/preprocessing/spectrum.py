@@ -1,5 +1,8 @@
 """The leading eigenvectors of the rows' covariance, by whichever route is cheapest. All are exact."""
 
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +16,8 @@ from xpcluster.rows import Rows
 
 # An eigenvalue that the scatter's rounding may change by more than this share is computed again in float64.
 _TRUSTED_ERROR = 1e-4
-# `eigh` errs in proportion to the largest eigenvalue, so those below this share of it need more care.
+# `eigh` errs in proportion to the largest eigenvalue, so those below this share of it are measured
+# again from the rows, with the strong axes left out.
 _WEAK = 1e-8
 
 
@@ -43,76 +47,66 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
 
 
 def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
-    xp = rows.place.xp
-    _, mean, scatter, rounding = rows.reduce(lambda block: rows.engine.scatter(block.values, precise), Moments.merge)
-    spectrum = Spectrum(mean, xp.linalg.diagonal(scatter), *_leading(scatter, wanted))
+    xp, engine = rows.place.xp, rows.engine
+    _, mean, scatter, rounding = rows.reduce(lambda block: engine.scatter(block.values, precise), Moments.merge)
+    values, axes = _falling_eigh(scatter)
+    count, n_strong = _count(to_host(values), wanted)
+    spectrum = Spectrum(mean, xp.linalg.diagonal(scatter), values[:count], axes[:count, :])
     if rounding > 1e-15 and xp.any(_TRUSTED_ERROR * spectrum.axis_scatter < rounding * spectrum.scatter_of_parts()):
         return _from_scatter(rows, wanted, precise=True)
-    return spectrum
+    if not 0 < n_strong < count:
+        return spectrum
+    weak = axes[n_strong:, :]
+    weak_values, mixes = _falling_eigh(weak @ rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add))
+    values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([axes[:n_strong, :], mixes @ weak])
+    return spectrum._replace(axis_scatter=values[:count], axes=axes[:count, :])
 
 
 def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
     """With more columns than rows, the N × N products of rows have the same eigenvalues."""
-    xp, moments = rows.place.xp, rows.moments()
+    xp, (_, mean, column_scatter, _) = rows.place.xp, rows.moments()
     X = rows.gather(rows.map(lambda block: block.values))
-    slabs = list(spans(rows.n_columns, max((1 << 22) // rows.n_rows, 1024)))
 
-    def centered(columns: slice) -> Array:
-        return xp.astype(X[:, columns], xp.float64, copy=False) - moments.mean[columns]
+    def slabs() -> Iterator[Array]:
+        for columns in spans(rows.n_columns, max((1 << 20) // rows.n_rows, 1024)):
+            yield X[:, columns] - mean[columns]
 
-    gram = rows.place.zeros((rows.n_rows, rows.n_rows), xp.float64)
-    for slab in map(centered, slabs):
-        gram += slab @ slab.T
-    scatter, mixes = _leading(gram, wanted)
-    axes = xp.concat([mixes @ slab for slab in map(centered, slabs)], axis=1)
-    n_strong = _count_strong(to_host(scatter))
-    strong = axes[:n_strong, :] / xp.sqrt(scatter[:n_strong])[:, None]
-    if n_strong == axes.shape[0]:
-        return Spectrum(moments.mean, moments.scatter, scatter, strong)
-    weak_scatter, weak = _weak_axes(rows, axes[n_strong:, :], strong)
-    return Spectrum(moments.mean, moments.scatter, xp.concat([scatter[:n_strong], weak_scatter]), xp.concat([strong, weak]))
+    values, mixes = _falling_eigh(reduce(add, (slab @ slab.T for slab in slabs())))
+    count, n_strong = _count(to_host(values), wanted)
+    mixes = mixes[:count, :] if count <= n_strong else mixes
+    rough = xp.concat([mixes @ slab for slab in slabs()], axis=1)
+    values = values[: min(count, n_strong)]
+    axes = rough[: values.shape[0], :] / xp.sqrt(values)[:, None]
+    if count > n_strong:
+        weak_values, weak = _weak_axes(rough[n_strong:, :], axes)
+        values, axes = xp.concat([values, weak_values])[:count], xp.concat([axes, weak])[:count, :]
+    return Spectrum(mean, column_scatter, values, axes)
 
 
-def _weak_axes(rows: Rows, rough: Array, strong: Array) -> tuple[Array, Array]:
+def _weak_axes(rough: Array, strong: Array) -> tuple[Array, Array]:
     """Orthonormal axes beside the strong ones, also where the rows have no variance to point the way."""
-    xp = rows.place.xp
-    rough = rough - (rough @ strong.T) @ strong
-    _, lengths, axes = xp.linalg.svd(rough, full_matrices=False)
-    if xp.any(xp.abs(axes @ strong.T) > 1e-10):
+    xp = namespace(rough)
+    _, lengths, axes = xp.linalg.svd(rough - (rough @ strong.T) @ strong, full_matrices=False)
+    if xp.any(xp.abs(axes @ strong.T) > 1e-9):
         axes = xp.linalg.qr(xp.concat([strong, axes]).T)[0].T[strong.shape[0] :, :]
     return lengths * lengths, axes
 
 
-def _leading(matrix: Array, wanted: int | float) -> tuple[Array, Array]:
-    """The wanted eigenvalues, falling, and their eigenvectors as rows."""
+def _falling_eigh(matrix: Array) -> tuple[Array, Array]:
+    """Eigenvalues, none below zero, and eigenvectors as rows."""
     xp = namespace(matrix)
     require_finite(float(xp.linalg.trace(matrix)))
-    values, vectors = _falling_eigh(matrix)
-    found = to_host(values)
-    count, n_strong = _count_wanted(found, wanted), _count_strong(found)
-    if 0 < n_strong < count:
-        rest = vectors[n_strong:, :]
-        weak_values, mixes = _falling_eigh(rest @ matrix @ rest.T)
-        values, vectors = xp.concat([values[:n_strong], weak_values]), xp.concat([vectors[:n_strong, :], mixes @ rest])
-    return xp.maximum(values, xp.zeros_like(values))[:count], vectors[:count, :]
-
-
-def _falling_eigh(matrix: Array) -> tuple[Array, Array]:
-    xp = namespace(matrix)
     values, vectors = xp.linalg.eigh(matrix)
-    return xp.flip(values), xp.flip(vectors.T, axis=0)
+    return xp.flip(xp.maximum(values, xp.zeros_like(values))), xp.flip(vectors.T, axis=0)
 
 
-def _count_strong(values: HostArray) -> int:
-    return int(np.count_nonzero(values > _WEAK * values[0]))
-
-
-def _count_wanted(values: HostArray, wanted: int | float) -> int:
-    """For a share, the fewest that explain more than it, as in scikit-learn."""
+def _count(values: HostArray, wanted: int | float) -> tuple[int, int]:
+    """How many are wanted, and how many are strong. A share takes the fewest that explain it."""
+    n_strong = int(np.count_nonzero(values > _WEAK * values[0]))
     if isinstance(wanted, int):
-        return wanted
-    explained = np.cumsum(np.maximum(values, 0))
-    return min(int(np.searchsorted(explained, wanted * explained[-1], "right")) + 1, max(np.count_nonzero(values > 0), 1))
+        return wanted, n_strong
+    explained = np.cumsum(values)
+    return 1 + int(np.count_nonzero(explained[:-1] < wanted * explained[-1])), n_strong
 
 
 def _with_positive_signs(spectrum: Spectrum) -> Spectrum:

@@ -38,7 +38,9 @@ def split(X: Array) -> list[Array]:
 def _in_row_order(X: Array, place: Place) -> Array:
     if place.is_host:
         return X if X.flags.c_contiguous and X.flags.aligned else np.array(X, order="C")
-    return X if not place.is_cupy or X.flags.c_contiguous else X.copy(order="C")
+    if place.is_cupy:
+        return X if X.flags.c_contiguous else X.copy(order="C")
+    return X.contiguous() if hasattr(X, "contiguous") else X
 
 
 def _name_the_cell(rows: Rows) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -73,8 +73,8 @@ class CpuEngine(PortableEngine):
         blocks = list(spans(len(X), max(_BLOCK_VALUES // 4 // X.shape[1], 256)))
         return _in_waves(function, blocks, 64 * X.shape[1])
 
-    def _centered(self, X: HostArray, mean: HostArray) -> HostArray:
-        return _standardized(X, mean, np.ones(len(mean)), np.empty(X.shape, X.dtype))
+    def _centered(self, X: HostArray, mean: HostArray, dtype: Any) -> HostArray:
+        return _standardized(X, mean, np.ones(len(mean)), np.empty(X.shape, dtype))
 
 
 def _in_waves(function: Callable[[slice], T], blocks: list[slice], result_size: int) -> Iterator[T]:
@@ -93,10 +93,7 @@ def _column_moments(X: HostArray, weights: HostArray | None) -> Moments:
     origin = X[0 if weights is None else weights.argmax()].astype(np.float64)
     sums = np.zeros((2, distances.round_up(d, 16)))
     columns.add_moments(read_only(X), read_only(weights), origin, sums)
-    if not np.isfinite(sums).all():
-        raise NotFiniteError
-    offset = sums[0, :d] / (weight or 1)
-    return Moments(weight, origin + offset, np.maximum(sums[1, :d] - offset * sums[0, :d], 0))
+    return Moments.about(origin, weight, *sums[:, :d])
 
 
 def _standardized(X: HostArray, shift: HostArray, factor: HostArray, result: HostArray) -> HostArray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import add
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xpcluster.backend.arrays import Array, Place, namespace, spans
 from xpcluster.backend.checks import NotFiniteError, require_finite
@@ -35,7 +35,7 @@ class PortableEngine:
         result = Place.of(X).empty((X.shape[0], axes.shape[1]), X.dtype)
 
         def project_block(rows: slice) -> None:
-            result[rows, :] = self._centered(X[rows, :], mean) @ axes
+            result[rows, :] = self._centered(X[rows, :], mean, X.dtype) @ axes
 
         for _ in self._each_block(X, project_block):
             pass
@@ -45,7 +45,7 @@ class PortableEngine:
         xp = namespace(X)
 
         def multiply_block(rows: slice) -> Array:
-            centered = self._centered(xp.astype(X[rows, :], vectors.dtype, copy=False), mean)
+            centered = self._centered(X[rows, :], mean, vectors.dtype)
             return xp.astype((centered @ vectors).T @ centered, xp.float64)
 
         return reduce(add, self._each_block(X, multiply_block)).T
@@ -63,8 +63,9 @@ class PortableEngine:
         """`function` of each bounded block of rows, in order."""
         return map(function, spans(X.shape[0], block_rows(X, X.shape[1])))
 
-    def _centered(self, X: Array, mean: Array) -> Array:
-        return self.standardize(X, mean, namespace(mean).ones_like(mean))
+    def _centered(self, X: Array, mean: Array, dtype: Any) -> Array:
+        xp = namespace(X)
+        return xp.astype(xp.astype(X, xp.float64, copy=False) - mean, dtype, copy=False)
 
     def _moments(self, X: Array, weights: Array | None, products: Callable[[Array, Array], Array]) -> Moments:
         xp = namespace(X)

@@ -1,0 +1,105 @@
+"""Each library's public call for each job. A peer that is not installed is left out.
+
+A contender yields its name, the call to time, and for k-means a function from that call's result to
+centres and labels.
+"""
+
+from importlib.util import find_spec
+
+import numpy as np
+from sklearn import cluster, decomposition, preprocessing
+
+import xpcluster as xc
+
+
+def _backend(X) -> str:
+    return "numpy" if isinstance(X, np.ndarray) else "cupy"
+
+
+def _fitted(model):
+    return model.cluster_centers_, model.labels_
+
+
+def lloyd(X, start, most_iterations):
+    """Ours runs first; if it converges early, the peers are given as few iterations."""
+    k = len(start)
+    ours = xc.KMeans(k, init=start, max_iter=most_iterations, tol=0, backend=_backend(X), progress=False)
+    iterations = ours.fit(X).n_iter_
+    yield f"xpcluster, {iterations} iterations", lambda: ours.fit(X), _fitted
+    same = {"n_clusters": k, "init": start, "n_init": 1, "max_iter": iterations, "tol": 0}
+    if isinstance(X, np.ndarray):
+        yield "scikit-learn Lloyd", lambda: cluster.KMeans(**same).fit(X), _fitted
+        yield "scikit-learn Elkan", lambda: cluster.KMeans(**same, algorithm="elkan").fit(X), _fitted
+        if find_spec("sklearnex"):
+            from sklearnex.cluster import KMeans as IntelKMeans
+
+            yield "scikit-learn-intelex", lambda: IntelKMeans(**same).fit(X), _fitted
+        if find_spec("faiss") and X.dtype == np.float32:
+            yield "faiss", lambda: _faiss(X, start, iterations), lambda result: result
+        return
+    if find_spec("flashlib"):
+        yield _flashlib(X, start, iterations, half=True)
+        yield _flashlib(X, start, iterations, half=False)
+    if find_spec("cuml"):
+        from cuml.cluster import KMeans as RapidsKMeans
+
+        yield "cuML", lambda: RapidsKMeans(**{**same, "tol": 1e-30}).fit(X), _fitted
+
+
+def _faiss(X, start, iterations):
+    import faiss
+
+    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, max_points_per_centroid=len(X))
+    model.train(X, init_centroids=start)
+    return model.centroids, model.assign(X)[1]
+
+
+def _flashlib(X, start, iterations, half):
+    import cupy
+    import torch
+    from flashlib import flash_kmeans
+
+    (k, d), rows, first = start.shape, torch.as_tensor(X, device="cuda"), torch.as_tensor(start, device="cuda")
+    if half:  # its fastest form; the conversion is not timed
+        rows, first = (torch.nn.functional.pad(array.half(), (0, -d % 64)) for array in (rows, first))
+
+    def read(result):
+        # Its labels lag its centres by a step, so ask it for those of the final centres.
+        labels = flash_kmeans(rows, k, max_iters=1, init_centroids=result[1].clone())[0]
+        return cupy.asarray(result[1][:, :d].float()), cupy.asarray(labels)
+
+    name = "FlashLib float16" if half else "FlashLib float32"
+    return name, lambda: flash_kmeans(rows, k, max_iters=iterations, init_centroids=first.clone()), read
+
+
+def default_fit(X, k):
+    yield "xpcluster", lambda: xc.KMeans(k, random_state=0, backend=_backend(X), progress=False).fit(X), _fitted
+    if isinstance(X, np.ndarray):
+        yield "scikit-learn", lambda: cluster.KMeans(k, random_state=0).fit(X), _fitted
+
+
+def seeding(X, k):
+    """There is no public call for our start alone, so ours also pays for one iteration and its labels."""
+    ours = xc.KMeans(k, max_iter=1, random_state=0, backend=_backend(X), progress=False)
+    yield "xpcluster, with 1 iteration", lambda: ours.fit(X), None
+    if isinstance(X, np.ndarray):
+        yield "scikit-learn", lambda: cluster.kmeans_plusplus(X, k, random_state=0), None
+
+
+def scaler_then_pca(X, count):
+    backend = _backend(X)
+    yield "xpcluster", lambda: xc.PCA(count, backend=backend).fit(xc.StandardScaler(backend=backend).fit_transform(X)), None
+    if backend == "numpy":
+        yield "scikit-learn", lambda: decomposition.PCA(count).fit(preprocessing.StandardScaler().fit_transform(X)), None
+    elif find_spec("flashlib"):
+        import torch
+        from flashlib import flash_pca, flash_standard_scaler
+
+        rows = torch.as_tensor(X, device="cuda")
+        yield "FlashLib", lambda: flash_pca(flash_standard_scaler(rows)[0], count), None
+
+
+def pca(X, count):
+    yield "xpcluster", lambda: xc.PCA(count, backend=_backend(X), progress=False).fit_transform(X), None
+    if isinstance(X, np.ndarray):
+        yield "scikit-learn", lambda: decomposition.PCA(count, random_state=0).fit_transform(X), None

@@ -1,0 +1,43 @@
+"""Benchmark rows, made on the device that will use them."""
+
+from pathlib import Path
+
+import numpy as np
+
+
+class MissingDataError(Exception):
+    """The job needs the HAR data, and no folder was given."""
+
+
+def make_rows(kind: str, n: int, d: int, dtype: str, xp, folder: Path | None):
+    rng = xp.random.default_rng(0)
+    if kind == "noise":
+        return rng.random((n, d), dtype=dtype)
+    if kind == "spectra":  # variances that fall steadily, as in real spectra
+        strengths = xp.asarray(0.9 ** np.arange(60), dtype=dtype)
+        X = (rng.standard_normal((n, 60), dtype=dtype) * strengths) @ rng.standard_normal((60, d), dtype=dtype)
+        return X + 0.05 * rng.standard_normal((n, d), dtype=dtype)
+    if folder is None:
+        raise MissingDataError("needs har_train.npz: pass --data=FOLDER or set XPCLUSTER_DATA")
+    with np.load(folder / "har_train.npz") as har:
+        X, activities = har["X"][:, :d].astype(dtype), har["y"]
+    if kind.startswith("HAR-shaped"):
+        X = har_shaped(X, activities, n, xp)
+    return xp.asarray(X) + (1000 if kind.endswith("+1000") else 0)
+
+
+def har_shaped(real, activities, n, xp):
+    """A real row plus three residuals of its own activity, each times N(0, 0.3²).
+
+    Well-separated blobs would flatter every shortcut; these overlap as the real rows do.
+    """
+    rng, order = np.random.default_rng(0), np.argsort(activities, kind="stable")
+    real, activities = real[order], activities[order]
+    _, firsts, kinds, counts = np.unique(activities, return_index=True, return_inverse=True, return_counts=True)
+    means = np.add.reduceat(real, firsts) / counts[:, None].astype(real.dtype)
+    residuals, picks = xp.asarray(real - means[kinds]), rng.integers(len(real), size=n)
+    X = xp.asarray(real)[xp.asarray(picks)]
+    for _ in range(3):
+        siblings = xp.asarray(firsts[kinds[picks]] + rng.integers(counts[kinds[picks]]))
+        X += residuals[siblings] * xp.asarray(rng.normal(0, 0.3, (n, 1)).astype(real.dtype))
+    return X

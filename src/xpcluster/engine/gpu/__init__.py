@@ -1,0 +1,72 @@
+"""The engine for CuPy arrays: Triton kernels and cuBLAS.
+
+Its host code is written on the array API too, so that Triton's interpreter can run all of it on
+PyTorch's CPU tensors.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
+
+from xpcluster.backend.arrays import Array, Place, namespace, spans
+from xpcluster.engine.gpu import columns
+from xpcluster.engine.gpu.exact import contiguous
+from xpcluster.engine.gpu.launch import power_of_two
+from xpcluster.engine.gpu.scatter import WORST_ERROR, half_scatter
+from xpcluster.engine.gpu.sums import ClusterSums
+from xpcluster.engine.gpu.tracker import GpuTracker
+from xpcluster.engine.portable import PortableEngine
+from xpcluster.engine.protocol import Moments, Tracker
+
+T = TypeVar("T")
+
+_BLOCK_BYTES = 1 << 27
+_HALF_SCATTER_FROM = 1 << 17, 32  # rows and columns; float64 is quick enough below either
+_WIDEST_SCREEN = 1 << 16  # the screen's error bound holds up to this many columns
+
+
+class GpuEngine(PortableEngine):
+    name = "gpu"
+
+    @staticmethod
+    def try_out(place: Place) -> None:
+        """Raises if Triton cannot compile and launch here."""
+        if int(place.device.compute_capability) < 80:
+            raise RuntimeError("the kernels need compute capability 8.0 or later")
+        columns.moments(place.zeros((1, 1), place.xp.float32), None)
+
+    def moments(self, X: Array, weights: Array | None) -> Moments:
+        return columns.moments(X, weights)
+
+    def scatter(self, X: Array, precise: bool) -> Moments:
+        xp, moments = namespace(X), self.moments(X, None)
+        if not precise and X.dtype == xp.float32 and all(map(int.__ge__, X.shape, _HALF_SCATTER_FROM)):
+            rounded = half_scatter(X, moments)
+            if rounded.rounding <= WORST_ERROR:
+                return rounded
+        blocks = (self._centered(X[rows, :], moments.mean, xp.float64) for rows in _blocks(X, 8))
+        return moments._replace(scatter=reduce(add, (block.T @ block for block in blocks)))
+
+    def standardize(self, X: Array, shift: Array, factor: Array) -> Array:
+        result = Place.of(X).empty(X.shape, X.dtype)
+        return columns.standardize(X, contiguous(shift), contiguous(factor), result, check=True)
+
+    def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
+        xp, mask = namespace(X), power_of_two(centers.shape[0]) - 1
+        sums = ClusterSums(X, weights, xp.astype(labels, xp.int64), mask, contiguous(centers), contiguous(centers))
+        return sums.update().sums
+
+    def tracker(self, X: Array, weights: Array | None) -> Tracker:
+        return GpuTracker(X, weights) if X.shape[1] <= _WIDEST_SCREEN else super().tracker(X, weights)
+
+    def _each_block(self, X: Array, function: Callable[[slice], T]) -> Iterable[T]:
+        return map(function, _blocks(X, X.itemsize))
+
+    def _centered(self, X: Array, mean: Array, dtype: Any) -> Array:
+        result = Place.of(X).empty(X.shape, dtype)
+        return columns.standardize(X, contiguous(mean), namespace(X).ones_like(mean), result, check=False)
+
+
+def _blocks(X: Array, value_bytes: int) -> Iterable[slice]:
+    return spans(X.shape[0], max(_BLOCK_BYTES // (X.shape[1] * value_bytes) // 16 * 16, 16))

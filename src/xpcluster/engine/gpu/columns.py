@@ -1,0 +1,83 @@
+"""Passes that treat each column by itself."""
+
+import triton
+import triton.language as tl
+
+from xpcluster.backend.arrays import Array, Place
+from xpcluster.backend.checks import NotFiniteError
+from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two, processors
+from xpcluster.engine.protocol import Moments
+
+
+def tile_for(d: int, values: int = 2048) -> dict[str, int]:
+    """Rows and columns of a tile. There are few shapes, since each is compiled by itself."""
+    columns = 4 if d <= 4 else 16 if d <= 16 else power_of_two(d, 64, 128)
+    return {"ROWS": values // columns, "COLUMNS": columns}
+
+
+def split_rows(X: Array, tile: dict[str, int]) -> tuple[int, int, int]:
+    """Parts, rows in a part, and column slabs: enough programs to fill the GPU, and few results to add."""
+    (n, d), slabs = X.shape, cdiv(X.shape[1], tile["COLUMNS"])
+    part_rows = cdiv(n, cdiv(24 * processors(Place.of(X)), slabs) * tile["ROWS"]) * tile["ROWS"]
+    part_rows = max(part_rows, 4 * tile["ROWS"])
+    return cdiv(n, part_rows), part_rows, cdiv(d, tile["COLUMNS"])
+
+
+@triton.jit
+def slab_of_program(d, COLUMNS: tl.constexpr):
+    """This program's part of the rows, and its columns. Neighbours share rows, and so cache lines."""
+    slabs = tl.cdiv(d, COLUMNS)
+    return (tl.program_id(0) // slabs).to(tl.int64), tl.program_id(0) % slabs * COLUMNS + tl.arange(0, COLUMNS)
+
+
+@triton.jit
+def _moments(X, weights, origin, sums, n, d, part_rows, WEIGHTED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    part, columns = slab_of_program(d, COLUMNS)
+    center = tl.load(origin + columns, columns < d, 0.0)
+    total, squares = tl.zeros((ROWS, COLUMNS), tl.float64), tl.zeros((ROWS, COLUMNS), tl.float64)
+    for first in range(0, part_rows, ROWS):
+        rows = part * part_rows + first + tl.arange(0, ROWS)
+        inside = (rows < n)[:, None] & (columns < d)[None, :]
+        x = tl.load(X + rows[:, None] * d + columns[None, :], inside, 0.0)
+        gap = tl.where(inside, x.to(tl.float64) - center[None, :], 0.0)
+        weighted = gap
+        if WEIGHTED:
+            weighted = gap * tl.load(weights + rows, rows < n, 0.0)[:, None]
+        total += weighted
+        squares += weighted * gap
+    tl.store(sums + part * 2 * d + columns, tl.sum(total, 0), columns < d)
+    tl.store(sums + (part * 2 + 1) * d + columns, tl.sum(squares, 0), columns < d)
+
+
+@triton.jit
+def _standardize(X, shift, factor, result, spoilt, n, d, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    part, columns = slab_of_program(d, COLUMNS)
+    rows = part * ROWS + tl.arange(0, ROWS)
+    cells, inside = rows[:, None] * d + columns[None, :], (rows < n)[:, None] & (columns < d)[None, :]
+    gap = tl.load(X + cells, inside, 0.0).to(tl.float64) - tl.load(shift + columns, columns < d, 0.0)[None, :]
+    scaled = (gap * tl.load(factor + columns, columns < d, 0.0)[None, :]).to(result.dtype.element_ty)
+    tl.store(result + cells, scaled, inside)
+    if tl.max((inside & ~(tl.abs(scaled) < float("inf"))).to(tl.int32)) > 0:
+        tl.store(spoilt, 1)
+
+
+def moments(X: Array, weights: Array | None) -> Moments:
+    place, tile = Place.of(X), tile_for(X.shape[1], 1024)
+    xp, (parts, part_rows, slabs) = place.xp, split_rows(X, tile)
+    weight = X.shape[0] if weights is None else float(xp.sum(weights))
+    origin = xp.astype(X[0 if weights is None else int(xp.argmax(weights)), :], xp.float64)
+    sums = place.empty((parts, 2, X.shape[1]), xp.float64)
+    arrays = X, origin if weights is None else weights, origin, sums
+    Launch(_moments, parts * slabs, *arrays, *X.shape, part_rows, WEIGHTED=weights is not None, **tile)()
+    return Moments.about(origin, weight, *xp.sum(sums, axis=0))
+
+
+def standardize(X: Array, shift: Array, factor: Array, result: Array, check: bool) -> Array:
+    """Fills `result`, which may be of a wider type. The check waits for the GPU."""
+    place, (n, d), tile = Place.of(X), X.shape, tile_for(X.shape[1])
+    spoilt = place.zeros(1, place.xp.int32)
+    programs = cdiv(n, tile["ROWS"]) * cdiv(d, tile["COLUMNS"])
+    Launch(_standardize, programs, X, shift, factor, result, spoilt, n, d, **tile)()
+    if check and int(spoilt[0]):
+        raise NotFiniteError
+    return result

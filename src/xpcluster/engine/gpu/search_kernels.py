@@ -1,0 +1,203 @@
+"""The five steps that relabel rows for moved centres.
+
+Centres lie in slots, in groups of neighbours. Each row has an upper bound on the distance to its own
+centre, and for each group a lower bound on the distance to all others in it (Yinyang k-means). Work
+lists, one for each group, stay on the device with their lengths. A row's label is the low bits of its key.
+"""
+
+import triton
+import triton.language as tl
+
+from xpcluster.engine.gpu.exact import exact_distances
+from xpcluster.engine.gpu.halves import EPS, MOST_GROUPS, allowances, half_dots, rounding_length, to_half
+
+_GROUPS = tl.constexpr(MOST_GROUPS)
+# `counts` holds the lengths of the screen's lists, then those of the open rows' lists.
+_OPEN = _GROUPS
+# `maxima` holds each group's greatest shift, then the greatest error and squared length of any centre.
+_ERROR, _NORM = tl.constexpr(MOST_GROUPS), tl.constexpr(MOST_GROUPS + 1)
+_NONE = tl.constexpr(0x7F000000)  # the bits of a huge float32
+
+
+@triton.jit
+def _append(lists, counts, n, groups, rows, wanted):
+    """Add each row to the list of each group where `wanted`."""
+    ones = wanted.to(tl.int32)
+    added = tl.sum(ones, 1)
+    starts = tl.atomic_add(counts + groups, added, added > 0, sem="relaxed")
+    cells = lists + (groups.to(tl.int64) * n + starts)[:, None] + (tl.cumsum(ones, 1) - 1)
+    tl.store(cells, tl.broadcast_to(rows[None, :], wanted.shape), wanted)
+
+
+@triton.jit
+def _count_jobs(counts, ROWS: tl.constexpr):
+    jobs = tl.cdiv(tl.load(counts + tl.arange(0, _GROUPS)), ROWS)
+    return jobs, tl.cumsum(jobs, 0)
+
+
+@triton.jit
+def _rows_of_job(lists, counts, n, job, jobs, ends, ROWS: tl.constexpr):
+    group = tl.sum((ends <= job).to(tl.int32), 0)
+    items = (job - tl.sum(tl.where(ends <= job, jobs, 0), 0)) * ROWS + tl.arange(0, ROWS)
+    valid = items < tl.load(counts + group)
+    return group, tl.load(lists + group.to(tl.int64) * n + items, valid, 0), valid
+
+
+@triton.jit
+def prepare(
+    incoming, centers, frame, label_of, center_half, center_norms, shifts, maxima, counts, k, d, group_size,
+    WIDTH: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Take in one slot's new centre: how far it went, and its float16 image."""
+    slot = tl.program_id(0)
+    label = tl.load(label_of + slot)
+    moved = tl.zeros((COLUMNS,), tl.float64)
+    squares, lost = tl.zeros((COLUMNS,), tl.float32), tl.zeros((COLUMNS,), tl.float32)
+    for offset in range(0, WIDTH, COLUMNS):
+        columns = offset + tl.arange(0, COLUMNS)
+        cells, inside = label.to(tl.int64) * d + columns, columns < tl.where(slot < k, d, 0)
+        new, old = tl.load(incoming + cells, inside, 0.0), tl.load(centers + cells, inside, 0.0)
+        step = (new.to(tl.float64) - old.to(tl.float64)) * tl.load(frame + d).to(tl.float64)
+        moved += step * step
+        tl.debug_barrier()  # several warps may read what one writes
+        tl.store(centers + cells, new, inside)
+        _, clamped, rounded = to_half(new, frame, columns, d)
+        clamped, kept = tl.where(inside, clamped, 0.0), tl.where(inside, rounded.to(tl.float32), 0.0)
+        tl.store(center_half + slot * WIDTH + columns, kept.to(tl.float16), columns < WIDTH)
+        squares += kept * kept
+        lost += (clamped - kept) * (clamped - kept)
+    norm, shift = tl.sum(squares, 0), (tl.sqrt(tl.sum(moved, 0)) * (1 + 4 * EPS)).to(tl.float32)
+    tl.store(center_norms + slot, tl.where(slot < k, norm, 1e30))
+    tl.store(shifts + label, shift, slot < k)
+    tl.atomic_max(maxima + slot // group_size, shift, sem="relaxed")
+    tl.atomic_max(maxima + _ERROR, rounding_length(tl.sum(lost, 0), norm), sem="relaxed")
+    tl.atomic_max(maxima + _NORM, norm, sem="relaxed")
+    if slot == 0:
+        tl.store(counts + _OPEN + tl.arange(0, _GROUPS), 0)
+
+
+@triton.jit
+def sift(
+    keys, upper, lower, screened, group_of, shifts, maxima, lists, counts, n, n_groups, label_mask, n_known,
+    GROUPS: tl.constexpr, ROWS: tl.constexpr,
+):  # fmt: skip
+    """Loosen the bounds by the centres' moves. List each row for the groups that now cross, and for its own."""
+    rows, groups = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, GROUPS)
+    known = rows < n_known
+    label = tl.load(keys + rows, known, 0) & label_mask
+    high = (tl.load(upper + rows, known, 0.0) + tl.load(shifts + label)) * (1 + 2 * EPS)
+    cells = lower + groups.to(tl.int64)[:, None] * n + rows[None, :]
+    inside = (groups < n_groups)[:, None] & (rows < n)[None, :]
+    low = (tl.load(cells, inside & known[None, :], 0.0) - tl.load(maxima + groups)[:, None]) * (1 - 2 * EPS)
+    crossed = inside & ~(low > high[None, :])
+    bits = tl.sum(crossed.to(tl.int32) << groups[:, None], 0)
+    bits = tl.where(bits != 0, bits | (1 << tl.load(group_of + label)), 0)
+    tl.store(cells, low, inside)
+    tl.store(upper + rows, high, rows < n)
+    tl.store(screened + rows, bits, rows < n)
+    _append(lists, counts, n, groups, rows, (bits[None, :] >> groups[:, None]) & 1 != 0)
+
+
+@triton.jit
+def screen(
+    X, frame, half, norms, center_half, center_norms, lists, counts, lower, seconds, n, d,
+    COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr,
+    ROWS: tl.constexpr, SLOTS: tl.constexpr, DEPTH: tl.constexpr,
+):  # fmt: skip
+    """The two least float16 squared distances from each listed row to its group, with the slot in the low bits."""
+    jobs, ends = _count_jobs(counts, ROWS)
+    for job in range(tl.program_id(0), tl.sum(jobs, 0), tl.num_programs(0)):
+        group, rows, valid = _rows_of_job(lists, counts, n, job, jobs, ends, ROWS)
+        norm = tl.load(norms + rows)
+        least, second = tl.full((ROWS,), _NONE, tl.uint32), tl.full((ROWS,), _NONE, tl.uint32)
+        for first in range(0, GROUP, SLOTS):
+            members = first + tl.arange(0, SLOTS)
+            slots = group * GROUP + members
+            dots = half_dots(X, frame, half, center_half, rows, slots, d, COPIED, WIDTH, DEPTH)
+            squared = (tl.load(center_norms + slots)[None, :] - 2 * dots) + norm[:, None]
+            # Without their sign, floats are ordered as their bits are.
+            packed = (squared.to(tl.uint32, bitcast=True) & (0x7FFFFFFF - SLOT_MASK)) | members.to(tl.uint32)[None, :]
+            best = tl.min(packed, 1)
+            # Less one more than itself, the least wraps round and leaves the second.
+            next_best = tl.min(packed - (best + 1)[:, None], 1) + (best + 1)
+            second = tl.minimum(tl.minimum(second, next_best), tl.maximum(least, best))
+            least = tl.minimum(least, best)
+        cells = group.to(tl.int64) * n + rows
+        tl.store(lower + cells, least.to(tl.float32, bitcast=True), valid)
+        tl.store(seconds + cells, second.to(tl.float32, bitcast=True), valid)
+
+
+@triton.jit
+def _at_least(squared, norm, error, center_error, center_norm, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr):
+    margin, slack, _ = allowances(norm, error, tl.sqrt(squared), center_error, center_norm, WIDTH)
+    return tl.sqrt(tl.maximum(squared * (1 - (SLOT_MASK + 4) * EPS) - slack, 0.0)) - margin
+
+
+@triton.jit
+def decide(
+    norms, errors, maxima, label_of, screened, keys, upper, lower, seconds, lists, counts, n, label_mask,
+    WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr, GROUPS: tl.constexpr, ROWS: tl.constexpr,
+):  # fmt: skip
+    """Turn the screen's results into bounds and labels. List the rows that its error leaves open."""
+    rows, groups = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, GROUPS)
+    bits = tl.load(screened + rows, rows < n, 0)
+    active, hit = bits != 0, (bits[None, :] >> groups[:, None]) & 1 != 0
+    norm, error = tl.load(norms + rows, active, 0.0), tl.load(errors + rows, active, 0.0)
+    center_error, center_norm = tl.load(maxima + _ERROR), tl.load(maxima + _NORM)
+    cells = lower + groups.to(tl.int64)[:, None] * n + rows[None, :]
+    found = tl.load(cells, hit, 3e38)
+    packed = found.to(tl.int32, bitcast=True)
+    least = tl.min(packed, 0)
+    group = tl.min(tl.where(packed == least[None, :], groups[:, None], GROUPS), 0)
+    won = groups[:, None] == group[None, :]
+    second = tl.load(seconds + group.to(tl.int64) * n + rows, active, 0.0)
+
+    squared = least.to(tl.float32, bitcast=True) * (1 + (SLOT_MASK + 4) * EPS)
+    margin, slack, clamped = allowances(norm, error, tl.sqrt(squared), center_error, center_norm, WIDTH)
+    high = tl.where(clamped, float("inf"), tl.sqrt(squared + slack) + margin)
+    others = tl.where(won, second[None, :], found)
+    low = _at_least(others, norm[None, :], error[None, :], center_error, center_norm, WIDTH, SLOT_MASK)
+    contested = hit & ~(low > high[None, :])
+    is_open = tl.max(contested.to(tl.int32), 0) > 0
+
+    # The greatest float16 result that a centre within `high` can give.
+    margin, slack, _ = allowances(norm, error, high + error, center_error, center_norm, WIDTH)
+    limit = (high + margin) * (high + margin) * (1 + 4 * EPS) + slack
+    label = tl.load(label_of + group * GROUP + (least & SLOT_MASK), active, 0).to(tl.int64)
+    tl.debug_barrier()  # several warps may read what one writes
+    tl.store(cells, tl.where(won & is_open[None, :], 0.0, low), hit)
+    tl.store(upper + rows, high, active)
+    tl.store(seconds + rows, limit, is_open)
+    tl.store(keys + rows, tl.where(is_open, (0x7FFFFFFFFFFFFFFF - label_mask.to(tl.int64)) | label, label), active)
+    _append(lists, counts + _OPEN, n, groups, rows, (contested | won) & is_open[None, :])
+
+
+@triton.jit
+def settle(
+    X, frame, half, norms, centers, center_half, center_norms, label_of, maxima, lists, counts, limits, keys, n, k, d,
+    label_mask, COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, ROWS: tl.constexpr,
+    SLOTS: tl.constexpr, DEPTH: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Measure each open row in float64 against every centre that may be its nearest; the least key wins."""
+    jobs, ends = _count_jobs(counts + _OPEN, ROWS)
+    for job in range(tl.program_id(0), tl.sum(jobs, 0), tl.num_programs(0)):
+        group, rows, valid = _rows_of_job(lists, counts + _OPEN, n, job, jobs, ends, ROWS)
+        norm, limit = tl.load(norms + rows), tl.load(limits + rows)
+        best = tl.full((ROWS,), 0x7FFFFFFFFFFFFFFF, tl.int64)
+        for first in range(0, GROUP, SLOTS):
+            slots = group * GROUP + first + tl.arange(0, SLOTS)
+            dots = half_dots(X, frame, half, center_half, rows, slots, d, COPIED, WIDTH, DEPTH)
+            squared = (tl.load(center_norms + slots)[None, :] - 2 * dots) + norm[:, None]
+            near = valid[:, None] & (slots < k)[None, :] & ~(squared > limit[:, None])
+            waiting = tl.where(near, slots[None, :], k)
+            for _ in range(tl.max(tl.sum(near.to(tl.int32), 1), 0)):
+                slot = tl.min(waiting, 1)
+                waiting = tl.where(waiting == slot[:, None], k, waiting)
+                label = tl.load(label_of + slot, slot < k, 0)
+                bits = exact_distances(X, centers, rows, label, slot < k, d, COLUMNS).to(tl.int64, bitcast=True)
+                key = (bits & ~label_mask.to(tl.int64)) | label.to(tl.int64)
+                best = tl.where(slot < k, tl.minimum(best, key), best)
+        tl.atomic_min(keys + rows, best, valid, sem="relaxed")
+    if tl.program_id(0) == 0:  # ready for the next round
+        tl.store(counts + tl.arange(0, _GROUPS), 0)
+        tl.store(maxima + tl.arange(0, 2 * _GROUPS), 0.0)

@@ -1,0 +1,58 @@
+"""The GPU tracker. An iteration is eight launches and one small copy to the host."""
+
+from functools import cached_property
+from typing import Any
+
+from xpcluster.backend.arrays import Array, HostArray, Place
+from xpcluster.engine.gpu.exact import own_distances
+from xpcluster.engine.gpu.halves import HalfRows
+from xpcluster.engine.gpu.search import Search
+from xpcluster.engine.gpu.sums import ClusterSums
+from xpcluster.engine.protocol import Clusters
+
+
+class GpuTracker:
+    def __init__(self, X: Array, weights: Array | None) -> None:
+        self._X, self._weights, self._place = X, weights, Place.of(X)
+        self.forget()
+
+    @cached_property
+    def _halves(self) -> HalfRows:
+        return HalfRows(self._X)
+
+    def forget(self) -> None:
+        self._search: Any = None
+        self._tally: Any = None
+
+    def assign(self, centers: Array) -> Clusters:
+        if self._search is None or centers.shape != self._search.centers.shape:
+            self.forget()
+            search = self._search = Search(self._halves, centers, self._halves.most_groups)
+            search.run()
+            self._tally = ClusterSums(self._X, self._weights, search.keys, search.label_mask, search.centers, search.incoming)
+        else:
+            if centers is not self._search.incoming:  # the last means are there already
+                self._search.incoming[...] = centers
+            self._search.run()
+        return self._tally.update()
+
+    def labels(self) -> Array:
+        return self._place.xp.asarray(self._tally.labels, copy=True)
+
+    def distances(self, centers: Array) -> Array:
+        return own_distances(self._X, centers, self._tally.labels)
+
+    def renumber(self, order: HostArray) -> Clusters:
+        self._tally.renumber(order)
+        self._search.renumber(order, self._tally.labels)
+        return self.assign(self._search.incoming)
+
+    def nearest(self, centers: Array) -> tuple[Array, Array]:
+        self.forget()
+        labels = self._place.zeros(self._X.shape[0], self._place.xp.int32) if centers.shape[0] == 1 else self._labels_for(centers)
+        return labels, own_distances(self._X, centers, labels)
+
+    def _labels_for(self, centers: Array) -> Array:
+        search = Search(self._halves, centers, most_groups=1)
+        search.run()
+        return search.labels()

@@ -1,0 +1,98 @@
+"""What is particular to the GPU engine. Without a GPU it runs in Triton's interpreter."""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracle import assert_belong_together, blobs, decaying, host
+
+import xpcluster as xc
+from xpcluster.backend.arrays import Place
+
+pytestmark = pytest.mark.parametrize("device", ["cupy", "gpu-interpreter"], indirect=True)
+
+
+@pytest.fixture
+def half_scatter_always(device, monkeypatch):
+    monkeypatch.setattr("xpcluster.engine.gpu._HALF_SCATTER_FROM", (1, 1))
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_every_kernel_compiles(device, architecture, half_scatter_always, monkeypatch, tmp_path):
+    if device.name == "cupy":
+        pytest.skip("the other tests compile the kernels for this GPU")
+    from xpcluster.engine.gpu.launch import Launch
+
+    launched, launch = set(), Launch.__call__
+
+    def record(self):
+        launched.add((self.kernel.fn.__module__, self.kernel.fn.__name__, self.variant))
+        launch(self)
+
+    monkeypatch.setattr(Launch, "__call__", record)
+    wide, narrow = blobs(140, 100, 3, np.float32), blobs(40, 3, 3)
+    device.kmeans(130, init=wide[:130], max_iter=1).fit(device.put(wide)).predict(device.put(wide))
+    device.pca(2).fit_transform(device.put(wide))
+    monkeypatch.setattr("xpcluster.engine.gpu.halves._SPARE_BYTES", 0)
+    device.kmeans(2, max_iter=1).fit(device.put(narrow), sample_weight=np.ones(40))
+    device.scaler().fit_transform(device.put(narrow), sample_weight=np.ones(40))
+
+    source = "".join(path.read_text() for path in (Path(xc.__file__).parent / "engine/gpu").glob("*.py"))
+    assert {name for _, name, _ in launched} == set(re.findall(r"\bLaunch\(\s*(?:kernels\.)?(\w+),", source))
+    (tmp_path / "variants").write_bytes(pickle.dumps(sorted(launched)))
+    command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), tmp_path / "variants", str(architecture)]
+    result = subprocess.run(command, env={**os.environ, "TRITON_INTERPRET": "0"}, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    sizes = [int(line.split()[1]) for line in result.stdout.splitlines()]
+    assert len(sizes) == len(launched)
+    assert min(sizes) > 0
+
+
+@pytest.mark.parametrize("k", [4, 140])
+def test_fit_runs_with_no_room_for_the_float16_copy(device, dtype, k, monkeypatch):
+    X = blobs(300, 50, 4, dtype)
+    roomy = device.kmeans(k, init=X[:k], max_iter=2).fit(device.put(X))
+    empty, refused = Place.empty, []
+
+    def no_room(place, shape, kind):
+        if kind == place.xp.float16 and shape[0] == len(X):
+            refused.append(shape)
+            raise MemoryError
+        return empty(place, shape, kind)
+
+    monkeypatch.setattr(Place, "empty", no_room)
+    tight = device.kmeans(k, init=X[:k], max_iter=2).fit(device.put(X))
+    assert refused
+    assert_belong_together(tight, X)
+    np.testing.assert_array_equal(host(tight.cluster_centers_), host(roomy.cluster_centers_))
+
+
+@pytest.mark.parametrize("values", ["smooth", "few"])
+def test_float16_scatter_is_within_its_stated_rounding(device, values, monkeypatch):
+    from xpcluster.engine.gpu import columns, scatter
+
+    monkeypatch.setattr(scatter, "_COPY_VALUES", 256 * 700)
+    X = decaying(2000, 140) if values == "smooth" else np.sign(decaying(2000, 140)) * 0.37
+    X = (X * 10.0 ** np.linspace(-10, 10, 140)).astype(np.float32)
+    X[:, 5], X[:, 70] = 3.3, X[:, 70] + 5000
+    with device.open(X):
+        found = scatter.half_scatter(device.put(X), columns.moments(device.put(X), None))
+    expected = np.cov(X.astype(float), rowvar=False) * 1999
+    spread = np.sqrt(np.diag(expected))
+    errors = np.abs(host(found.scatter) - expected) / np.maximum(np.outer(spread, spread), 1e-300)
+    errors[5], errors[:, 5] = 0, 0
+    assert not host(found.scatter)[5].any()
+    assert errors.max() < 4 * found.rounding < 1e-3
+
+
+def test_a_wild_reading_sends_the_scatter_to_float64(device, half_scatter_always):
+    X = decaying(500, 40, np.float32)
+    X[7, 3] = 1e6
+    with device.open(X) as rows:
+        found = rows.engine.scatter(device.put(X), precise=False)
+    np.testing.assert_allclose(host(found.scatter), np.cov(X.astype(float), rowvar=False) * 499, rtol=1e-9)
