@@ -1,5 +1,6 @@
 """Time, peak memory and wrong labels of one call."""
 
+import ctypes
 import gc
 import re
 import sys
@@ -36,6 +37,7 @@ def peak_bytes(call, xp) -> int | None:
     if xp is np:
         if sys.platform != "linux":
             return None
+        ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be reused unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before = _status_bytes("VmRSS")
         call()

@@ -74,14 +74,14 @@ def test_fit_runs_with_no_room_for_the_float16_copy(device, dtype, k, monkeypatc
 
 @pytest.mark.parametrize("values", ["smooth", "few"])
 def test_float16_scatter_is_within_its_stated_rounding(device, values, monkeypatch):
-    from xpcluster.engine.gpu import columns, scatter
+    from xpcluster.engine.gpu import scatter
 
     monkeypatch.setattr(scatter, "_COPY_VALUES", 256 * 700)
     X = decaying(2000, 140) if values == "smooth" else np.sign(decaying(2000, 140)) * 0.37
     X = (X * 10.0 ** np.linspace(-10, 10, 140)).astype(np.float32)
     X[:, 5], X[:, 70] = 3.3, X[:, 70] + 5000
     with device.open(X):
-        found = scatter.half_scatter(device.put(X), columns.moments(device.put(X), None))
+        found = scatter.half_scatter(device.put(X))
     expected = np.cov(X.astype(float), rowvar=False) * 1999
     spread = np.sqrt(np.diag(expected))
     errors = np.abs(host(found.scatter) - expected) / np.maximum(np.outer(spread, spread), 1e-300)

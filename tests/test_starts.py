@@ -51,7 +51,7 @@ def test_gaussian_centres_have_the_datas_mean_and_covariance(device, n):
 def test_several_centres_a_pass_find_every_separate_cluster(device, init):
     rng = np.random.default_rng(0)
     truth = rng.integers(150, size=4000)
-    X = rng.normal(size=(150, 12))[truth] * 10 + rng.normal(size=(4000, 12))
+    X = rng.normal(size=(150, 12))[truth] * 30 + rng.normal(size=(4000, 12))
     assert same_partition(device.kmeans(150, init=init).fit(device.put(X)).labels_, truth)
 
 

@@ -12,9 +12,14 @@ import numpy as np
 Array: TypeAlias = Any  # an array of any array-API library
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
+_namespaces: dict[type, Any] = {}
+
 
 def namespace(array: Array) -> Any:
-    return compat.numpy if type(array) is np.ndarray else compat.array_namespace(array)
+    kind = type(array)
+    if kind not in _namespaces:
+        _namespaces[kind] = compat.array_namespace(array)
+    return _namespaces[kind]
 
 
 def to_host(array: Array) -> HostArray:
@@ -25,6 +30,22 @@ def to_host(array: Array) -> HostArray:
     if compat.is_torch_array(array):
         return array.detach().cpu().numpy()
     return np.from_dlpack(array, device="cpu")
+
+
+def in_row_order(array: Array) -> Array:
+    """The array in C order, for libraries that show their memory; copied only if need be."""
+    if isinstance(array, np.ndarray):
+        return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
+    if compat.is_cupy_array(array):
+        return array if array.flags.c_contiguous else array.copy(order="C")
+    return array.contiguous() if compat.is_torch_array(array) else array
+
+
+def copy_of(array: Array) -> Array:
+    """A copy in C order."""
+    result = Place.of(array).empty(array.shape, array.dtype)
+    result[...] = array
+    return result
 
 
 def item_bytes(array: Array) -> int:

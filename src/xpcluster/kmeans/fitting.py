@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, spans
+from xpcluster.backend.arrays import Array, copy_of, spans
 from xpcluster.backend.checks import require_finite
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
@@ -32,8 +32,7 @@ def fit_kmeans(
         if best is None or costs[-1] < best.costs[-1] * (1 - 1e-9):
             if is_random:
                 clusters = number_by_weight(clusters, rows, tracker)
-            centers = rows.place.xp.asarray(clusters.centers, copy=True)
-            best = Fit(centers, rows.gather(tracker.labels()), costs, clusters.n_empty)
+            best = Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, clusters.n_empty)
     assert best is not None
     return best
 

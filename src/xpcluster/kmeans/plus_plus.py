@@ -14,23 +14,22 @@ from xpcluster.progress import Progress
 from xpcluster.rows import Block, Column, Rows
 from xpcluster.rows.tracker import RowTracker
 
-GROWTH = 4
-MOST_PER_PASS = 96
-JUDGES = 64
-EXTRA = 1
+_MOST_PER_PASS = 64
+_JUDGES_AT_FIRST, _JUDGES_PER_CENTER = 512, 16
+_UNSEEN_GAIN = 1e-3  # for a candidate with no judge near it: it still saves its own cost
 _PAIRS_AT_ONCE = 1 << 22
 
 
 def plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
     """K centres; with fewer distinct rows than that, some are repeated."""
-    trials = 2 + int(math.log(k)) + EXTRA
+    trials = 5 + int(math.log(k))
     chosen = latest = draw_by_weight(rows, rng.random(1))
     closest = None
     while len(chosen) < k:
         progress.show("centres", len(chosen), k)
         closest = come_closer(rows, tracker, closest, latest)
-        count = min(1 + len(chosen) // GROWTH, MOST_PER_PASS, k - len(chosen))
-        draws = rng.random(count * trials), _evenly_spread(rng, 1024 + JUDGES * len(chosen))
+        count = min(1 + len(chosen) // 2, _MOST_PER_PASS, k - len(chosen))
+        draws = rng.random(count * trials), _evenly_spread(rng, _JUDGES_AT_FIRST + _JUDGES_PER_CENTER * len(chosen))
         drawn = rows.sample(rows.column(Block.weighted, closest), np.concatenate(draws))
         if not len(drawn):
             break
@@ -59,43 +58,38 @@ def _evenly_spread(rng: np.random.Generator, count: int) -> HostArray:
 
 
 def _best_candidates(rows: Rows, closest: Column, candidates: HostArray, judges: HostArray, count: int) -> HostArray:
-    candidates = np.unique(candidates)
-    points = rows.take(candidates)
-    gains = _gains(rows, closest, points, judges)
+    candidates, (judges, votes) = np.unique(candidates), np.unique(judges, return_counts=True)
+    points, gains = rows.take(candidates), np.full(len(candidates), _UNSEEN_GAIN)
+    for span in spans(len(judges), _PAIRS_AT_ONCE // max(points.shape)):
+        savings = _savings(rows, closest, judges[span], points)
+        gains += to_host(rows.place.xp.sum(savings * rows.place.put(votes[span, None] * 1.0), axis=0))
     if count == 1:
         return candidates[[_first_best(gains)]]
-    # Candidates of one pass compete for the same rows. Being a fair sample themselves, they show how
-    # much of each gain the ones already kept have taken.
-    before = to_host(rows.take(candidates, closest))
-    savings = np.maximum(1 - to_host(rows.engine.pairwise(points, points)) / before[:, None], 0)
+    return candidates[_best_together(gains, to_host(_savings(rows, closest, candidates, points)), count)]
+
+
+def _savings(rows: Rows, closest: Column, sample: HostArray, points: Array) -> Array:
+    """The share of each sampled row's cost that each point would save as a centre."""
+    xp = rows.place.xp
+    savings = 1 - rows.engine.pairwise(rows.take(sample), points) / rows.take(sample, closest)[:, None]
+    return xp.maximum(savings, xp.zeros_like(savings[:1, :1]))
+
+
+def _best_together(gains: HostArray, savings: HostArray, count: int) -> list[int]:
+    """Candidates of one pass compete for the same rows. Being a fair sample of those rows themselves,
+    their `savings` for each other show how much of each gain is left by the ones already kept."""
     left = savings.sum(axis=0)
     gain_per_saving, kept = gains / left, []
-    for _ in range(min(count, len(candidates))):
+    for _ in range(count):
         best = _first_best(gain_per_saving * left)
-        if left[best] < 1e-6:
+        if left[best] < 1e-9:
             break
         kept.append(best)
         served = np.flatnonzero(savings[:, best])
         taken = np.minimum(savings[served], savings[served, best, None])
         savings[served] -= taken
         left -= taken.sum(axis=0)
-    return candidates[kept]
-
-
-def _gains(rows: Rows, closest: Column, points: Array, judges: HostArray) -> HostArray:
-    """The fall in cost that each point would bring as a centre, up to a common factor."""
-    xp = rows.place.xp
-    judges, votes = np.unique(judges, return_counts=True)
-    gains = np.zeros(points.shape[0])
-    for span in spans(len(judges), _PAIRS_AT_ONCE // max(points.shape)):
-        before = rows.take(judges[span], closest)
-        after = rows.engine.pairwise(rows.take(judges[span]), points)
-        gains += to_host(_saved(xp, before, after, rows.place.put(votes[span], xp.float64)))
-    return gains + 1e-3
-
-
-def _saved(xp, before, after, votes):
-    return xp.sum((before[:, None] - xp.minimum(after, before[:, None])) * (votes / before)[:, None], axis=0)
+    return kept
 
 
 def _first_best(gains: HostArray) -> int:

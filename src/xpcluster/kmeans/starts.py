@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, copy_of, spans, to_host
 from xpcluster.backend.checks import as_floats
 from xpcluster.engine.portable.tracker import summarize
 from xpcluster.engine.protocol import WEIGHT
@@ -34,7 +34,7 @@ def parallel_plus_plus(
             break
         candidates, done = np.concatenate([candidates, latest]), done + 1
     points = rows.take(candidates)
-    weights = rows.place.xp.asarray(tracker.assign(points).sums[:, WEIGHT], copy=True)
+    weights = copy_of(tracker.assign(points).sums[:, WEIGHT])
     summary = Rows([points], rows.engine, weights)
     small = summary.tracker()
     start = plus_plus(summary, small, k, rng, progress)
@@ -79,7 +79,8 @@ RANDOM_STARTS: dict[str, Callable[[Rows, RowTracker, int, np.random.Generator, P
 
 def given_start(rows: Rows, init: Any, k: int) -> Array:
     """The user's centres, or the means of the user's partition."""
-    given = to_host(as_floats(init, "init"))
+    centers = as_floats(init, "init")
+    given = to_host(centers)
     if given.shape == (rows.n_rows,):
         return _partition_means(rows, given, k)
     if given.shape != (k, rows.n_columns):
@@ -88,9 +89,10 @@ def given_start(rows: Rows, init: Any, k: int) -> Array:
             f"n_clusters and the columns of X; a partition must have shape ({rows.n_rows},)."
         )
     limit = min(float(rows.place.xp.finfo(rows.dtype).max), 1e150)
-    for row, column in np.argwhere(~(np.abs(given) <= np.float64(limit)))[:1]:
+    if not float(np.abs(given).max()) <= limit:
+        row, column = np.argwhere(~(np.abs(given) <= np.float64(limit)))[0]
         raise ValueError(f"init has {given[row, column]} at row {row}, column {column}, which is out of range.")
-    return rows.place.put(np.ascontiguousarray(given), rows.dtype)
+    return rows.place.put(centers, rows.dtype)
 
 
 def _partition_means(rows: Rows, partition: HostArray, k: int) -> Array:

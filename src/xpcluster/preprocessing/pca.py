@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted
 
-from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.estimator import Transformer, like_input
 from xpcluster.preprocessing.spectrum import Spectrum, principal_axes
@@ -90,17 +90,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
             raise ValueError("PCA needs at least 2 rows to measure variance; X has 1 sample.")
         with Progress(self.progress) as progress:
             spectrum = principal_axes(rows, self._wanted(rows), progress)
-        xp, divisor = rows.place.xp, rows.n_rows - 1
-        total, variances = float(xp.sum(spectrum.column_scatter)) / divisor, to_host(spectrum.axis_scatter) / divisor
+        precision, divisor = rows.place.xp.finfo(rows.dtype), rows.n_rows - 1
+        total, variances = float(spectrum.column_scatter.sum()) / divisor, spectrum.axis_scatter / divisor
         self.n_samples_, self.n_components_ = rows.n_rows, len(variances)
         self._n_features_out, n_left = len(variances), min(rows.n_rows, rows.n_columns) - len(variances)
         self.mean_ = like_input(spectrum.mean, X)
-        self.components_ = like_input(xp.astype(spectrum.axes, rows.dtype), X)
+        self.components_ = like_input(spectrum.axes.astype(f"float{precision.bits}"), X)
         self.explained_variance_ = like_input(variances, X)
         self.explained_variance_ratio_ = like_input(variances / (total or 1), X)
         self.singular_values_ = like_input(np.sqrt(variances * divisor), X)
         self.noise_variance_ = max(total - float(variances.sum()), 0) / n_left if n_left else 0.0
-        self._deviations = _whitening_scales(spectrum, float(xp.finfo(rows.dtype).eps)) / divisor**0.5
+        self._deviations = _whitening_scales(spectrum, float(precision.eps)) / divisor**0.5
 
     def _wanted(self, rows: Rows) -> int | float:
         wanted, most = self.n_components, min(rows.n_rows, rows.n_columns)
@@ -130,6 +130,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
 def _whitening_scales(spectrum: Spectrum, precision: float) -> HostArray:
     """Each axis's spread; an axis that holds only rounding noise takes the first one's."""
-    scatter = to_host(spectrum.axis_scatter)
-    noise = max(1e3 * precision**2, 1e-14) * to_host(spectrum.scatter_of_parts()) + 1e-28 * scatter[0]
+    scatter = spectrum.axis_scatter
+    noise = max(1e3 * precision**2, 1e-14) * spectrum.scatter_of_parts() + 1e-28 * scatter[0]
     return np.sqrt(np.where(scatter > noise, scatter, scatter[0] or 1))

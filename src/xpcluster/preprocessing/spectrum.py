@@ -22,16 +22,24 @@ _WEAK = 1e-8
 
 
 class Spectrum(NamedTuple):
-    """Float64, on the rows' device. Scatter is variance times N − 1."""
+    """Scatter is variance times N − 1. These are small, and on the host: a GPU charges for each step."""
 
-    mean: Array
-    column_scatter: Array  # (d,)
-    axis_scatter: Array  # (k,), falling
-    axes: Array  # (k, d)
+    mean: HostArray
+    column_scatter: HostArray  # (d,)
+    axis_scatter: HostArray  # (k,), falling
+    axes: HostArray  # (k, d)
 
-    def scatter_of_parts(self) -> Array:
+    @staticmethod
+    def of(*arrays: Array) -> "Spectrum":
+        """Each axis's largest loading is made positive; of loadings equal but for rounding, the first."""
+        mean, column_scatter, axis_scatter, axes = map(to_host, arrays)
+        sizes = np.abs(axes)
+        largest = np.argmax(sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-6), axis=1, keepdims=True)
+        return Spectrum(mean, column_scatter, axis_scatter, axes * np.sign(np.take_along_axis(axes, largest, axis=1)))
+
+    def scatter_of_parts(self) -> HostArray:
         """What each axis would hold if its columns were independent: the size of its rounding errors."""
-        return (self.axes * self.axes) @ self.column_scatter
+        return np.einsum("ij,ij,j->i", self.axes, self.axes, self.column_scatter)
 
 
 def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spectrum:
@@ -40,10 +48,10 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
         moments = rows.moments()
         found = leading_by_krylov(rows, moments, wanted, progress)
         if found is not None:
-            return _with_positive_signs(Spectrum(moments.mean, moments.scatter, *found))
+            return Spectrum.of(moments.mean, moments.scatter, *found)
     if rows.n_columns > rows.n_rows:
-        return _with_positive_signs(_from_gram(rows, wanted))
-    return _with_positive_signs(_from_scatter(rows, wanted, precise=wanted == rows.n_columns > 8))
+        return _from_gram(rows, wanted)
+    return _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
 
 
 def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
@@ -51,15 +59,15 @@ def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
     _, mean, scatter, rounding = rows.reduce(lambda block: engine.scatter(block.values, precise), Moments.merge)
     values, axes = _falling_eigh(scatter)
     count, n_strong = _count(to_host(values), wanted)
-    spectrum = Spectrum(mean, xp.linalg.diagonal(scatter), values[:count], axes[:count, :])
-    if rounding > 1e-15 and xp.any(_TRUSTED_ERROR * spectrum.axis_scatter < rounding * spectrum.scatter_of_parts()):
+    spectrum = Spectrum.of(mean, xp.linalg.diagonal(scatter), values[:count], axes[:count, :])
+    if rounding > 1e-15 and np.any(_TRUSTED_ERROR * spectrum.axis_scatter < rounding * spectrum.scatter_of_parts()):
         return _from_scatter(rows, wanted, precise=True)
     if not 0 < n_strong < count:
         return spectrum
     weak = axes[n_strong:, :]
     weak_values, mixes = _falling_eigh(weak @ rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add))
     values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([axes[:n_strong, :], mixes @ weak])
-    return spectrum._replace(axis_scatter=values[:count], axes=axes[:count, :])
+    return Spectrum.of(mean, spectrum.column_scatter, values[:count], axes[:count, :])
 
 
 def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
@@ -80,7 +88,7 @@ def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
     if count > n_strong:
         weak_values, weak = _weak_axes(rough[n_strong:, :], axes)
         values, axes = xp.concat([values, weak_values])[:count], xp.concat([axes, weak])[:count, :]
-    return Spectrum(mean, column_scatter, values, axes)
+    return Spectrum.of(mean, column_scatter, values, axes)
 
 
 def _weak_axes(rough: Array, strong: Array) -> tuple[Array, Array]:
@@ -107,13 +115,3 @@ def _count(values: HostArray, wanted: int | float) -> tuple[int, int]:
         return wanted, n_strong
     explained = np.cumsum(values)
     return 1 + int(np.count_nonzero(explained[:-1] < wanted * explained[-1])), n_strong
-
-
-def _with_positive_signs(spectrum: Spectrum) -> Spectrum:
-    """The largest loading is positive; of loadings equal but for rounding, the first."""
-    axes = spectrum.axes
-    xp = namespace(axes)
-    sizes = xp.abs(axes)
-    leading = xp.astype(sizes >= xp.max(sizes, axis=1, keepdims=True) * (1 - 1e-6), xp.int8)
-    loadings = xp.take_along_axis(axes, xp.argmax(leading, axis=1, keepdims=True), axis=1)
-    return spectrum._replace(axes=axes * xp.sign(loadings))

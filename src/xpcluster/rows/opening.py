@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, in_row_order, spans, to_host
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.backend.choice import Backend
 from xpcluster.engine import engine_for
@@ -22,7 +22,7 @@ def open_rows(X: Array, weights: HostArray | None, backend: str, work: float) ->
     choice = Backend.parse(backend)
     place = choice.place_for(X, work)
     with place.active(), np.errstate(all="ignore"):
-        blocks = split(_in_row_order(place.put(X), place))
+        blocks = split(in_row_order(place.put(X)))
         rows = Rows(blocks, engine_for(place, choice.portable), None if weights is None else place.put(weights))
         try:
             yield rows
@@ -33,14 +33,6 @@ def open_rows(X: Array, weights: HostArray | None, backend: str, work: float) ->
 def split(X: Array) -> list[Array]:
     """An array in memory is one block."""
     return [X]
-
-
-def _in_row_order(X: Array, place: Place) -> Array:
-    if place.is_host:
-        return X if X.flags.c_contiguous and X.flags.aligned else np.array(X, order="C")
-    if place.is_cupy:
-        return X if X.flags.c_contiguous else X.copy(order="C")
-    return X.contiguous() if hasattr(X, "contiguous") else X
 
 
 def _name_the_cell(rows: Rows) -> str:

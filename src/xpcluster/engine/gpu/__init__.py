@@ -9,9 +9,9 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
-from xpcluster.backend.arrays import Array, Place, namespace, spans
+from xpcluster.backend.arrays import Array, Place, copy_of, in_row_order, namespace, spans
 from xpcluster.engine.gpu import columns
-from xpcluster.engine.gpu.exact import contiguous
+from xpcluster.engine.gpu.exact import pairwise
 from xpcluster.engine.gpu.launch import power_of_two
 from xpcluster.engine.gpu.scatter import WORST_ERROR, half_scatter
 from xpcluster.engine.gpu.sums import ClusterSums
@@ -40,21 +40,25 @@ class GpuEngine(PortableEngine):
         return columns.moments(X, weights)
 
     def scatter(self, X: Array, precise: bool) -> Moments:
-        xp, moments = namespace(X), self.moments(X, None)
+        xp = namespace(X)
         if not precise and X.dtype == xp.float32 and all(map(int.__ge__, X.shape, _HALF_SCATTER_FROM)):
-            rounded = half_scatter(X, moments)
+            rounded = half_scatter(X)
             if rounded.rounding <= WORST_ERROR:
                 return rounded
+        moments = self.moments(X, None)
         blocks = (self._centered(X[rows, :], moments.mean, xp.float64) for rows in _blocks(X, 8))
         return moments._replace(scatter=reduce(add, (block.T @ block for block in blocks)))
 
     def standardize(self, X: Array, shift: Array, factor: Array) -> Array:
         result = Place.of(X).empty(X.shape, X.dtype)
-        return columns.standardize(X, contiguous(shift), contiguous(factor), result, check=True)
+        return columns.standardize(X, in_row_order(shift), in_row_order(factor), result, check=True)
+
+    def pairwise(self, X: Array, centers: Array) -> Array:
+        return pairwise(X, centers)
 
     def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
         xp, mask = namespace(X), power_of_two(centers.shape[0]) - 1
-        sums = ClusterSums(X, weights, xp.astype(labels, xp.int64), mask, contiguous(centers), contiguous(centers))
+        sums = ClusterSums(X, weights, xp.astype(labels, xp.int64), mask, in_row_order(centers), copy_of(centers))
         return sums.update().sums
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
@@ -65,7 +69,7 @@ class GpuEngine(PortableEngine):
 
     def _centered(self, X: Array, mean: Array, dtype: Any) -> Array:
         result = Place.of(X).empty(X.shape, dtype)
-        return columns.standardize(X, contiguous(mean), namespace(X).ones_like(mean), result, check=False)
+        return columns.standardize(X, in_row_order(mean), namespace(X).ones_like(mean), result, check=False)
 
 
 def _blocks(X: Array, value_bytes: int) -> Iterable[slice]:

@@ -3,22 +3,17 @@
 import triton
 import triton.language as tl
 
-from xpcluster.backend.arrays import Array, Place
+from xpcluster.backend.arrays import Array, Place, namespace
 from xpcluster.backend.checks import NotFiniteError
-from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two, processors
+from xpcluster.engine.gpu import tiles
+from xpcluster.engine.gpu.launch import Launch, cdiv, processors
 from xpcluster.engine.protocol import Moments
 
 
-def tile_for(d: int, values: int = 2048) -> dict[str, int]:
-    """Rows and columns of a tile. There are few shapes, since each is compiled by itself."""
-    columns = 4 if d <= 4 else 16 if d <= 16 else power_of_two(d, 64, 128)
-    return {"ROWS": values // columns, "COLUMNS": columns}
-
-
-def split_rows(X: Array, tile: dict[str, int]) -> tuple[int, int, int]:
+def split_rows(X: Array, tile: tiles.Tile, per_processor: int) -> tuple[int, int, int]:
     """Parts, rows in a part, and column slabs: enough programs to fill the GPU, and few results to add."""
     (n, d), slabs = X.shape, cdiv(X.shape[1], tile["COLUMNS"])
-    part_rows = cdiv(n, cdiv(24 * processors(Place.of(X)), slabs) * tile["ROWS"]) * tile["ROWS"]
+    part_rows = cdiv(n, cdiv(per_processor * processors(Place.of(X)), slabs) * tile["ROWS"]) * tile["ROWS"]
     part_rows = max(part_rows, 4 * tile["ROWS"])
     return cdiv(n, part_rows), part_rows, cdiv(d, tile["COLUMNS"])
 
@@ -61,20 +56,26 @@ def _standardize(X, shift, factor, result, spoilt, n, d, ROWS: tl.constexpr, COL
         tl.store(spoilt, 1)
 
 
+def add_parts(parts: Array) -> Array:
+    """The flattened sum over the first axis, by cuBLAS: CuPy's own is many times slower."""
+    xp, count = namespace(parts), parts.shape[0]
+    return xp.ones(count, dtype=parts.dtype, device=Place.of(parts).device) @ xp.reshape(parts, (count, -1))
+
+
 def moments(X: Array, weights: Array | None) -> Moments:
-    place, tile = Place.of(X), tile_for(X.shape[1], 1024)
-    xp, (parts, part_rows, slabs) = place.xp, split_rows(X, tile)
+    place, tile = Place.of(X), tiles.moments(X.shape[1])
+    xp, (parts, part_rows, slabs) = place.xp, split_rows(X, tile, per_processor=128)
     weight = X.shape[0] if weights is None else float(xp.sum(weights))
     origin = xp.astype(X[0 if weights is None else int(xp.argmax(weights)), :], xp.float64)
     sums = place.empty((parts, 2, X.shape[1]), xp.float64)
     arrays = X, origin if weights is None else weights, origin, sums
     Launch(_moments, parts * slabs, *arrays, *X.shape, part_rows, WEIGHTED=weights is not None, **tile)()
-    return Moments.about(origin, weight, *xp.sum(sums, axis=0))
+    return Moments.about(origin, weight, *xp.reshape(add_parts(sums), (2, -1)))
 
 
 def standardize(X: Array, shift: Array, factor: Array, result: Array, check: bool) -> Array:
     """Fills `result`, which may be of a wider type. The check waits for the GPU."""
-    place, (n, d), tile = Place.of(X), X.shape, tile_for(X.shape[1])
+    place, (n, d), tile = Place.of(X), X.shape, tiles.standardize(X.shape[1])
     spoilt = place.zeros(1, place.xp.int32)
     programs = cdiv(n, tile["ROWS"]) * cdiv(d, tile["COLUMNS"])
     Launch(_standardize, programs, X, shift, factor, result, spoilt, n, d, **tile)()

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from xpcluster.backend.arrays import Array, Place
-from xpcluster.engine.gpu.columns import tile_for
+from xpcluster.backend.arrays import Array, Place, in_row_order
+from xpcluster.engine.gpu import tiles
 from xpcluster.engine.gpu.launch import Launch, cdiv
 
 
@@ -28,15 +28,31 @@ def _own_distances(X, centers, labels, result, n, d, ROWS: tl.constexpr, COLUMNS
     tl.store(result + rows, exact_distances(X, centers, rows, own, rows < n, d, COLUMNS), rows < n)
 
 
-def own_distances(X: Array, centers: Array, labels: Array) -> Array:
-    place, (n, d), tile = Place.of(X), X.shape, tile_for(X.shape[1], 1024)
-    result = place.empty(n, place.xp.float64)
-    Launch(_own_distances, cdiv(n, tile["ROWS"]), X, contiguous(centers), labels, result, n, d, **tile)()
+@triton.jit
+def _pairwise(X, centers, result, n, k, d, ROWS: tl.constexpr, CENTERS: tl.constexpr, COLUMNS: tl.constexpr):
+    across = tl.cdiv(k, CENTERS)
+    rows = (tl.program_id(0) // across).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    labels = (tl.program_id(0) % across).to(tl.int64) * CENTERS + tl.arange(0, CENTERS)
+    left = X + tl.minimum(rows, n - 1)[:, None, None] * d
+    right = centers + tl.minimum(labels, k - 1)[None, :, None] * d
+    squares = tl.zeros((ROWS, CENTERS, COLUMNS), tl.float64)
+    for offset in range(0, d, COLUMNS):
+        columns = (offset + tl.arange(0, COLUMNS))[None, None, :]
+        gap = tl.load(left + columns, columns < d, 0.0).to(tl.float64) - tl.load(right + columns, columns < d, 0.0).to(tl.float64)
+        squares += gap * gap
+    inside = (rows < n)[:, None] & (labels < k)[None, :]
+    tl.store(result + rows[:, None] * k + labels[None, :], tl.sum(squares, 2), inside)
+
+
+def pairwise(X: Array, centers: Array) -> Array:
+    place, (n, d), k, tile = Place.of(X), X.shape, centers.shape[0], tiles.pairwise(X.shape[1])
+    result, programs = place.empty((n, k), place.xp.float64), cdiv(n, tile["ROWS"]) * cdiv(k, tile["CENTERS"])
+    Launch(_pairwise, programs, X, in_row_order(centers), result, n, k, d, **tile)()
     return result
 
 
-def contiguous(array: Array) -> Array:
-    """A copy in row order."""
-    result = Place.of(array).empty(array.shape, array.dtype)
-    result[...] = array
+def own_distances(X: Array, centers: Array, labels: Array) -> Array:
+    place, (n, d), tile = Place.of(X), X.shape, tiles.own_distances(X.shape[1])
+    result = place.empty(n, place.xp.float64)
+    Launch(_own_distances, cdiv(n, tile["ROWS"]), X, in_row_order(centers), labels, result, n, d, **tile)()
     return result

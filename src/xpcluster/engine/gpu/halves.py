@@ -53,12 +53,14 @@ def half_dots(
 
 
 @triton.jit
-def allowances(norm, error, length, center_error, center_norm, WIDTH: tl.constexpr):
+def allowances(norm, error, length, worst, WIDTH: tl.constexpr):
     """For a centre at about `length` from a row: the error of that distance, the error of its square in
     the tensor cores' sums, and whether the centre may have been clamped.
 
-    The centre's own length is bounded through the row's too, so one wild centre does not spoil all rows.
+    `worst` holds the greatest error and squared length of any centre. These are bounded through the row's
+    length too, so one wild centre does not spoil all rows.
     """
+    center_error, center_norm = tl.load(worst), tl.load(worst + 1)
     reach = 1.25 * (tl.sqrt(norm) + length) + WIDTH**0.5 * 2.0**-14
     slack = (norm + tl.minimum(center_norm, reach * reach)) * ((0.75 * WIDTH + 16) * EPS)
     return error + tl.minimum(center_error, reach * _HALF_ROUNDING) + length * (8 * EPS), slack, ~(reach < _LARGEST)

@@ -5,17 +5,17 @@ Triton's own launcher inspects every argument on every call, and ignores CuPy's 
 """
 
 import threading
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import triton
 from triton.compiler import ASTSource
 
-from xpcluster.backend.arrays import Array, Place
+from xpcluster.backend.arrays import HostArray, Place, to_host
 
 _TYPE_NAMES = {"float16": "fp16", "float32": "fp32", "float64": "fp64", "int16": "i16", "int32": "i32", "int64": "i64"}
-_compiling = threading.Lock()
+_lock = threading.Lock()
 
 
 def cdiv(value: int, step: int) -> int:
@@ -44,22 +44,22 @@ def _pointer_type(dtype: Any) -> str:
 class Variant(NamedTuple):
     """All that a kernel's machine code depends on."""
 
-    types: tuple[str, ...]
-    aligned: tuple[bool, ...]
+    kinds: tuple[tuple[str, bool], ...]  # each argument's type, and whether it is aligned to 16 bytes
     constants: tuple[tuple[str, Any], ...]
     warps: int
     stages: int
 
     def compile(self, kernel: Any, target: Any = None) -> Any:
-        signature = dict(zip(kernel.arg_names, self.types + ("constexpr",) * len(self.constants), strict=True))
-        hints = {(index,): [["tt.divisibility", 16]] for index, aligned in enumerate(self.aligned) if aligned}
+        types = [name for name, _ in self.kinds] + ["constexpr"] * len(self.constants)
+        signature = dict(zip(kernel.arg_names, types, strict=True))
+        hints = {(index,): [["tt.divisibility", 16]] for index, (_, aligned) in enumerate(self.kinds) if aligned}
         source = ASTSource(kernel, signature, dict(self.constants), hints)
         return triton.compile(source, target, {"num_warps": self.warps, "num_stages": self.stages})
 
 
 @cache
 def _compiled(kernel: Any, variant: Variant, device: int) -> Any:
-    with _compiling:
+    with _lock:
         compiled = variant.compile(kernel)
         while compiled.metadata.shared > _attributes(device)["MaxSharedMemoryPerBlockOptin"] and variant.stages > 1:
             variant = variant._replace(stages=variant.stages - 1)
@@ -72,32 +72,60 @@ class Launch:
     """A kernel with its arguments: contiguous arrays and int32 numbers, then its constants by name."""
 
     def __init__(
-        self, kernel: Any, programs: int, *arguments: Array | int, warps: int = 4, stages: int = 3, **constants: Any
+        self, kernel: Any, programs: int, *arguments: Any, warps: int = 4, stages: int = 3, **constants: Any
     ) -> None:
-        self.kernel, self._programs, self._arguments, self._constants = kernel, programs, arguments, constants
-        first: Array = arguments[0]
-        self._interpreted = hasattr(first, "data_ptr")
-        types, aligned, self._values = [], [], []
-        for argument in arguments:
-            is_number = isinstance(argument, int)
-            value = argument if is_number else self._address(argument)
-            types.append("i32" if isinstance(argument, int) else _pointer_type(argument.dtype))
-            aligned.append(not is_number and value % 16 == 0)
-            self._values.append(value)
-        self.variant = Variant(tuple(types), tuple(aligned), tuple(constants.items()), warps, stages)
-        if not self._interpreted:
-            from cupy.cuda import get_current_stream
-
-            self._run = _compiled(kernel, self.variant, first.device.id)[programs, 1, 1]
-            self._values += [constants[name] for name in kernel.arg_names[len(arguments) :]]
-            self._stream = get_current_stream().ptr
-
-    def _address(self, array: Array) -> int:
-        return array.data_ptr() if self._interpreted else array.data.ptr
+        interpreted = hasattr(arguments[0], "data_ptr")
+        values = [
+            argument if type(argument) is int else argument.data_ptr() if interpreted else argument.data.ptr
+            for argument in arguments
+        ]
+        kinds = [
+            ("i32", False) if type(argument) is int else (_pointer_type(argument.dtype), value % 16 == 0)
+            for argument, value in zip(arguments, values, strict=True)
+        ]
+        self.kernel, self.variant = kernel, Variant(tuple(kinds), tuple(constants.items()), warps, stages)
+        self._arguments = arguments  # kept alive for as long as their addresses are used
+        if interpreted:
+            self._run = partial(_interpret, kernel[(programs,)], *arguments, **constants)
+        else:
+            compiled = _compiled(kernel, self.variant, arguments[0].device.id)
+            where = programs, 1, 1, _current_stream().ptr, compiled.function, compiled.packed_metadata
+            no_hooks, last = (None, None, None), map(constants.get, kernel.arg_names[len(arguments) :])
+            self._run = partial(compiled.run, *where, *no_hooks, *values, *last)
 
     def __call__(self) -> None:
-        if self._interpreted:
-            with _compiling, np.errstate(all="ignore"):  # the interpreter has one global state
-                self.kernel[(self._programs,)](*self._arguments, **self._constants)
-        else:
-            self._run(*self._values, stream=self._stream)
+        self._run()
+
+
+def _interpret(launch: Any, *arguments: Any, **constants: Any) -> None:
+    with _lock, np.errstate(all="ignore"):  # the interpreter has one global state
+        launch(*arguments, **constants)
+
+
+def _current_stream() -> Any:
+    import cupy
+
+    return cupy.cuda.get_current_stream()
+
+
+class Mailbox:
+    """Float64 host memory that kernels write to directly, as `array`. That saves a copy in each iteration."""
+
+    def __init__(self, place: Place, shape: tuple[int, int]) -> None:
+        if not place.is_cupy:
+            self.array = place.empty(shape, place.xp.float64)
+            self._host, self._wait = to_host(self.array), lambda: None
+            return
+        import cupy
+        import cupyx
+
+        self._host, self._wait = cupyx.empty_pinned(shape), _current_stream().synchronize
+        memory = cupy.cuda.UnownedMemory(self._host.ctypes.data, self._host.nbytes, self._host, place.device.id)
+        self.array = cupy.ndarray(shape, cupy.float64, cupy.cuda.MemoryPointer(memory, 0))
+
+    def read(self) -> HostArray:
+        self._wait()
+        return self._host
+
+    def __del__(self) -> None:
+        self._wait()  # after Ctrl-C a kernel may have yet to write here

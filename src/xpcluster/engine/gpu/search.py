@@ -1,89 +1,80 @@
 """The arrays and launches that keep each row's nearest centre, for one K."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray, copy_of, to_host
 from xpcluster.engine.gpu import search_kernels as kernels
-from xpcluster.engine.gpu.columns import tile_for
-from xpcluster.engine.gpu.exact import contiguous
+from xpcluster.engine.gpu import tiles
 from xpcluster.engine.gpu.halves import MOST_GROUPS, HalfRows
 from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two, processors
 from xpcluster.engine.grouping import order_by_group
-
-
-class ScreenTile(NamedTuple):
-    rows: int
-    slots: int
-    depth: int
-    warps: int
-    stages: int
-    programs_per_processor: int
-
-
-def screen_tile(k: int, rows: HalfRows) -> ScreenTile:
-    slots = power_of_two(k, 16, 128)
-    return ScreenTile(128 if slots != 64 else 64, slots, rows.depth, 4, 3, 16)
 
 
 class Search:
     """Write centres into `incoming` and call `run`: then `keys & label_mask` are the labels for `centers`."""
 
     def __init__(self, rows: HalfRows, centers: Array, most_groups: int) -> None:
-        self._rows, place, (n, d), k = rows, rows.place, rows.X.shape, centers.shape[0]
-        xp, empty, tile = place.xp, place.empty, screen_tile(k, rows)
-        self._group = group = cdiv(cdiv(k, tile.slots), most_groups) * tile.slots
-        n_groups = cdiv(k, group)
-        self.incoming, self.centers = contiguous(centers), place.zeros((k, d), centers.dtype)
-        self.keys, self.label_mask = empty(n, xp.int64), power_of_two(k) - 1
+        self._place = place = rows.place
+        xp, (n, d), k = place.xp, rows.X.shape, centers.shape[0]
+        tile = tiles.screen(k, rows.width, rows.depth, rows.copied)
+        self._group = cdiv(cdiv(k, tile["SLOTS"]), most_groups) * tile["SLOTS"]
+        n_groups = cdiv(k, self._group)
+        self.incoming, self.centers = copy_of(centers), place.zeros((k, d), centers.dtype)
+        self.keys, self.label_mask = place.empty(n, xp.int64), power_of_two(k) - 1
+        # Some of the columns are enough to tell which centres are neighbours.
+        self._slots = order_by_group(to_host(centers[:, :: cdiv(d, 64)]), self._group) if n_groups > 1 else np.arange(k)
+        self._tables = place.put(self._host_tables())
+        self._next_steps, self._steps = self._bind(rows, tile, n_groups)
 
-        self._label_of, self._group_of = empty(n_groups * group, xp.int32), empty(k, xp.int32)
-        self._arrange(order_by_group(to_host(centers), group) if n_groups > 1 else np.arange(k, dtype=np.int32))
-        label_of, group_of = self._label_of, self._group_of
+    def _bind(self, rows: HalfRows, tile: tiles.Tile, n_groups: int) -> tuple[list[Launch], list[Launch]]:
+        """The launches of the first run, when there are no bounds yet, and of each later one."""
+        place, (n, d), k, group = self._place, rows.X.shape, self.centers.shape[0], self._group
+        xp, empty, keys, label_mask = place.xp, place.empty, self.keys, self.label_mask
+        label_of, group_of = self._tables[0], self._tables[1]
         center_half, center_norms = empty((n_groups * group, rows.width), xp.float16), empty(n_groups * group, xp.float32)
         shifts, upper, screened = empty(k, xp.float32), empty(n, xp.float32), empty(n, xp.int32)
         lower, seconds, lists = (empty((n_groups, n), dtype) for dtype in (xp.float32, xp.float32, xp.int32))
         maxima, counts = place.zeros(2 * MOST_GROUPS, xp.float32), place.zeros(2 * MOST_GROUPS, xp.int32)
-
-        images = rows.X, rows.frame, rows.half, rows.norms
+        alone = n_groups == 1
+        open_lists = screened if alone else lists  # whichever is free by then
+        images = rows.X, rows.frame, rows.half, rows.norms, center_half, center_norms, label_of, maxima
         shape = {"WIDTH": rows.width, "GROUP": group}
         packing = {**shape, "SLOT_MASK": power_of_two(group) - 1}
-        by_row = {"GROUPS": power_of_two(n_groups), "ROWS": 1024 if n_groups <= 2 else 512}
-        row_programs, row_warps = cdiv(n, by_row["ROWS"]), 4 if n_groups <= 4 else 8
-        columns = tile_for(d)["COLUMNS"]
-        open_rows = min(2048 // columns, 64)
+        by_row, open_tile = tiles.by_groups(n_groups), tiles.settle(d, tile["SLOTS"], rows.depth)
+        row_programs = cdiv(n, by_row["ROWS"])
 
-        def programs(tile_rows: int, per_processor: int) -> int:
-            return min(cdiv(n, tile_rows) * n_groups, per_processor * processors(place))
+        def list_programs(tile: tiles.Tile, per_processor: int) -> int:
+            return min(cdiv(n, tile["ROWS"]), cdiv(per_processor * processors(place), n_groups)) * n_groups
 
         prepare = Launch(
             kernels.prepare, n_groups * group, self.incoming, self.centers, rows.frame, label_of, center_half,
             center_norms, shifts, maxima, counts, k, d, group, WIDTH=rows.width, COLUMNS=power_of_two(d, 128, 1024),
         )  # fmt: skip
-        sift_fresh, sift = (
+        sifts = [
             Launch(
-                kernels.sift, row_programs, self.keys, upper, lower, screened, group_of, shifts, maxima, lists,
-                counts, n, n_groups, self.label_mask, n_known, warps=row_warps, **by_row,
+                kernels.sift, row_programs, keys, upper, lower, screened, group_of, shifts, maxima, lists, counts, n,
+                n_groups, label_mask, n_known, **by_row,
             )
             for n_known in (0, n)
-        )  # fmt: skip
-        screen = Launch(
-            kernels.screen, programs(tile.rows, tile.programs_per_processor), *images, center_half, center_norms,
-            lists, counts, lower, seconds, n, d, warps=tile.warps, stages=tile.stages, COPIED=rows.copied,
-            **packing, ROWS=tile.rows, SLOTS=tile.slots, DEPTH=tile.depth,
-        )  # fmt: skip
-        decide = Launch(
-            kernels.decide, row_programs, rows.norms, rows.errors, maxima, label_of, screened, self.keys, upper,
-            lower, seconds, lists, counts, n, self.label_mask, warps=row_warps, **packing, **by_row,
-        )  # fmt: skip
-        settle = Launch(
-            kernels.settle, programs(open_rows, 8), *images, self.centers, center_half, center_norms, label_of,
-            maxima, lists, counts, seconds, self.keys, n, k, d, self.label_mask, COPIED=rows.copied, **shape,
-            ROWS=open_rows, SLOTS=min(tile.slots, 128), DEPTH=rows.depth, COLUMNS=columns,
-        )  # fmt: skip
-        self._steps = prepare, sift, screen, decide, settle
-        self._next_steps = prepare, sift_fresh, screen, decide, settle
+        ]  # fmt: skip
+        rest = [
+            Launch(
+                kernels.screen, list_programs(tile, 32 if alone else 64), *images, rows.errors, lists, open_lists,
+                counts, keys, upper, lower, seconds, n, d, n_groups, label_mask, ALONE=alone, COPIED=rows.copied,
+                **packing, **tile,
+            ),
+            Launch(
+                kernels.settle, list_programs(open_tile, 32), *images, self.centers, open_lists, counts, seconds, keys,
+                n, k, d, n_groups, label_mask, COPIED=rows.copied, **shape, **open_tile,
+            ),
+        ]  # fmt: skip
+        if not alone:
+            decide = Launch(
+                kernels.decide, row_programs, rows.norms, rows.errors, maxima, label_of, screened, keys, upper, lower,
+                seconds, lists, counts, n, label_mask, **packing, **by_row,
+            )  # fmt: skip
+            rest.insert(1, decide)
+        return [prepare, sifts[0], *rest], [prepare, sifts[1], *rest]
 
     def run(self) -> None:
         for step in self._next_steps:
@@ -91,18 +82,17 @@ class Search:
         self._next_steps = self._steps
 
     def labels(self) -> Array:
-        xp = self._rows.place.xp
-        return xp.astype(self.keys, xp.int32) & self.label_mask
+        return self._place.xp.astype(self.keys, self._place.xp.int32) & self.label_mask
 
     def renumber(self, order: HostArray, labels: Array) -> None:
         """`labels` are the present ones, under their new numbers."""
-        place = self._rows.place
-        self._arrange(np.argsort(order).astype(np.int32)[self._slots])
+        place, self._slots = self._place, order.argsort()[self._slots]
+        self._tables[...] = place.put(self._host_tables())
         self.centers[...] = self.incoming[...] = place.xp.take(self.centers, place.put(order), axis=0)
         self.keys[...] = labels
 
-    def _arrange(self, slots: HostArray) -> None:
-        """`slots` gives the label in each slot."""
-        self._slots, put = slots, self._rows.place.put
-        self._label_of[...] = put(np.resize(slots, self._label_of.shape[0]))
-        self._group_of[...] = put((np.argsort(slots) // self._group).astype(np.int32))
+    def _host_tables(self) -> HostArray:
+        """The label in each slot, and the group of each label."""
+        tables = np.zeros((2, cdiv(len(self._slots), self._group) * self._group), np.int32)
+        tables[:, : len(self._slots)] = self._slots, self._slots.argsort() // self._group
+        return tables

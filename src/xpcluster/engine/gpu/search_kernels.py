@@ -1,4 +1,4 @@
-"""The five steps that relabel rows for moved centres.
+"""The steps that relabel rows for moved centres.
 
 Centres lie in slots, in groups of neighbours. Each row has an upper bound on the distance to its own
 centre, and for each group a lower bound on the distance to all others in it (Yinyang k-means). Work
@@ -15,7 +15,7 @@ _GROUPS = tl.constexpr(MOST_GROUPS)
 # `counts` holds the lengths of the screen's lists, then those of the open rows' lists.
 _OPEN = _GROUPS
 # `maxima` holds each group's greatest shift, then the greatest error and squared length of any centre.
-_ERROR, _NORM = tl.constexpr(MOST_GROUPS), tl.constexpr(MOST_GROUPS + 1)
+_CENTERS = _GROUPS
 _NONE = tl.constexpr(0x7F000000)  # the bits of a huge float32
 
 
@@ -30,17 +30,14 @@ def _append(lists, counts, n, groups, rows, wanted):
 
 
 @triton.jit
-def _count_jobs(counts, ROWS: tl.constexpr):
-    jobs = tl.cdiv(tl.load(counts + tl.arange(0, _GROUPS)), ROWS)
-    return jobs, tl.cumsum(jobs, 0)
-
-
-@triton.jit
-def _rows_of_job(lists, counts, n, job, jobs, ends, ROWS: tl.constexpr):
-    group = tl.sum((ends <= job).to(tl.int32), 0)
-    items = (job - tl.sum(tl.where(ends <= job, jobs, 0), 0)) * ROWS + tl.arange(0, ROWS)
-    valid = items < tl.load(counts + group)
-    return group, tl.load(lists + group.to(tl.int64) * n + items, valid, 0), valid
+def _share_of_list(lists, counts, n, n_groups, ROWS: tl.constexpr):
+    """This program's group, its list, and whole tiles of it. Lists are roughly in row order, so that
+    neighbouring programs read the same rows for different groups, and share them in the cache."""
+    group, share, n_shares = tl.program_id(0) % n_groups, tl.program_id(0) // n_groups, tl.num_programs(0) // n_groups
+    length = tl.load(counts + group)
+    tiles = tl.cdiv(length, ROWS).to(tl.int64)
+    start, stop = (tiles * share // n_shares).to(tl.int32), (tiles * (share + 1) // n_shares).to(tl.int32)
+    return group, lists + group.to(tl.int64) * n, start * ROWS, tl.minimum(stop * ROWS, length)
 
 
 @triton.jit
@@ -70,8 +67,8 @@ def prepare(
     tl.store(center_norms + slot, tl.where(slot < k, norm, 1e30))
     tl.store(shifts + label, shift, slot < k)
     tl.atomic_max(maxima + slot // group_size, shift, sem="relaxed")
-    tl.atomic_max(maxima + _ERROR, rounding_length(tl.sum(lost, 0), norm), sem="relaxed")
-    tl.atomic_max(maxima + _NORM, norm, sem="relaxed")
+    tl.atomic_max(maxima + _CENTERS, rounding_length(tl.sum(lost, 0), norm), sem="relaxed")
+    tl.atomic_max(maxima + _CENTERS + 1, norm, sem="relaxed")
     if slot == 0:
         tl.store(counts + _OPEN + tl.arange(0, _GROUPS), 0)
 
@@ -99,21 +96,55 @@ def sift(
 
 
 @triton.jit
+def _at_most(packed, norm, error, maxima, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr):
+    squared = packed.to(tl.float32, bitcast=True) * (1 + (SLOT_MASK + 4) * EPS)
+    margin, slack, clamped = allowances(norm, error, tl.sqrt(squared), maxima + _CENTERS, WIDTH)
+    return tl.where(clamped, float("inf"), tl.sqrt(squared + slack) + margin)
+
+
+@triton.jit
+def _at_least(squared, norm, error, maxima, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr):
+    margin, slack, _ = allowances(norm, error, tl.sqrt(squared), maxima + _CENTERS, WIDTH)
+    return tl.sqrt(tl.maximum(squared * (1 - (SLOT_MASK + 4) * EPS) - slack, 0.0)) - margin
+
+
+@triton.jit
+def _record(keys, upper, limits, maxima, rows, active, is_open, label, label_mask, high, norm, error, WIDTH: tl.constexpr):
+    """An open row gets a key that any measured one beats, and the greatest result that a centre within `high` can give."""
+    margin, slack, _ = allowances(norm, error, high + error, maxima + _CENTERS, WIDTH)
+    tl.store(limits + rows, (high + margin) * (high + margin) * (1 + 4 * EPS) + slack, is_open)
+    tl.store(keys + rows, tl.where(is_open, 0x7FFFFFFFFFFFFFFF - label_mask.to(tl.int64), 0) | label, active)
+    tl.store(upper + rows, high, active)
+
+
+@triton.jit
 def screen(
-    X, frame, half, norms, center_half, center_norms, lists, counts, lower, seconds, n, d,
+    X, frame, half, norms, center_half, center_norms, label_of, maxima, errors, lists, open_lists, counts,
+    keys, upper, lower, seconds, n, d, n_groups, label_mask, ALONE: tl.constexpr,
     COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr,
     ROWS: tl.constexpr, SLOTS: tl.constexpr, DEPTH: tl.constexpr,
 ):  # fmt: skip
-    """The two least float16 squared distances from each listed row to its group, with the slot in the low bits."""
-    jobs, ends = _count_jobs(counts, ROWS)
-    for job in range(tl.program_id(0), tl.sum(jobs, 0), tl.num_programs(0)):
-        group, rows, valid = _rows_of_job(lists, counts, n, job, jobs, ends, ROWS)
+    """The two least float16 squared distances from each listed row to its group, with the slot in the low bits.
+
+    A group that is ALONE judges them at once; otherwise `decide` does.
+    """
+    group, listed, start, stop = _share_of_list(lists, counts, n, n_groups, ROWS)
+    resident: tl.constexpr = COPIED and GROUP == SLOTS and WIDTH == DEPTH
+    if resident:  # one tile holds the whole group, so rows stream past it
+        columns = tl.arange(0, WIDTH)
+        right = tl.load(center_half + (group * GROUP + tl.arange(0, GROUP))[None, :] * WIDTH + columns[:, None])
+    for item in range(start, stop, ROWS):
+        valid = item + tl.arange(0, ROWS) < stop
+        rows = tl.load(listed + item + tl.arange(0, ROWS), valid, 0)
         norm = tl.load(norms + rows)
         least, second = tl.full((ROWS,), _NONE, tl.uint32), tl.full((ROWS,), _NONE, tl.uint32)
         for first in range(0, GROUP, SLOTS):
             members = first + tl.arange(0, SLOTS)
             slots = group * GROUP + members
-            dots = half_dots(X, frame, half, center_half, rows, slots, d, COPIED, WIDTH, DEPTH)
+            if resident:
+                dots = tl.dot(tl.load(half + rows.to(tl.int64)[:, None] * WIDTH + columns[None, :]), right)
+            else:
+                dots = half_dots(X, frame, half, center_half, rows, slots, d, COPIED, WIDTH, DEPTH)
             squared = (tl.load(center_norms + slots)[None, :] - 2 * dots) + norm[:, None]
             # Without their sign, floats are ordered as their bits are.
             packed = (squared.to(tl.uint32, bitcast=True) & (0x7FFFFFFF - SLOT_MASK)) | members.to(tl.uint32)[None, :]
@@ -122,15 +153,17 @@ def screen(
             next_best = tl.min(packed - (best + 1)[:, None], 1) + (best + 1)
             second = tl.minimum(tl.minimum(second, next_best), tl.maximum(least, best))
             least = tl.minimum(least, best)
-        cells = group.to(tl.int64) * n + rows
-        tl.store(lower + cells, least.to(tl.float32, bitcast=True), valid)
-        tl.store(seconds + cells, second.to(tl.float32, bitcast=True), valid)
-
-
-@triton.jit
-def _at_least(squared, norm, error, center_error, center_norm, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr):
-    margin, slack, _ = allowances(norm, error, tl.sqrt(squared), center_error, center_norm, WIDTH)
-    return tl.sqrt(tl.maximum(squared * (1 - (SLOT_MASK + 4) * EPS) - slack, 0.0)) - margin
+        if ALONE:
+            error = tl.load(errors + rows)
+            high = _at_most(least, norm, error, maxima, WIDTH, SLOT_MASK)
+            low = _at_least(second.to(tl.float32, bitcast=True), norm, error, maxima, WIDTH, SLOT_MASK)
+            is_open, label = valid & ~(low > high), tl.load(label_of + (least & SLOT_MASK))
+            tl.store(lower + rows, tl.where(is_open, 0.0, low), valid)
+            _record(keys, upper, seconds, maxima, rows, valid, is_open, label, label_mask, high, norm, error, WIDTH)
+            _append(open_lists, counts + _OPEN, n, tl.arange(0, 1), rows, is_open[None, :])
+        else:
+            tl.store(lower + group.to(tl.int64) * n + rows, least.to(tl.float32, bitcast=True), valid)
+            tl.store(seconds + group.to(tl.int64) * n + rows, second.to(tl.float32, bitcast=True), valid)
 
 
 @triton.jit
@@ -138,12 +171,10 @@ def decide(
     norms, errors, maxima, label_of, screened, keys, upper, lower, seconds, lists, counts, n, label_mask,
     WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr, GROUPS: tl.constexpr, ROWS: tl.constexpr,
 ):  # fmt: skip
-    """Turn the screen's results into bounds and labels. List the rows that its error leaves open."""
+    """Bring each row's results together from its groups, and judge them."""
     rows, groups = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, GROUPS)
     bits = tl.load(screened + rows, rows < n, 0)
     active, hit = bits != 0, (bits[None, :] >> groups[:, None]) & 1 != 0
-    norm, error = tl.load(norms + rows, active, 0.0), tl.load(errors + rows, active, 0.0)
-    center_error, center_norm = tl.load(maxima + _ERROR), tl.load(maxima + _NORM)
     cells = lower + groups.to(tl.int64)[:, None] * n + rows[None, :]
     found = tl.load(cells, hit, 3e38)
     packed = found.to(tl.int32, bitcast=True)
@@ -151,37 +182,29 @@ def decide(
     group = tl.min(tl.where(packed == least[None, :], groups[:, None], GROUPS), 0)
     won = groups[:, None] == group[None, :]
     second = tl.load(seconds + group.to(tl.int64) * n + rows, active, 0.0)
-
-    squared = least.to(tl.float32, bitcast=True) * (1 + (SLOT_MASK + 4) * EPS)
-    margin, slack, clamped = allowances(norm, error, tl.sqrt(squared), center_error, center_norm, WIDTH)
-    high = tl.where(clamped, float("inf"), tl.sqrt(squared + slack) + margin)
-    others = tl.where(won, second[None, :], found)
-    low = _at_least(others, norm[None, :], error[None, :], center_error, center_norm, WIDTH, SLOT_MASK)
+    norm, error = tl.load(norms + rows, active, 0.0), tl.load(errors + rows, active, 0.0)
+    high = _at_most(least, norm, error, maxima, WIDTH, SLOT_MASK)
+    low = _at_least(tl.where(won, second[None, :], found), norm[None, :], error[None, :], maxima, WIDTH, SLOT_MASK)
     contested = hit & ~(low > high[None, :])
     is_open = tl.max(contested.to(tl.int32), 0) > 0
-
-    # The greatest float16 result that a centre within `high` can give.
-    margin, slack, _ = allowances(norm, error, high + error, center_error, center_norm, WIDTH)
-    limit = (high + margin) * (high + margin) * (1 + 4 * EPS) + slack
-    label = tl.load(label_of + group * GROUP + (least & SLOT_MASK), active, 0).to(tl.int64)
+    label = tl.load(label_of + group * GROUP + (least & SLOT_MASK), active, 0)
     tl.debug_barrier()  # several warps may read what one writes
     tl.store(cells, tl.where(won & is_open[None, :], 0.0, low), hit)
-    tl.store(upper + rows, high, active)
-    tl.store(seconds + rows, limit, is_open)
-    tl.store(keys + rows, tl.where(is_open, (0x7FFFFFFFFFFFFFFF - label_mask.to(tl.int64)) | label, label), active)
+    _record(keys, upper, seconds, maxima, rows, active, is_open, label, label_mask, high, norm, error, WIDTH)
     _append(lists, counts + _OPEN, n, groups, rows, (contested | won) & is_open[None, :])
 
 
 @triton.jit
 def settle(
-    X, frame, half, norms, centers, center_half, center_norms, label_of, maxima, lists, counts, limits, keys, n, k, d,
-    label_mask, COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, ROWS: tl.constexpr,
+    X, frame, half, norms, center_half, center_norms, label_of, maxima, centers, lists, counts, limits, keys, n, k, d,
+    n_groups, label_mask, COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, ROWS: tl.constexpr,
     SLOTS: tl.constexpr, DEPTH: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """Measure each open row in float64 against every centre that may be its nearest; the least key wins."""
-    jobs, ends = _count_jobs(counts + _OPEN, ROWS)
-    for job in range(tl.program_id(0), tl.sum(jobs, 0), tl.num_programs(0)):
-        group, rows, valid = _rows_of_job(lists, counts + _OPEN, n, job, jobs, ends, ROWS)
+    group, listed, start, stop = _share_of_list(lists, counts + _OPEN, n, n_groups, ROWS)
+    for item in range(start, stop, ROWS):
+        valid = item + tl.arange(0, ROWS) < stop
+        rows = tl.load(listed + item + tl.arange(0, ROWS), valid, 0)
         norm, limit = tl.load(norms + rows), tl.load(limits + rows)
         best = tl.full((ROWS,), 0x7FFFFFFFFFFFFFFF, tl.int64)
         for first in range(0, GROUP, SLOTS):

@@ -1,13 +1,13 @@
 """Each cluster's sums, kept up to date from the rows that move."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.gpu import sums_kernels as kernels
-from xpcluster.engine.gpu.columns import tile_for
-from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two, processors
+from xpcluster.engine.gpu import tiles
+from xpcluster.engine.gpu.launch import Launch, Mailbox, cdiv, processors
 from xpcluster.engine.protocol import Clusters
 
-_STEP, _LONGEST_CHUNK = 1024, 1 << 14  # an entry has 16 bits
+_STEP, _LONGEST_CHUNK = 512, 1 << 14  # an entry has 16 bits
 
 
 class ClusterSums:
@@ -16,31 +16,32 @@ class ClusterSums:
     def __init__(self, X: Array, weights: Array | None, keys: Array, label_mask: int, centers: Array, means: Array) -> None:
         self._place = place = Place.of(X)
         xp, empty, (n, d), k = place.xp, place.empty, X.shape, centers.shape[0]
-        tile = tile_for(d, min(2048, 128 * tile_for(d)["COLUMNS"]))
-        slabs, chunk_rows = cdiv(d, tile["COLUMNS"]), min(cdiv(n, 8 * processors(place) * _STEP) * _STEP, _LONGEST_CHUNK)
+        tile = tiles.sum_moves(d)
+        slabs = cdiv(d, tile["COLUMNS"])
+        # Short chunks sort quickly, but each holds a place for every cluster.
+        chunk_rows = _STEP * cdiv(min(cdiv(n, 8 * processors(place)), max(2048, 4 * k), _LONGEST_CHUNK), _STEP)
         n_chunks = cdiv(n, chunk_rows)
-        n_parts = min(cdiv(24 * processors(place), k * slabs), n_chunks, 64)
+        n_parts = min(cdiv(96 * processors(place), k * slabs), n_chunks, 256)
 
         self.labels = xp.full(n, -1, dtype=xp.int32, device=place.device)
         self._centers, self._means, self._anchors = centers, means, place.zeros((k, d), X.dtype)
         self.sums, self._peaks = place.zeros((k, d + 2), xp.float64), place.zeros((k, 2), xp.float64)
-        self._report, n_moved = empty((k, kernels.REPORT_COLUMNS), xp.float64), place.zeros(1, xp.int32)
+        self._report, n_moved = Mailbox(place, (k, kernels.REPORT_COLUMNS)), place.zeros(1, xp.int32)
         moved, entries = empty(n, xp.int16), empty(2 * n, xp.int16)
         starts, cursors = empty((k + 1, n_chunks), xp.int32), empty((n_chunks, k + 1), xp.int32)
         changes = empty((k, n_parts, d + slabs + 1), xp.float64)
-        parts = 8 if n_parts <= 8 else 64
         self._steps = (
             Launch(
                 kernels.sort_moves, n_chunks, keys, self.labels, moved, entries, starts, cursors, n_moved, n, k,
-                chunk_rows, label_mask, ROWS=_STEP, BATCH=64,
+                chunk_rows, label_mask, warps=2, ROWS=_STEP, BATCH=32,
             ),
             Launch(
                 kernels.sum_moves, k * n_parts * slabs, X, self.sums if weights is None else weights, centers, entries,
-                starts, changes, d, n_chunks, chunk_rows, n_parts, WEIGHTED=weights is not None, CHUNKS=64, **tile,
+                starts, changes, d, n_chunks, chunk_rows, n_parts, WEIGHTED=weights is not None, **tile,
             ),
             Launch(
                 kernels.update, k, changes, centers, self._anchors, self.sums, self._peaks, means, n_moved,
-                self._report, d, slabs, n_parts, warps=8, PARTS=parts, COLUMNS=min(8192 // parts, power_of_two(d, 256)),
+                self._report.array, d, slabs, n_parts, **tiles.update(d, n_parts),
             ),
         )  # fmt: skip
 
@@ -48,7 +49,7 @@ class ClusterSums:
         cost, weight, shift, n_moved, n_empty, n_stale = self._run()
         if n_stale:
             # Their rows count as new to them, and so are added from scratch.
-            xp, stale = self._place.xp, self._report[:, -1] > 0
+            xp, stale = self._place.xp, self._place.put(self._report.read()[:, -1] > 0)
             self.sums[stale] = self._peaks[stale] = 0
             self.labels[xp.take(stale, self.labels)] = -1
             cost, weight, shift, _, n_empty, _ = self._run()
@@ -63,4 +64,4 @@ class ClusterSums:
     def _run(self) -> list[float]:
         for step in self._steps:
             step()
-        return to_host(self._report).sum(axis=0).tolist()
+        return self._report.read().sum(axis=0).tolist()

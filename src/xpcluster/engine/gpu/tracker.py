@@ -1,9 +1,9 @@
-"""The GPU tracker. An iteration is eight launches and one small copy to the host."""
+"""The GPU tracker. An iteration is seven or eight launches and one wait."""
 
 from functools import cached_property
 from typing import Any
 
-from xpcluster.backend.arrays import Array, HostArray, Place
+from xpcluster.backend.arrays import Array, HostArray, Place, copy_of
 from xpcluster.engine.gpu.exact import own_distances
 from xpcluster.engine.gpu.halves import HalfRows
 from xpcluster.engine.gpu.search import Search
@@ -37,7 +37,7 @@ class GpuTracker:
         return self._tally.update()
 
     def labels(self) -> Array:
-        return self._place.xp.asarray(self._tally.labels, copy=True)
+        return copy_of(self._tally.labels)
 
     def distances(self, centers: Array) -> Array:
         return own_distances(self._X, centers, self._tally.labels)

@@ -1,6 +1,6 @@
 """The tracker that keeps nothing but labels, and measures everything each time."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place, namespace, spans
+from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, namespace, spans
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.portable.distances import (
     block_rows,
@@ -54,7 +54,7 @@ class PortableTracker:
         return summarize(centers, group_sums(self._X, self._weights, centers, labels), n_moved)
 
     def labels(self) -> Array:
-        return self._xp.asarray(self._labels, copy=True)
+        return copy_of(self._labels)
 
     def distances(self, centers: Array) -> Array:
         return own_distances(self._X, centers, self._labels)
