@@ -88,9 +88,17 @@ def seeding(X, k):
 
 def scaler_then_pca(X, count):
     backend = _backend(X)
-    yield "xpcluster", lambda: xc.PCA(count, backend=backend).fit(xc.StandardScaler(backend=backend).fit_transform(X)), None
+    yield (
+        "xpcluster",
+        lambda: xc.PCA(count, backend=backend).fit(xc.StandardScaler(backend=backend).fit_transform(X)),
+        None,
+    )
     if backend == "numpy":
-        yield "scikit-learn", lambda: decomposition.PCA(count).fit(preprocessing.StandardScaler().fit_transform(X)), None
+        yield (
+            "scikit-learn",
+            lambda: decomposition.PCA(count).fit(preprocessing.StandardScaler().fit_transform(X)),
+            None,
+        )
     elif find_spec("flashlib"):
         import torch
         from flashlib import flash_pca, flash_standard_scaler

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ def data_file(request):
         folder = request.config.getoption("--data")
         if not folder:
             pytest.skip("needs real data: pass --data=FOLDER or set XPCLUSTER_DATA")
-        return Path(folder) / name
+        return request.config.invocation_params.dir / folder / name
 
     return find
 
@@ -116,6 +116,6 @@ def uneven_blocks(monkeypatch):
     def split(X):
         n = X.shape[0]
         cuts = [0, 1, 1, max(n // 7, 1), max(2 * n // 3, 1), n]
-        return [X[start:stop, :] if start < n else X[:0, :] for start, stop in zip(cuts, cuts[1:])]
+        return [X[start:stop, :] if start < n else X[:0, :] for start, stop in pairwise(cuts)]
 
     return lambda: monkeypatch.setattr(opening, "split", split)

@@ -112,7 +112,12 @@ def test_bad_parameters(model, message):
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([1] * 11, r"shape \(12,\)"), ([1] * 11 + [-1], "-1.0 at row 11"), ([np.nan] * 12, "nan at row 0"), ([0] * 12, "zero")],
+    [
+        ([1] * 11, r"shape \(12,\)"),
+        ([1] * 11 + [-1], "-1.0 at row 11"),
+        ([np.nan] * 12, "nan at row 0"),
+        ([0] * 12, "zero"),
+    ],
 )
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
@@ -122,7 +127,11 @@ def test_bad_weights(weights, message):
 def test_layout_does_not_matter_and_input_is_untouched(device, estimator, dtype, tmp_path):
     X = blobs(40, 5, 2, dtype)
     expected = host(estimator.fit_transform(device.put(X)))
-    layouts = [device.put(X.T.copy()).T, device.put(np.repeat(X, 2, axis=1))[:, ::2], device.put(np.vstack([X[:1], X]))[1:, :]]
+    layouts = [
+        device.put(X.T.copy()).T,
+        device.put(np.repeat(X, 2, axis=1))[:, ::2],
+        device.put(np.vstack([X[:1], X]))[1:, :],
+    ]
     if device.place.is_host:
         np.save(tmp_path / "X.npy", X)
         layouts += [np.load(tmp_path / "X.npy", mmap_mode="r"), X.astype(X.dtype.newbyteorder()), pd.DataFrame(X)]

@@ -30,7 +30,9 @@ def test_each_iteration_is_lloyds(device, dtype, weighted):
     np.testing.assert_allclose(host(model.cluster_centers_), centers, rtol=2 * np.finfo(dtype).eps, atol=1e-14)
     assert_belong_together(model, X, weights)
     costs = [squared_distances(X, oracle.lloyd(X, X[:6], done, weights)[0]).min(axis=1) for done in range(5)]
-    np.testing.assert_allclose(model.cost_history_, np.array(costs) @ (weights if weighted else np.ones(400)), rtol=1e-7)
+    np.testing.assert_allclose(
+        model.cost_history_, np.array(costs) @ (weights if weighted else np.ones(400)), rtol=1e-7
+    )
     assert model.n_iter_ == 4
 
 
@@ -108,7 +110,9 @@ def test_predict_transform_and_score(device, dtype):
     own = assert_nearest(new, model.cluster_centers_, model.predict(device.put(new)))
     distances = host(model.transform(device.put(new)))
     assert distances.dtype == dtype
-    np.testing.assert_allclose(distances**2, squared_distances(new, model.cluster_centers_), rtol=20 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(
+        distances**2, squared_distances(new, model.cluster_centers_), rtol=20 * np.finfo(dtype).eps
+    )
     assert model.score(device.put(new)) == pytest.approx(-own.sum(), rel=1e-12)
     assert model.score(device.put(new), sample_weight=device.put(weights)) == pytest.approx(-own @ weights, rel=1e-12)
 

@@ -20,9 +20,14 @@ def krylov_results(monkeypatch):
 
 
 @pytest.mark.parametrize("whiten", [False, True])
-@pytest.mark.parametrize(("shape", "wanted"), [((300, 20), 4), ((300, 20), 0.9), ((300, 6), None), ((25, 200), 5), ((25, 200), 0.8)])
+@pytest.mark.parametrize(
+    ("shape", "wanted"), [((300, 20), 4), ((300, 20), 0.9), ((300, 6), None), ((25, 200), 5), ((25, 200), 0.8)]
+)
 def test_equals_scikit_learn_in_float64(device, dtype, shape, wanted, whiten):
-    X, close = decaying(*shape, dtype), {"rtol": 2e-4, "atol": 2e-4} if dtype == np.float32 else {"rtol": 1e-9, "atol": 1e-10}
+    X, close = (
+        decaying(*shape, dtype),
+        {"rtol": 2e-4, "atol": 2e-4} if dtype == np.float32 else {"rtol": 1e-9, "atol": 1e-10},
+    )
     model, reference = device.pca(wanted, whiten), ReferencePCA(wanted, whiten=whiten, svd_solver="full")
     projected, expected = model.fit_transform(device.put(X)), reference.fit_transform(X.astype(float))
     assert model.engine_ == device.engine
@@ -45,7 +50,9 @@ def test_har(device, har):
 @pytest.mark.heavy
 def test_unscaled_gas_data_in_float32(device, data_file):
     X = np.load(data_file("gas_drift.npz"))["X"].astype(np.float32)
-    np.testing.assert_allclose(host(device.pca(60).fit(device.put(X)).explained_variance_), principal_axes(X)[0][:60], rtol=2e-4)
+    np.testing.assert_allclose(
+        host(device.pca(60).fit(device.put(X)).explained_variance_), principal_axes(X)[0][:60], rtol=2e-4
+    )
 
 
 @pytest.mark.heavy
@@ -76,7 +83,9 @@ def test_covariance_is_taken_after_centring(device):
 
 
 @pytest.mark.parametrize("shape", [(200, 30), (30, 200)])
-@pytest.mark.parametrize(("cells", "reading"), [(np.s_[7, 11], 1e6), (np.s_[7, 11], 3e12), (np.s_[7, :], 1e6), (np.s_[7, :], 1e9)])
+@pytest.mark.parametrize(
+    ("cells", "reading"), [(np.s_[7, 11], 1e6), (np.s_[7, 11], 3e12), (np.s_[7, :], 1e6), (np.s_[7, :], 1e9)]
+)
 def test_a_wild_reading_leaves_the_other_components_right(device, shape, cells, reading):
     X = decaying(*shape, np.float32)
     X[cells] = reading
@@ -97,7 +106,9 @@ def test_units_do_not_matter(device, dtype):
     X = decaying(60, 5, dtype)
     plain = host(device.pca(3, whiten=True).fit_transform(device.put(X)))
     for unit in (2.0**-40, 2.0**40):
-        np.testing.assert_allclose(host(device.pca(3, whiten=True).fit_transform(device.put(X * unit))), plain, atol=1e-5)
+        np.testing.assert_allclose(
+            host(device.pca(3, whiten=True).fit_transform(device.put(X * unit))), plain, atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("shape", [(40, 12), (12, 40)])

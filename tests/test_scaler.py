@@ -15,7 +15,9 @@ def test_worked_example(device):
     np.testing.assert_allclose(host(scaler.transform(X)), [[3, ROOT], [3, 2 * ROOT], [5, 2 * ROOT], [5, 3 * ROOT]])
 
 
-@pytest.mark.parametrize("options", [{}, {"with_mean": False}, {"with_std": False}, {"with_mean": False, "with_std": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"with_mean": False}, {"with_std": False}, {"with_mean": False, "with_std": False}]
+)
 @pytest.mark.parametrize("shape", [(1, 3), (701, 1), (90, 7), (45, 150)])
 def test_equals_scikit_learn_in_float64(device, dtype, options, shape):
     X = blobs(*shape, 3, dtype) + dtype(20_000)

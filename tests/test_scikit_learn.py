@@ -40,7 +40,9 @@ def test_pipeline_and_pickle(device):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_grid_search(backend):
-    pipeline = make_pipeline(xc.StandardScaler(backend=backend), xc.PCA(3, backend=backend), xc.KMeans(random_state=0, backend=backend))
+    pipeline = make_pipeline(
+        xc.StandardScaler(backend=backend), xc.PCA(3, backend=backend), xc.KMeans(random_state=0, backend=backend)
+    )
     search = GridSearchCV(pipeline, {"kmeans__n_clusters": [1, 2, 3]}, cv=2, error_score="raise")
     assert search.fit(blobs(90, 6, 3, apart=5)).best_params_ == {"kmeans__n_clusters": 3}
 

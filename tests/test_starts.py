@@ -57,5 +57,7 @@ def test_several_centres_a_pass_find_every_separate_cluster(device, init):
 
 def test_final_inertia_is_no_higher_than_scikit_learns_at_large_k(har):
     X = har[:3000, :60]
-    ours, theirs = ([kind(200, random_state=seed).fit(X).inertia_ for seed in range(6)] for kind in (xc.KMeans, ReferenceKMeans))
+    ours, theirs = (
+        [kind(200, random_state=seed).fit(X).inertia_ for seed in range(6)] for kind in (xc.KMeans, ReferenceKMeans)
+    )
     assert np.mean(ours) <= np.mean(theirs)

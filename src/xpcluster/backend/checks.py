@@ -38,9 +38,7 @@ def as_matrix(data: Any, name: str = "X") -> Array:
     if shape[0] == 0:
         raise ValueError(f"{name} has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
     if shape[1] == 0:
-        raise ValueError(
-            f"{name} has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required."
-        )
+        raise ValueError(f"{name} has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     if shape[0] > MAX_ROWS:
         raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MAX_ROWS:,}.")
     return array
@@ -103,9 +101,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> HostArray | None:
         raise ValueError(f"sample_weight must have shape ({n_rows},), one for each row; got {weights.shape}.")
     bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
     if bad.size:
-        raise ValueError(
-            f"sample_weight must be finite and not negative, but is {weights[bad[0]]} at row {bad[0]}."
-        )
+        raise ValueError(f"sample_weight must be finite and not negative, but is {weights[bad[0]]} at row {bad[0]}.")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
     return weights

@@ -53,9 +53,7 @@ class Backend:
     def gpu(self) -> Place:
         count = len(gpu_names())
         if self.index is not None and self.index >= count:
-            raise GpuUnavailableError(
-                f"There is no GPU {self.index}: this machine has {count}, numbered from 0."
-            )
+            raise GpuUnavailableError(f"There is no GPU {self.index}: this machine has {count}, numbered from 0.")
         return Place.gpu(self.index)
 
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 
-INSTALL_HINT = (
-    "in the xpcluster folder, run `pip install '.[cuda13]'` (`'.[cuda12]'` if nvidia-smi shows CUDA 12)"
-)
+INSTALL_HINT = "in the xpcluster folder, run `pip install '.[cuda13]'` (`'.[cuda12]'` if nvidia-smi shows CUDA 12)"
 _CUDA_INITIALIZATION_ERROR = 3
 
 

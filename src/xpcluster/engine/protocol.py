@@ -3,6 +3,7 @@
 An operation that meets NaN or infinity raises `NotFiniteError`, or returns it in its result.
 """
 
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from xpcluster.backend.arrays import Array, HostArray, namespace
@@ -101,6 +102,15 @@ class Engine(Protocol):
 
     def scatter_times(self, X: Array, mean: Array, vectors: Array) -> Array:
         """The scatter matrix about `mean` times `vectors`, multiplied in their type; float64."""
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        """left @ right."""
+
+    def gram(self, vectors: Array) -> Array:
+        """vectors @ vectors.T."""
+
+    def steady_algebra(self) -> AbstractContextManager[None]:
+        """Within it, the array library's own linear algebra gives the same bits for any number of threads."""
 
     def pairwise(self, X: Array, centers: Array) -> Array:
         """(N, K) float64 squared distances, each as accurate as X's type allows. N · K must be small."""

@@ -33,7 +33,7 @@ def plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator,
         drawn = rows.sample(rows.column(Block.weighted, closest), np.concatenate(draws))
         if not len(drawn):
             break
-        latest = _best_candidates(rows, closest, *np.split(drawn, [count * trials]), count)
+        latest = _best_candidates(rows, closest, drawn[: count * trials], drawn[count * trials :], count)
         chosen = np.concatenate([chosen, latest])
     return rows.take(np.resize(chosen, k))
 

@@ -20,9 +20,7 @@ _PARALLEL_ROUNDS = 5
 _GAUSSIAN_ROWS = 8192
 
 
-def parallel_plus_plus(
-    rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress
-) -> Array:
+def parallel_plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
     """k-means||: draw 2K candidates in each of five passes, then cluster them, weighted by their rows."""
     candidates = latest = draw_by_weight(rows, rng.random(1))
     closest, done = None, 0
@@ -47,7 +45,7 @@ def random_rows(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generato
         return rows.take(rng.choice(rows.n_rows, k, replace=False))
     weights = rows.host_weights()
     chances = weights / weights.sum()
-    return rows.take(np.resize(rng.choice(rows.n_rows, min(k, np.count_nonzero(chances)), False, chances), k))
+    return rows.take(np.resize(rng.choice(rows.n_rows, min(k, int(np.count_nonzero(chances))), False, chances), k))
 
 
 def gaussian(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
@@ -65,7 +63,7 @@ def gaussian(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, 
     centers = xp.broadcast_to(mean, (k, rows.n_columns))
     for span in spans(len(picks), (1 << 22) // max(k, rows.n_columns)):
         noise = rng.standard_normal((k, span.stop - span.start)) * factors[span]
-        centers = centers + rows.place.put(noise) @ (xp.astype(rows.take(picks[span]), xp.float64) - mean)
+        centers = centers + rows.engine.multiply(rows.place.put(noise), rows.take(picks[span]) - mean)
     return xp.astype(centers, rows.dtype)
 
 

@@ -48,7 +48,7 @@ def leading_by_krylov(
     basis = images = fresh[:0, :]
     for done in range(passes):
         progress.show("PCA passes", done, passes)
-        fresh = _orthonormal(fresh, basis)
+        fresh = orthonormal(fresh, basis)
         basis, images = xp.concat([basis, fresh]), xp.concat([images, multiply(fresh)])
         small = basis @ images.T
         values, mixes = xp.linalg.eigh((small + small.T) / 2)
@@ -64,7 +64,7 @@ def leading_by_krylov(
     return None
 
 
-def _orthonormal(vectors: Array, basis: Array) -> Array:
+def orthonormal(vectors: Array, basis: Array) -> Array:
     """Rows that are orthonormal, also to the basis. Twice is enough, even for dependent ones."""
     xp = namespace(vectors)
     for _ in range(2):

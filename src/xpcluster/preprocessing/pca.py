@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.estimator import Transformer, like_input
-from xpcluster.preprocessing.spectrum import Spectrum, principal_axes
+from xpcluster.preprocessing.spectrum import NOISE_FLOOR, Spectrum, principal_axes
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 
@@ -88,7 +88,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         require_flag(self.whiten, "whiten")
         if rows.n_rows == 1:
             raise ValueError("PCA needs at least 2 rows to measure variance; X has 1 sample.")
-        with Progress(self.progress) as progress:
+        with Progress(self.progress) as progress, rows.engine.steady_algebra():
             spectrum = principal_axes(rows, self._wanted(rows), progress)
         precision, divisor = rows.place.xp.finfo(rows.dtype), rows.n_rows - 1
         total, variances = float(spectrum.column_scatter.sum()) / divisor, spectrum.axis_scatter / divisor
@@ -131,5 +131,5 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 def _whitening_scales(spectrum: Spectrum, precision: float) -> HostArray:
     """Each axis's spread; an axis that holds only rounding noise takes the first one's."""
     scatter = spectrum.axis_scatter
-    noise = max(1e3 * precision**2, 1e-14) * spectrum.scatter_of_parts() + 1e-28 * scatter[0]
+    noise = max(1e3 * precision**2, 1e-14) * spectrum.scatter_of_parts() + NOISE_FLOOR * scatter[0]
     return np.sqrt(np.where(scatter > noise, scatter, scatter[0] or 1))

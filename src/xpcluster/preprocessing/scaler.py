@@ -67,7 +67,8 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         scale = xp.where(deviation > _ROUNDING_NOISE * xp.abs(mean), deviation, xp.ones_like(mean))
         self.n_samples_seen_ = weight if rows.is_weighted else rows.n_rows
         self.mean_ = like_input(mean, X) if self.with_mean or self.with_std else None
-        self.var_, self.scale_ = (like_input(variance, X), like_input(scale, X)) if self.with_std else (None, None)
+        self.var_ = like_input(variance, X) if self.with_std else None
+        self.scale_ = like_input(scale, X) if self.with_std else None
 
     def _apply(self, rows: Rows, inverse: bool = False) -> Array:
         zeros = rows.place.zeros(rows.n_columns, rows.place.xp.float64)

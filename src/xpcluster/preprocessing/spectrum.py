@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, namespace, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, in_row_order, namespace, spans, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocol import Moments
-from xpcluster.preprocessing.krylov import krylov_pays, leading_by_krylov
+from xpcluster.preprocessing.krylov import krylov_pays, leading_by_krylov, orthonormal
 from xpcluster.progress import Progress
 from xpcluster.rows import Rows
 
@@ -19,6 +19,7 @@ _TRUSTED_ERROR = 1e-4
 # `eigh` errs in proportion to the largest eigenvalue, so those below this share of it are measured
 # again from the rows, with the strong axes left out.
 _WEAK = 1e-8
+NOISE_FLOOR = 1e-28  # below this share of the largest, float64 leaves nothing of an eigenvalue
 
 
 class Spectrum(NamedTuple):
@@ -65,7 +66,9 @@ def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
     if not 0 < n_strong < count:
         return spectrum
     weak = axes[n_strong:, :]
-    weak_values, mixes = _falling_eigh(weak @ rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add))
+    weak_values, mixes = _falling_eigh(
+        weak @ rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add)
+    )
     values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([axes[:n_strong, :], mixes @ weak])
     return Spectrum.of(mean, spectrum.column_scatter, values[:count], axes[:count, :])
 
@@ -79,25 +82,25 @@ def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
         for columns in spans(rows.n_columns, max((1 << 20) // rows.n_rows, 1024)):
             yield X[:, columns] - mean[columns]
 
-    values, mixes = _falling_eigh(reduce(add, (slab @ slab.T for slab in slabs())))
+    values, mixes = _falling_eigh(reduce(add, (rows.engine.gram(slab) for slab in slabs())))
     count, n_strong = _count(to_host(values), wanted)
-    mixes = mixes[:count, :] if count <= n_strong else mixes
-    rough = xp.concat([mixes @ slab for slab in slabs()], axis=1)
+    mixes = in_row_order(mixes[:count, :] if count <= n_strong else mixes)
+    rough = xp.concat([rows.engine.multiply(mixes, slab) for slab in slabs()], axis=1)
     values = values[: min(count, n_strong)]
     axes = rough[: values.shape[0], :] / xp.sqrt(values)[:, None]
     if count > n_strong:
-        weak_values, weak = _weak_axes(rough[n_strong:, :], axes)
-        values, axes = xp.concat([values, weak_values])[:count], xp.concat([axes, weak])[:count, :]
+        weak_values, weak = _weak_axes(rough[n_strong:, :], axes, count - n_strong, float(values[0]) if n_strong else 0)
+        values, axes = xp.concat([values, weak_values]), xp.concat([axes, weak])
     return Spectrum.of(mean, column_scatter, values, axes)
 
 
-def _weak_axes(rough: Array, strong: Array) -> tuple[Array, Array]:
-    """Orthonormal axes beside the strong ones, also where the rows have no variance to point the way."""
+def _weak_axes(rough: Array, strong: Array, count: int, largest: float) -> tuple[Array, Array]:
+    """Axes beside the strong ones. Where the rows have no variance to point the way, any will do."""
     xp = namespace(rough)
     _, lengths, axes = xp.linalg.svd(rough - (rough @ strong.T) @ strong, full_matrices=False)
-    if xp.any(xp.abs(axes @ strong.T) > 1e-9):
-        axes = xp.linalg.qr(xp.concat([strong, axes]).T)[0].T[strong.shape[0] :, :]
-    return lengths * lengths, axes
+    values, arbitrary = lengths[:count] ** 2, np.random.default_rng(0).standard_normal((count, rough.shape[1]))
+    axes = xp.where((values > NOISE_FLOOR * largest)[:, None], axes[:count, :], Place.of(rough).put(arbitrary))
+    return values, orthonormal(axes, strong)
 
 
 def _falling_eigh(matrix: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The engine for NumPy arrays: Numba kernels and BLAS, under a pool of threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -8,10 +9,10 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, spans
 from xpcluster.backend.checks import NotFiniteError
-from xpcluster.engine.cpu import columns, distances
+from xpcluster.engine.cpu import algebra, columns, distances
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.sums import ClusterSums
-from xpcluster.engine.cpu.threads import blas, row_tasks, run_all, thread_count
+from xpcluster.engine.cpu.threads import row_tasks, run_all
 from xpcluster.engine.cpu.tracker import CpuTracker
 from xpcluster.engine.portable import PortableEngine
 from xpcluster.engine.protocol import Moments, Tracker
@@ -19,7 +20,6 @@ from xpcluster.engine.protocol import Moments, Tracker
 T = TypeVar("T")
 
 _BLOCK_VALUES = 1 << 20
-_PENDING_BYTES = 1 << 27  # of the blocks' results, before they are added up
 
 
 class CpuEngine(PortableEngine):
@@ -37,13 +37,15 @@ class CpuEngine(PortableEngine):
         spread = np.ldexp(1.0, np.frexp(np.sqrt(squares / weight))[1])
         dtype = np.dtype(np.float64 if precise else X.dtype)
 
-        def multiply_block(rows: slice) -> HostArray:
-            block = _standardized(X[rows], mean, 1 / spread, np.empty(X[rows].shape, dtype))
-            return block.T @ block
+        def centered(rows: slice) -> HostArray:
+            return _standardized(X[rows], mean, 1 / spread, np.empty(X[rows].shape, dtype))
 
-        matrix, blocks = np.zeros((d, d)), list(spans(len(X), max(_BLOCK_VALUES // d, 1024) if d > 64 else 1 << 14))
-        threaded = thread_count() * d * d * dtype.itemsize <= _PENDING_BYTES
-        for part in _in_waves(multiply_block, blocks, d * d) if threaded else map(multiply_block, blocks):
+        matrix, blocks = np.zeros((d, d)), list(spans(len(X), min(max(_BLOCK_VALUES // d, 2048), 1 << 13)))
+        if d > algebra.WIDEST_FOR_ONE_THREAD:
+            parts: Iterable[HostArray] = (self.gram(centered(rows).T) for rows in blocks)
+        else:
+            parts = algebra.in_waves(lambda rows: (block := centered(rows)).T @ block, blocks, d * d)
+        for part in parts:
             matrix += part
         matrix *= spread
         matrix *= spread[:, None]
@@ -54,38 +56,38 @@ class CpuEngine(PortableEngine):
         run_all(lambda rows: _standardized(X[rows], shift, factor, result[rows]), row_tasks(X, 8))
         return result
 
+    def multiply(self, left: HostArray, right: HostArray) -> HostArray:
+        return algebra.multiply(left, right)
+
+    def gram(self, vectors: HostArray) -> HostArray:
+        return algebra.gram(vectors)
+
+    def steady_algebra(self) -> AbstractContextManager[None]:
+        return algebra.blas.one_thread()
+
     def pairwise(self, X: HostArray, centers: HostArray) -> HostArray:
         X, table, result = read_only(X), distances.make_table(centers, len(centers)), np.empty((len(X), len(centers)))
         floor = float(np.finfo(X.dtype).tiny / np.finfo(X.dtype).eps) * X.shape[1]
+        rows = np.arange(len(X), dtype=np.int32)
         run_all(
-            lambda rows: distances.pairwise(X[rows], table, *distances.make_tile(table), floor, result[rows]),
+            lambda span: distances.pairwise(X, rows[span], table, distances.make_tile(table), floor, result),
             row_tasks(X, len(centers)),
         )
         return result
 
     def group_sums(self, X: HostArray, weights: HostArray | None, centers: HostArray, labels: HostArray) -> HostArray:
-        return ClusterSums(read_only(X), read_only(weights), np.array(centers), np.array(labels)).sums
+        sums = ClusterSums(read_only(X), read_only(weights), np.array(centers, order="C"), np.array(labels))
+        return sums.update(np.arange(len(X), dtype=np.int32)).sums
 
     def tracker(self, X: HostArray, weights: HostArray | None) -> Tracker:
         return CpuTracker(X, weights)
 
     def _each_block(self, X: HostArray, function: Callable[[slice], T]) -> Iterator[T]:
         blocks = list(spans(len(X), max(_BLOCK_VALUES // 4 // X.shape[1], 256)))
-        return _in_waves(function, blocks, 64 * X.shape[1])
+        return algebra.in_waves(function, blocks, 64 * X.shape[1])
 
     def _centered(self, X: HostArray, mean: HostArray, dtype: Any) -> HostArray:
         return _standardized(X, mean, np.ones(len(mean)), np.empty(X.shape, dtype))
-
-
-def _in_waves(function: Callable[[slice], T], blocks: list[slice], result_size: int) -> Iterator[T]:
-    """`function` of each block, one block to a thread, with few results waiting at a time."""
-    if len(blocks) == 1:
-        yield function(blocks[0])
-        return
-    for wave in spans(len(blocks), max(_PENDING_BYTES // (32 * result_size), thread_count())):
-        with blas.one_thread():
-            results = run_all(function, blocks[wave])
-        yield from results
 
 
 def _column_moments(X: HostArray, weights: HostArray | None) -> Moments:

@@ -14,8 +14,10 @@ from xpcluster.engine.cpu.vectors import (
     VECTOR_BYTES,
     add_lanes,
     add_square_gap,
+    keep_order,
     lanes,
     load,
+    prefetch,
     store,
     transpose_square,
     value_at,
@@ -43,11 +45,9 @@ def make_table(centers: HostArray, n_slots: int) -> HostArray:
     return table
 
 
-def make_tile(table: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """Room for `measure_tile`: where its rows start, their values by column, and their distances by centre."""
-    width, (n_slots, n_columns) = VECTOR_BYTES // table.itemsize, table.shape
-    room = aligned_empty((n_columns + n_slots, width), table.dtype)
-    return np.empty(width, np.intp), room[:n_columns], room[n_columns:]
+def make_tile(table: HostArray) -> HostArray:
+    """Room for `measure_tile`: a vector for each column, then one for each slot."""
+    return aligned_empty((sum(table.shape), VECTOR_BYTES // table.itemsize), table.dtype)
 
 
 @helper
@@ -60,48 +60,62 @@ def exact_distance(X: HostArray, row: int, centers: HostArray, center: int) -> f
 
 
 @kernel
-def measure_tile(X: HostArray, table: HostArray, starts: HostArray, tile: HostArray, squared: HostArray) -> None:
-    """squared[slot, i]: from the row at offset starts[i] to each centre, with one row in each lane."""
+def measure_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray) -> None:
+    """Fill each slot's vector with its distances to rows[first:], one row in each lane."""
     d, step, width = X.shape[1], lanes(X), table.shape[1]
-    for first in range(0, step, step // 2):
+    for lane in range(0, step, step // 2):
         for j in range(0, d, step // 2):
-            transpose_square(X, starts, first, j, d, tile)
+            transpose_square(X, rows, first, lane, j, tile)
+    for i in range(first + step, min(first + 2 * step, rows.size)):
+        prefetch(X, value_at(rows, i) * d)
     for slot in range(0, table.shape[0], 4):
         a = b = c = e = zeros(X)
         for j in range(d):
             x, offset = load(a, tile, j * step, step), slot * width + j
             a = add_square_gap(a, x, value_at(table, offset))
             b = add_square_gap(b, x, value_at(table, offset + width))
+            keep_order()
             c = add_square_gap(c, x, value_at(table, offset + 2 * width))
             e = add_square_gap(e, x, value_at(table, offset + 3 * width))
-        store(a, squared, slot * step)
-        store(b, squared, (slot + 1) * step)
-        store(c, squared, (slot + 2) * step)
-        store(e, squared, (slot + 3) * step)
+            keep_order()
+        store(a, tile, (width + slot) * step)
+        store(b, tile, (width + slot + 1) * step)
+        store(c, tile, (width + slot + 2) * step)
+        store(e, tile, (width + slot + 3) * step)
 
 
 @helper
-def measure_one(X: HostArray, row: int, table: HostArray, slot: int) -> float:
-    d, step, total = X.shape[1], lanes(X), zeros(X)
-    for j in range(0, d, step):
-        x = load(total, X, row * d + j, d - j)
-        total = add_square_gap(total, x, load(x, table, slot * table.shape[1] + j, step))
-    return add_lanes(total)
+def _add_four(sums: Any, x: Any, table: HostArray, starts: Any, j: int) -> Any:
+    step = lanes(table)
+    return (
+        add_square_gap(sums[0], x, load(x, table, starts[0] + j, step)),
+        add_square_gap(sums[1], x, load(x, table, starts[1] + j, step)),
+        add_square_gap(sums[2], x, load(x, table, starts[2] + j, step)),
+        add_square_gap(sums[3], x, load(x, table, starts[3] + j, step)),
+    )
 
 
 @helper
-def measure_four(X: HostArray, row: int, table: HostArray, slots: HostArray, i: int, squared: HostArray) -> None:
-    """squared[i : i + 4]: from one row to the centres in slots[i : i + 4]."""
-    d, step, width = X.shape[1], lanes(X), table.shape[1]
-    a = b = c = e = zeros(X)
-    for j in range(0, d, step):
-        x = load(a, X, row * d + j, d - j)
-        a = add_square_gap(a, x, load(x, table, value_at(slots, i) * width + j, step))
-        b = add_square_gap(b, x, load(x, table, value_at(slots, i + 1) * width + j, step))
-        c = add_square_gap(c, x, load(x, table, value_at(slots, i + 2) * width + j, step))
-        e = add_square_gap(e, x, load(x, table, value_at(slots, i + 3) * width + j, step))
-    squared[i], squared[i + 1] = add_lanes(a), add_lanes(b)
-    squared[i + 2], squared[i + 3] = add_lanes(c), add_lanes(e)
+def measure_four(
+    X: HostArray, row: int, ahead: int, table: HostArray, slots: HostArray, i: int, squared: HostArray
+) -> None:
+    """squared[i : i + 4]: from one row to the centres in slots[i : i + 4]. Meanwhile fetches the row `ahead`."""
+    d, step, width, zero = X.shape[1], lanes(X), table.shape[1], zeros(X)
+    starts = (
+        value_at(slots, i) * width,
+        value_at(slots, i + 1) * width,
+        value_at(slots, i + 2) * width,
+        value_at(slots, i + 3) * width,
+    )
+    sums, whole = (zero, zero, zero, zero), d - d % step
+    for j in range(0, whole, step):
+        prefetch(X, ahead * d + j)
+        sums = _add_four(sums, load(zero, X, row * d + j, step), table, starts, j)
+    prefetch(X, ahead * d + d - 1)
+    if whole < d:
+        sums = _add_four(sums, load(zero, X, row * d + whole, d - whole), table, starts, whole)
+    for member in range(4):
+        store(add_lanes(sums[member]), squared, i + member)
 
 
 @kernel
@@ -111,22 +125,17 @@ def own_distances(X: HostArray, centers: HostArray, labels: HostArray, result: H
 
 
 @kernel
-def pairwise(
-    X: HostArray,
-    table: HostArray,
-    starts: HostArray,
-    tile: HostArray,
-    squared: HostArray,
-    floor: float,
-    result: HostArray,
-) -> None:
+def pairwise(X: HostArray, rows: HostArray, table: HostArray, tile: HostArray, floor: float, result: HostArray) -> None:
     """Distances that overflow X's type, or are below `floor`, are measured again in float64."""
-    (n, d), step = X.shape, lanes(X)
-    for first in range(0, n, step):
-        for i in range(step):
-            starts[i] = min(first + i, n - 1) * d
-        measure_tile(X, table, starts, tile, squared)
-        for row in range(first, min(first + step, n)):
+    step = lanes(X)
+    for first in range(0, rows.size, step):
+        measure_tile(X, rows, first, table, tile)
+        for i in range(min(step, rows.size - first)):
+            row = np.intp(rows[first + i])
             for slot in range(result.shape[1]):
-                value = value_at(squared, slot * step + row - first)
-                result[row, slot] = value if floor < value < np.inf else exact_distance(X, row, table, slot)
+                value = value_at(tile, (table.shape[1] + slot) * step + i)
+                store(
+                    value if floor < value < np.inf else exact_distance(X, row, table, slot),
+                    result,
+                    row * result.shape[1] + slot,
+                )

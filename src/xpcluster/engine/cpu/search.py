@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.distances import exact_distance, measure_four, measure_one, measure_tile
+from xpcluster.engine.cpu.distances import exact_distance, measure_four, measure_tile
 from xpcluster.engine.cpu.jit import helper, kernel
 from xpcluster.engine.cpu.vectors import (
     if_less,
@@ -19,18 +19,19 @@ from xpcluster.engine.cpu.vectors import (
     lowest_bit,
     maximum,
     minimum,
-    prefetch,
     sqrt,
     store,
     value_at,
     zeros,
 )
 
+BLOCK_ROWS = 2048  # their bounds stay in the cache from one step to the next
+
 
 class Bounds(NamedTuple):
     labels: HostArray
     upper: HostArray
-    lower: HostArray  # (N, 1), or padded to whole vectors with infinity
+    lower: HostArray  # padded to whole vectors with infinity; with one group (N, 1), and less the upper bound
 
 
 class Layout(NamedTuple):
@@ -42,18 +43,24 @@ class Layout(NamedTuple):
     group_size: int
 
 
+class Moves(NamedTuple):
+    own: HostArray  # how far each label's centre went; with one group, plus the farthest that another went
+    groups: HostArray  # the farthest in each group
+
+
 class Rounding(NamedTuple):
     """Allowances that keep every bound on the safe side, in the rows' type."""
 
     of_distance: Any
-    of_sum: Any
+    grow: Any
+    shrink: Any
     underflow: Any
     largest: Any
 
     @staticmethod
     def of(X: HostArray) -> "Rounding":
         info, d = np.finfo(X.dtype), X.shape[1]
-        return Rounding(info.eps * (d + 8), 2 * info.eps, info.tiny * d, info.max)
+        return Rounding(info.eps * (d + 8), 1 + 2 * info.eps, 1 - 2 * info.eps, info.tiny * d, info.max)
 
 
 @helper
@@ -68,163 +75,181 @@ def _below(squared: Any, rounding: Rounding) -> Any:
 
 
 @kernel
-def sift(
+def follow(
+    X: HostArray,
     bounds: Bounds,
-    shifts: HostArray,
-    group_shifts: HostArray,
+    layout: Layout,
     rounding: Rounding,
+    moves: Moves,
     start: int,
     rows: HostArray,
     were: HostArray,
+    tile: HostArray,
+    spare: HostArray,
 ) -> int:
+    """Relabel len(rows) rows from `start` on. Returns how many changed: they lead `rows`, their old labels `were`."""
+    n_moved, n_slots = 0, spare.size - BLOCK_ROWS
+    for first in range(0, rows.size, BLOCK_ROWS):
+        last = min(first + BLOCK_ROWS, rows.size)
+        crossed = doubtful = rows[
+            first : first + _sift(bounds, moves, rounding, start + first, rows[first:last], were[first:last])
+        ]
+        if bounds.lower.shape[1] > 1:
+            left_over = spare[n_slots:]
+            doubtful = left_over[: _search_crossed(X, crossed, bounds, layout, rounding, spare, tile, left_over)]
+        search_all(X, doubtful, bounds, layout, rounding, tile)
+        for item in range(first, first + crossed.size):
+            row, was = value_at(rows, item), value_at(were, item)
+            if value_at(bounds.labels, row) != was:
+                rows[n_moved], were[n_moved] = row, was
+                n_moved += 1
+    return n_moved
+
+
+@helper
+def _sift(bounds: Bounds, moves: Moves, rounding: Rounding, start: int, rows: HostArray, were: HostArray) -> int:
     """Loosen the bounds of len(rows) rows by the centres' moves. List those that cross, with their labels."""
     labels, upper, lower = bounds
     count, step, width, like = 0, lanes(lower), lower.shape[1], zeros(lower)
-    for row in range(start, start + rows.size):
-        label = value_at(labels, row)
-        high = value_at(upper, row) + value_at(shifts, label)
-        upper[np.uintp(row)] = high = high + high * rounding.of_sum
-        if width == 1:
-            low = value_at(lower, row) - group_shifts[0]
-            lower[np.uintp(row), 0] = low = low - low * rounding.of_sum
-            crossed = not low > high
-        else:
-            bits = 0
-            for group in range(0, width, step):
-                lows = load(like, lower, row * width + group, step) - load(like, group_shifts, group, step)
-                lows = lows * (1 - rounding.of_sum)
-                store(lows, lower, row * width + group)
-                bits |= lanes_not_above(lows, high)
-            crossed = bits != 0
-        rows[np.uintp(count)], were[np.uintp(count)] = row, label
-        count += crossed
+    for first in range(start, start + rows.size, 62):
+        crossed = 0  # as bits first: stores whose address depends on each row would hold up all later loads
+        for row in range(first, min(first + 62, start + rows.size)):
+            shift = value_at(moves.own, value_at(labels, row))
+            if width == 1:
+                margin = (value_at(lower, row) - shift) * rounding.shrink
+                store(margin, lower, row)
+                crossed |= (not margin > 0) << (row - first)
+            else:
+                high, bits = (value_at(upper, row) + shift) * rounding.grow, 0
+                store(high, upper, row)
+                for group in range(0, width, step):
+                    lows = load(like, lower, row * width + group, step) - load(like, moves.groups, group, step)
+                    store(lows * rounding.shrink, lower, row * width + group)
+                    bits |= lanes_not_above(lows * rounding.shrink, high)
+                crossed |= (bits != 0) << (row - first)
+        while crossed:
+            row = first + lowest_bit(crossed)
+            store(row, rows, count)
+            store(value_at(labels, row), were, count)
+            count, crossed = count + 1, crossed & (crossed - 1)
     return count
 
 
-@kernel
-def search_crossed(
+@helper
+def _search_crossed(
     X: HostArray,
     rows: HostArray,
     bounds: Bounds,
     layout: Layout,
     rounding: Rounding,
     slots: HostArray,
-    squared: HostArray,
+    tile: HostArray,
     left_over: HostArray,
 ) -> int:
-    """Measure each row against the groups whose bounds cross. List the rows with many of them, or near a tie."""
+    """Measure each row against its own centre and the groups whose bounds cross. List the rows with too
+    many of those, or near a tie."""
     labels, upper, lower = bounds
     table, label_of, slot_of, size = layout
-    n_left, d, step, width, like = 0, X.shape[1], lanes(X), lower.shape[1], zeros(X)
+    n_left, step, width, like = 0, lanes(X), lower.shape[1], zeros(X)
+    most = 8 + label_of.size // 3
     for item in range(rows.size):
-        row, ahead = np.intp(rows[item]), rows[min(item + 2, rows.size - 1)]
-        for j in range(0, min(d, 64 * step), step):
-            prefetch(X, ahead * d + j)
-        own = np.intp(slot_of[labels[row]])
-        own_squared = measure_one(X, row, table, own)
-        upper[row] = high = _above(own_squared, rounding)
-        count = 0
+        row, ahead = np.uintp(value_at(rows, item)), value_at(rows, min(item + 2, rows.size - 1))
+        own, start, count = value_at(slot_of, value_at(labels, row)), np.intp(row) * width, 1
+        slots[0] = own
         for group in range(0, width, step):
-            bits = lanes_not_above(load(like, lower, row * width + group, step), high)
-            while bits:
+            bits = lanes_not_above(load(like, lower, start + group, step), upper[row])
+            while bits and count <= most:
+                first = (group + lowest_bit(bits)) * size
                 for member in range(size):
-                    slots[count + member] = (group + lowest_bit(bits)) * size + member
+                    store(first + member, slots, count + member)
                 count += size
                 bits &= bits - 1
-        decided = count == 0
-        if 0 < count <= 4 + label_of.size // 3:
-            slots[count] = slots[count + 1] = slots[count + 2] = own
+        decided = count <= most and upper[row] < np.inf
+        if decided:
+            for i in range(count, count + 3):
+                store(own, slots, i)
             for i in range(0, count, 4):
-                measure_four(X, row, table, slots, i, squared)
-            best, least, second = own, own_squared, rounding.largest
-            for i in range(count):
-                value = squared[i] if slots[i] != own else rounding.largest
-                best = slots[i] if value < least else best
+                measure_four(X, np.intp(row), ahead, table, slots, i, tile)
+            best, least, second = own, value_at(tile, 0), rounding.largest
+            for i in range(1, count):
+                value = value_at(tile, i) if value_at(slots, i) != own else rounding.largest
+                best = value_at(slots, i) if value < least else best
                 least, second = minimum(value, least), minimum(second, maximum(value, least))
             high = _above(least, rounding)
             decided = _below(second, rounding) > high
             if decided:
-                for first in range(0, count, size):
+                for first in range(1, count, size):
                     value = rounding.largest
                     for i in range(first, first + size):
-                        value = value if slots[i] == best else minimum(squared[i], value)
-                    lower[row, np.uint32(slots[first]) // np.uint32(size)] = _below(value, rounding)
+                        value = value if value_at(slots, i) == best else minimum(value_at(tile, i), value)
+                    lower[row, np.uint32(value_at(slots, first)) // np.uint32(size)] = _below(value, rounding)
                 if best != own:
-                    lower[row, own // size] = minimum(lower[row, own // size], _below(own_squared, rounding))
-                    labels[row], upper[row] = label_of[best], high
-        left_over[n_left] = row
-        n_left += not decided
+                    lower[row, own // size] = minimum(lower[row, own // size], _below(value_at(tile, 0), rounding))
+                labels[row], upper[row] = value_at(label_of, best), high
+        if not decided:
+            left_over[n_left] = row
+            n_left += 1
     return n_left
 
 
 @kernel
 def search_all(
-    X: HostArray,
-    rows: HostArray,
-    bounds: Bounds,
-    layout: Layout,
-    rounding: Rounding,
-    starts: HostArray,
-    tile: HostArray,
-    squared: HostArray,
+    X: HostArray, rows: HostArray, bounds: Bounds, layout: Layout, rounding: Rounding, tile: HostArray
 ) -> None:
     """Measure each row against every centre, and decide near ties in float64."""
     labels, upper, lower = bounds
     table, label_of, _, size = layout
-    k, d, step, zero = label_of.size, X.shape[1], lanes(X), zeros(X)
+    k, step, zero, squared = label_of.size, lanes(X), zeros(X), tile[table.shape[1] :]
     for first in range(0, rows.size, step):
-        count = min(step, rows.size - first)
-        for i in range(step):
-            starts[i] = value_at(rows, min(first + i, rows.size - 1)) * d
-            prefetch(X, value_at(rows, min(first + step + i, rows.size - 1)) * d)
-        measure_tile(X, table, starts, tile, squared)
+        measure_tile(X, rows, first, table, tile)
         best, least, second = zero, zero + np.inf, zero + np.inf
         for slot in range(k):
             values = load(zero, squared, slot * step, step)
             best = if_less(values, least, slot, best)
             least, second = minimum(values, least), minimum(second, maximum(values, least))
-        # The tile has served, and now carries the lanes' results.
+        # The rows' values have served, and their room now carries each lane's results.
+        highs = _above(least, rounding)
         store(best, tile, 0)
-        store(_above(least, rounding), tile, step)
-        store(_below(second, rounding), tile, 2 * step)
-        for i in range(count):
+        store(highs, tile, step)
+        store((_below(second, rounding) - highs) * rounding.shrink, tile, 2 * step)
+        for i in range(min(step, rows.size - first)):
             row, winner = np.uintp(value_at(rows, first + i)), np.intp(value_at(tile, i))
-            high, low = value_at(tile, step + i), value_at(tile, 2 * step + i)
-            if not low > high:
-                nearest, low = np.inf, _below(squared[winner, i], rounding)
-                for slot in range(k):
-                    if not _below(squared[slot, i], rounding) > high:
-                        exact = exact_distance(X, np.intp(row), table, slot)
-                        if exact < nearest or (exact == nearest and label_of[slot] < label_of[winner]):
-                            winner, nearest = slot, exact
-            labels[row], upper[row], lower[row, 0] = value_at(label_of, winner), high, low
-            squared[winner, i] = np.inf
+            high, margin = value_at(tile, step + i), value_at(tile, 2 * step + i)
+            if not margin > 0:
+                winner = _exactly_nearest(X, np.intp(row), layout, rounding, squared, i, high)
+            labels[row] = value_at(label_of, winner)
+            if lower.shape[1] == 1:
+                lower[row, 0] = margin
+            else:
+                upper[row] = high
+                store(np.inf, squared, winner * step + i)
         if lower.shape[1] > 1:
-            _bound_groups(rows, first, count, lower, k, size, rounding, squared)
+            _bound_groups(rows[first : first + step], lower, k, size, rounding, squared)
 
 
 @helper
-def _bound_groups(
-    rows: HostArray, first: int, count: int, lower: HostArray, k: int, size: int, rounding: Rounding, squared: HostArray
-) -> None:
-    step, n_groups = lanes(lower), (k + size - 1) // size
+def _exactly_nearest(
+    X: HostArray, row: int, layout: Layout, rounding: Rounding, squared: HostArray, lane: int, high: float
+) -> int:
+    winner, nearest, label_of = 0, np.inf, layout.label_of
+    for slot in range(label_of.size):
+        if not _below(squared[slot, lane], rounding) > high:
+            exact = exact_distance(X, row, layout.table, slot)
+            if exact < nearest or (exact == nearest and label_of[slot] < label_of[winner]):
+                winner, nearest = slot, exact
+    return winner
+
+
+@helper
+def _bound_groups(rows: HostArray, lower: HostArray, k: int, size: int, rounding: Rounding, squared: HostArray) -> None:
+    step, n_groups, width = lanes(lower), (k + size - 1) // size, lower.shape[1]
     for group in range(n_groups):
         least = zeros(lower) + np.inf
         for slot in range(group * size, min((group + 1) * size, k)):
             least = minimum(load(least, squared, slot * step, step), least)
         store(_below(least, rounding), squared, group * step)
-    for i in range(count):
-        row = np.uintp(rows[first + i])
-        for group in range(lower.shape[1]):
-            lower[row, group] = value_at(squared, group * step + i) if group < n_groups else np.inf
-
-
-@kernel
-def keep_moved(labels: HostArray, rows: HostArray, were: HostArray) -> int:
-    """Shorten the list to the rows whose label has changed."""
-    count = 0
-    for item in range(rows.size):
-        row, was = rows[item], were[item]
-        rows[count], were[count] = row, was
-        count += value_at(labels, row) != was
-    return count
+    for i in range(rows.size):
+        start = value_at(rows, i) * width
+        store(zeros(lower) + np.inf, lower, start + width - step)
+        for group in range(n_groups):
+            store(value_at(squared, group * step + i), lower, start + group)

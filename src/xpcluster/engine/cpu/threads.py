@@ -1,17 +1,14 @@
 """Running kernels on all cores. Numba's own threads are unsafe after a fork or beside other threads."""
 
 import os
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 import joblib
 import numba
-from threadpoolctl import ThreadpoolController
 
 from xpcluster.backend.arrays import HostArray, spans
 
@@ -39,12 +36,14 @@ def row_tasks(X: HostArray, n_centers: int, share: float = 1) -> list[slice]:
     """
     cost_per_row = share * (X.shape[1] + 8) * (n_centers + 8)
     shortest, longest = (int(cost / cost_per_row) + 16 for cost in (_LEAST_TASK_COST, _MOST_TASK_COST))
-    even = len(X) // (2 * thread_count()) + 1
+    even = len(X) // (thread_count() * (1 if len(X) < 16 * shortest else 8)) + 1
     return list(spans(len(X), min(max(even, shortest), longest)))
 
 
 def run_all(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     """`function` of each task, in order. The caller works too, and so sees Ctrl-C between tasks."""
+    if len(tasks) == 1:
+        return [function(tasks[0])]
     results: list[Any] = [None] * len(tasks)
     waiting = deque(range(len(tasks)))
 
@@ -66,37 +65,5 @@ def run_all(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     return results
 
 
-class _BlasLimit:
-    """BLAS has one thread count for the whole process, so overlapping calls share one counted limit."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._controller: Any = None
-        self._limit: Any = None
-
-    @contextmanager
-    def one_thread(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._controller = self._controller or ThreadpoolController()
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
-
-    def release_in_child(self) -> None:
-        if self._holders:
-            self._limit.restore_original_limits()
-        self._lock, self._holders = threading.Lock(), 0
-
-
-blas = _BlasLimit()
-
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=blas.release_in_child)

@@ -10,11 +10,14 @@ from xpcluster.engine.cpu.sums import ClusterSums
 from xpcluster.engine.cpu.threads import row_tasks, run_all
 from xpcluster.engine.cpu.vectors import VECTOR_BYTES
 from xpcluster.engine.grouping import order_by_group
-from xpcluster.engine.portable.tracker import summarize
 from xpcluster.engine.protocol import Clusters
 
 
 class CpuTracker:
+    _bounds: search.Bounds
+    _layout: search.Layout
+    _tally: ClusterSums
+
     def __init__(self, X: HostArray, weights: HostArray | None) -> None:
         self._X, self._weights = read_only(X), read_only(weights)
         self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X)
@@ -27,12 +30,10 @@ class CpuTracker:
     def assign(self, centers: HostArray) -> Clusters:
         centers = np.array(centers, order="C")
         if len(centers) == self._k:
-            rows, were = self._follow(centers, self._tally.follow(centers))
-            self._tally.move(rows, were)
-            return summarize(centers, self._tally.sums, len(rows))
+            return self._tally.update(*self._follow(centers, self._tally.follow(centers)))
         self._start(centers, self._group_size(len(centers)))
         self._k, self._tally = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
-        return summarize(centers, self._tally.sums, len(self._X))
+        return self._tally.update(np.arange(len(self._X), dtype=np.int32))
 
     def labels(self) -> HostArray:
         return self._bounds.labels.copy()
@@ -75,7 +76,7 @@ class CpuTracker:
         def search_span(span: slice) -> None:
             if distances is None or len(centers) > 1:
                 self._rows[span] = np.arange(span.start, span.stop, dtype=np.int32)
-                search.search_all(X, self._rows[span], bounds, layout, self._rounding, *make_tile(table))
+                search.search_all(X, self._rows[span], bounds, layout, self._rounding, make_tile(table))
             if distances is not None:  # now, while the rows are in the cache
                 own_distances(X[span], centers, bounds.labels[span], distances[span])
 
@@ -84,24 +85,28 @@ class CpuTracker:
     def _follow(self, centers: HostArray, shifts: HostArray) -> tuple[HostArray, HostArray]:
         """Relabel for the moved centres. Returns the rows that changed, and their old labels."""
         X, bounds, layout, rounding = self._X, self._bounds, self._layout, self._rounding
-        (k, d), width = centers.shape, bounds.lower.shape[1]
-        by_slot = np.zeros(width * layout.group_size, X.dtype)
-        shifts = (shifts * (1 + float(rounding.of_distance))).astype(X.dtype)
-        by_slot[:k], layout.table[:k, :d] = shifts[layout.label_of], centers[layout.label_of]
-        group_shifts = by_slot.reshape(width, -1).max(axis=1)
+        layout.table[: len(centers), : X.shape[1]] = centers[layout.label_of]
+        moves = self._moves(shifts)
 
-        def search_span(span: slice) -> slice:
-            rows, were = self._rows[span], self._were[span]
-            count = search.sift(bounds, shifts, group_shifts, rounding, span.start, rows, were)
-            crossed = doubtful = rows[:count]
-            if count and width > 1:
-                slots, squared = np.empty(len(by_slot) + 4, np.int32), np.empty(len(by_slot) + 4, X.dtype)
-                doubtful = np.empty_like(crossed)
-                doubtful = doubtful[: search.search_crossed(X, crossed, bounds, layout, rounding, slots, squared, doubtful)]
-            if len(doubtful):
-                search.search_all(X, doubtful, bounds, layout, rounding, *make_tile(layout.table))
-            return slice(span.start, span.start + search.keep_moved(bounds.labels, crossed, were))
+        def follow_span(span: slice) -> slice:
+            spare = np.empty(len(layout.table) + layout.group_size + 12 + search.BLOCK_ROWS, np.int32)
+            lists = self._rows[span], self._were[span]
+            count = search.follow(
+                X, bounds, layout, rounding, moves, span.start, *lists, make_tile(layout.table), spare
+            )
+            return slice(span.start, span.start + count)
 
-        moved = run_all(search_span, row_tasks(X, k, share=0.25))
+        moved = run_all(follow_span, row_tasks(X, len(centers), share=0.25))
         rows, were = (np.concatenate([array[span] for span in moved]) for array in (self._rows, self._were))
         return rows, were
+
+    def _moves(self, shifts: HostArray) -> search.Moves:
+        width, (_, label_of, _, size) = self._bounds.lower.shape[1], self._layout
+        by_slot, shifts = np.zeros(width * size + 1), shifts * (1 + float(self._rounding.of_distance))
+        by_slot[: len(shifts)] = shifts[label_of]
+        if width == 1:
+            second, farthest = np.sort(by_slot)[-2:]
+            shifts += np.where(shifts == farthest, second, farthest)
+        return search.Moves(
+            shifts.astype(self._X.dtype), by_slot[:-1].reshape(width, size).max(axis=1).astype(self._X.dtype)
+        )

@@ -120,9 +120,14 @@ def load(_: Any, like: Any, array: Any, offset: Any, available: Any) -> Any:
 
 @intrinsic
 def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
+    """Write a vector, or one number, in the array's type."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, array, values[1], values[2])
-        _write(builder, pointer, _convert(builder, values[0], context.get_value_type(array.dtype)))
+        if isinstance(vector, Vector):
+            _write(builder, pointer, _convert(builder, values[0], context.get_value_type(array.dtype)))
+        else:
+            builder.store(context.cast(builder, values[0], vector, array.dtype), pointer)
 
     return types.void(vector, array, types.intp), emit
 
@@ -145,17 +150,34 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def transpose_square(_: Any, X: Any, starts: Any, first: Any, column: Any, width: Any, tile: Any) -> Any:
-    """tile[column + j, first + i] = X.flat[starts[first + i] + column + j], for i and j below lanes / 2."""
+def keep_order(_: Any) -> Any:
+    """Stops LLVM from loading ahead of this point, which would push sums out of the registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), emit
+
+
+@intrinsic
+def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: Any, tile: Any) -> Any:
+    """tile[column + j, lane + i] = X[rows[first + lane + i], column + j], for i and j below lanes / 2.
+
+    Past the end of `rows` its last one is repeated, and past the last column come zeros.
+    """
     side = _lanes(X) // 2
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, row_starts, first, column, width, target = values
+        source, listed, first, lane, column, target = values
         kind, number = ir.VectorType(context.get_value_type(X.dtype), side), first.type
+        width = builder.extract_value(context.make_array(X)(context, builder, source).shape, 1)
+        last = builder.sub(context.make_array(rows)(context, builder, listed).nitems, number(1))
         square = []
         for i in range(side):
-            start = builder.load(_pointer(context, builder, starts, row_starts, builder.add(first, number(i))))
-            pointer = _pointer(context, builder, X, source, builder.add(start, column))
+            item = builder.add(builder.add(first, lane), number(i))
+            item = builder.select(builder.icmp_signed("<", item, last), item, last)
+            row = builder.sext(builder.load(_pointer(context, builder, rows, listed, item)), number)
+            pointer = _pointer(context, builder, X, source, builder.add(builder.mul(row, width), column))
             square.append(_read(builder, pointer, kind, builder.sub(width, column)))
         for bit in (1 << level for level in range(side.bit_length() - 1)):
             # Swap this bit of the row's number with the same bit of the column's.
@@ -166,11 +188,11 @@ def transpose_square(_: Any, X: Any, starts: Any, first: Any, column: Any, width
                 )
                 for low, high, own in pairs
             ]
-        corner = builder.add(builder.mul(column, number(2 * side)), first)
+        corner = builder.add(builder.mul(column, number(2 * side)), lane)
         for j, line in enumerate(square):
             _write(builder, _pointer(context, builder, tile, target, builder.add(corner, number(2 * side * j))), line)
 
-    return types.void(X, starts, types.intp, types.intp, types.intp, tile), emit
+    return types.void(X, rows, types.intp, types.intp, types.intp, tile), emit
 
 
 def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Any:

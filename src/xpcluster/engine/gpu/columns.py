@@ -6,6 +6,7 @@ import triton.language as tl
 from xpcluster.backend.arrays import Array, Place, namespace
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.engine.gpu import tiles
+from xpcluster.engine.gpu.kinds import Block, Int, Pointer
 from xpcluster.engine.gpu.launch import Launch, cdiv, processors
 from xpcluster.engine.protocol import Moments
 
@@ -19,14 +20,17 @@ def split_rows(X: Array, tile: tiles.Tile, per_processor: int) -> tuple[int, int
 
 
 @triton.jit
-def slab_of_program(d, COLUMNS: tl.constexpr):
+def slab_of_program(d: Int, COLUMNS: tl.constexpr) -> tuple[Int, Block]:
     """This program's part of the rows, and its columns. Neighbours share rows, and so cache lines."""
     slabs = tl.cdiv(d, COLUMNS)
     return (tl.program_id(0) // slabs).to(tl.int64), tl.program_id(0) % slabs * COLUMNS + tl.arange(0, COLUMNS)
 
 
 @triton.jit
-def _moments(X, weights, origin, sums, n, d, part_rows, WEIGHTED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _moments(
+    X: Pointer, weights: Pointer, origin: Pointer, sums: Pointer, n: Int, d: Int, part_rows: Int,
+    WEIGHTED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     part, columns = slab_of_program(d, COLUMNS)
     center = tl.load(origin + columns, columns < d, 0.0)
     total, squares = tl.zeros((ROWS, COLUMNS), tl.float64), tl.zeros((ROWS, COLUMNS), tl.float64)
@@ -45,7 +49,10 @@ def _moments(X, weights, origin, sums, n, d, part_rows, WEIGHTED: tl.constexpr, 
 
 
 @triton.jit
-def _standardize(X, shift, factor, result, spoilt, n, d, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _standardize(
+    X: Pointer, shift: Pointer, factor: Pointer, result: Pointer, spoilt: Pointer, n: Int, d: Int, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     part, columns = slab_of_program(d, COLUMNS)
     rows = part * ROWS + tl.arange(0, ROWS)
     cells, inside = rows[:, None] * d + columns[None, :], (rows < n)[:, None] & (columns < d)[None, :]

@@ -5,11 +5,14 @@ import triton.language as tl
 
 from xpcluster.backend.arrays import Array, Place, in_row_order
 from xpcluster.engine.gpu import tiles
+from xpcluster.engine.gpu.kinds import Block, Int, Pointer
 from xpcluster.engine.gpu.launch import Launch, cdiv
 
 
 @triton.jit
-def exact_distances(X, centers, rows, labels, wanted, d, COLUMNS: tl.constexpr):
+def exact_distances(
+    X: Pointer, centers: Pointer, rows: Block, labels: Block, wanted: Block, d: Int, COLUMNS: tl.constexpr
+) -> Block:
     squares = tl.zeros((rows.shape[0], COLUMNS), tl.float64)
     for offset in range(0, d, COLUMNS):
         columns = (offset + tl.arange(0, COLUMNS))[None, :]
@@ -22,14 +25,20 @@ def exact_distances(X, centers, rows, labels, wanted, d, COLUMNS: tl.constexpr):
 
 
 @triton.jit
-def _own_distances(X, centers, labels, result, n, d, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _own_distances(
+    X: Pointer, centers: Pointer, labels: Pointer, result: Pointer, n: Int, d: Int, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     own = tl.load(labels + rows, rows < n, 0)
     tl.store(result + rows, exact_distances(X, centers, rows, own, rows < n, d, COLUMNS), rows < n)
 
 
 @triton.jit
-def _pairwise(X, centers, result, n, k, d, ROWS: tl.constexpr, CENTERS: tl.constexpr, COLUMNS: tl.constexpr):
+def _pairwise(
+    X: Pointer, centers: Pointer, result: Pointer, n: Int, k: Int, d: Int, ROWS: tl.constexpr, CENTERS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     across = tl.cdiv(k, CENTERS)
     rows = (tl.program_id(0) // across).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     labels = (tl.program_id(0) % across).to(tl.int64) * CENTERS + tl.arange(0, CENTERS)
@@ -38,7 +47,9 @@ def _pairwise(X, centers, result, n, k, d, ROWS: tl.constexpr, CENTERS: tl.const
     squares = tl.zeros((ROWS, CENTERS, COLUMNS), tl.float64)
     for offset in range(0, d, COLUMNS):
         columns = (offset + tl.arange(0, COLUMNS))[None, None, :]
-        gap = tl.load(left + columns, columns < d, 0.0).to(tl.float64) - tl.load(right + columns, columns < d, 0.0).to(tl.float64)
+        gap = tl.load(left + columns, columns < d, 0.0).to(tl.float64) - tl.load(right + columns, columns < d, 0.0).to(
+            tl.float64
+        )
         squares += gap * gap
     inside = (rows < n)[:, None] & (labels < k)[None, :]
     tl.store(result + rows[:, None] * k + labels[None, :], tl.sum(squares, 2), inside)

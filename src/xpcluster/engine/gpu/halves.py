@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from xpcluster.backend.arrays import Array, Place
+from xpcluster.engine.gpu.kinds import Block, Int, Pointer
 from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two
 
 EPS = tl.constexpr(2.0**-23)
@@ -22,7 +23,7 @@ MOST_GROUPS = 16
 
 
 @triton.jit
-def to_half(values, frame, columns, d):
+def to_half(values: Block, frame: Pointer, columns: Block, d: Int) -> tuple[Block, Block, Block]:
     """Scaled values, the same within float16's range, and those rounded. `frame` is the origin, then the scale."""
     scaled = ((values - tl.load(frame + columns, columns < d, 0.0)) * tl.load(frame + d)).to(tl.float32)
     clamped = tl.where(tl.abs(scaled) <= _LARGEST, scaled, tl.where(scaled > 0, _LARGEST, -_LARGEST))
@@ -30,15 +31,16 @@ def to_half(values, frame, columns, d):
 
 
 @triton.jit
-def rounding_length(lost_squared, norm):
+def rounding_length(lost_squared: Block, norm: Block) -> Block:
     """The second term covers the float32 steps before rounding."""
     return tl.sqrt(lost_squared) * 1.01 + tl.sqrt(norm) * (2 * EPS) + 1e-15
 
 
 @triton.jit
 def half_dots(
-    X, frame, half, center_half, rows, slots, d, COPIED: tl.constexpr, WIDTH: tl.constexpr, DEPTH: tl.constexpr
-):
+    X: Pointer, frame: Pointer, half: Pointer, center_half: Pointer, rows: Block, slots: Block, d: Int,
+    COPIED: tl.constexpr, WIDTH: tl.constexpr, DEPTH: tl.constexpr,
+) -> Block:  # fmt: skip
     rows = rows.to(tl.int64)[:, None]
     dots = tl.zeros((rows.shape[0], slots.shape[0]), tl.float32)
     for offset in range(0, WIDTH, DEPTH):
@@ -53,7 +55,9 @@ def half_dots(
 
 
 @triton.jit
-def allowances(norm, error, length, worst, WIDTH: tl.constexpr):
+def allowances(
+    norm: Block, error: Block, length: Block, worst: Pointer, WIDTH: tl.constexpr
+) -> tuple[Block, Block, Block]:
     """For a centre at about `length` from a row: the error of that distance, the error of its square in
     the tensor cores' sums, and whether the centre may have been clamped.
 
@@ -67,7 +71,7 @@ def allowances(norm, error, length, worst, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def _choose_frame(X, frame, n, d, SAMPLE: tl.constexpr, COLUMNS: tl.constexpr):
+def _choose_frame(X: Pointer, frame: Pointer, n: Int, d: Int, SAMPLE: tl.constexpr, COLUMNS: tl.constexpr) -> None:
     draws = tl.arange(0, SAMPLE).to(tl.int64)
     rows = ((draws * 1024 + draws * 617 % 1024) * n // (SAMPLE * 1024))[:, None]
     trimmed, whole = tl.zeros((COLUMNS,), tl.float64), tl.zeros((COLUMNS,), tl.float64)
@@ -96,7 +100,10 @@ def _choose_frame(X, frame, n, d, SAMPLE: tl.constexpr, COLUMNS: tl.constexpr):
 
 
 @triton.jit
-def _halve(X, frame, half, norms, errors, n, d, COPIED: tl.constexpr, WIDTH: tl.constexpr, ROWS: tl.constexpr, DEPTH: tl.constexpr):
+def _halve(
+    X: Pointer, frame: Pointer, half: Pointer, norms: Pointer, errors: Pointer, n: Int, d: Int, COPIED: tl.constexpr,
+    WIDTH: tl.constexpr, ROWS: tl.constexpr, DEPTH: tl.constexpr,
+) -> None:  # fmt: skip
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     squares, lost = tl.zeros((ROWS, DEPTH), tl.float32), tl.zeros((ROWS, DEPTH), tl.float32)
     for offset in range(0, WIDTH, DEPTH):
@@ -137,4 +144,6 @@ class HalfRows:
         columns = power_of_two(d, 16, 256)
         Launch(_choose_frame, 1, X, self.frame, n, d, warps=8, SAMPLE=_SAMPLE, COLUMNS=columns)()
         rows, arrays = 1024 // self.depth, (X, self.frame, self.half, self.norms, self.errors)
-        Launch(_halve, cdiv(n, rows), *arrays, n, d, COPIED=self.copied, WIDTH=self.width, ROWS=rows, DEPTH=self.depth)()
+        Launch(
+            _halve, cdiv(n, rows), *arrays, n, d, COPIED=self.copied, WIDTH=self.width, ROWS=rows, DEPTH=self.depth
+        )()

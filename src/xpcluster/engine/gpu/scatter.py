@@ -1,7 +1,7 @@
 """The scatter matrix of many float32 rows, on tensor cores.
 
-Rows are standardised, roughly and from a sample, and rounded to float16 up or down at random (from a fixed hash). Such errors
-cancel as 1/√N whatever the data, so that over many rows they fall to the size of float32's own.
+Rows are standardised, roughly and from a sample, and rounded to float16 up or down at random (from
+a fixed hash). Such errors cancel as 1/√N whatever the data, and over many rows fall to float32's own size.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ import triton.language as tl
 
 from xpcluster.backend.arrays import Array, Place, in_row_order, spans, to_host
 from xpcluster.engine.gpu.columns import add_parts, moments, slab_of_program, split_rows
+from xpcluster.engine.gpu.kinds import Int, Pointer
 from xpcluster.engine.gpu.launch import Launch, cdiv, processors
 from xpcluster.engine.protocol import Moments
 
@@ -22,7 +23,10 @@ WORST_ERROR = 3e-5  # beyond this, a few wild readings dominate and float64 is u
 
 
 @triton.jit
-def _round_at_random(X, origin, factor, half, sums, n, d, part_rows, seed, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _round_at_random(
+    X: Pointer, origin: Pointer, factor: Pointer, half: Pointer, sums: Pointer, n: Int, d: Int, part_rows: Int,
+    seed: Int, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """Also adds each column's first and fourth powers to this part's `sums`."""
     part, columns = slab_of_program(d, COLUMNS)
     center, scale = tl.load(origin + columns, columns < d, 0.0), tl.load(factor + columns, columns < d, 0.0)
@@ -45,7 +49,9 @@ def _round_at_random(X, origin, factor, half, sums, n, d, part_rows, seed, WIDTH
 
 
 @triton.jit
-def _add_products(half, products, n, part_rows, WIDTH: tl.constexpr, TILE: tl.constexpr, RUN: tl.constexpr):
+def _add_products(
+    half: Pointer, products: Pointer, n: Int, part_rows: Int, WIDTH: tl.constexpr, TILE: tl.constexpr, RUN: tl.constexpr
+) -> None:
     """Tiles on and above the diagonal, for one part of the rows."""
     side: tl.constexpr = WIDTH // TILE
     pairs: tl.constexpr = side * (side + 1) // 2
@@ -80,7 +86,20 @@ def half_scatter(X: Array) -> Moments:
     sums = place.zeros((parts, 2, d), xp.float64)
     for span in spans(n, block_rows):
         block = X[span, :]
-        Launch(_round_at_random, parts * slabs, block, origin, factor, half, sums, *block.shape, part_rows, span.start, WIDTH=width, **tile)()
+        Launch(
+            _round_at_random,
+            parts * slabs,
+            block,
+            origin,
+            factor,
+            half,
+            sums,
+            *block.shape,
+            part_rows,
+            span.start,
+            WIDTH=width,
+            **tile,
+        )()
         sizes = block.shape[0], cdiv(block.shape[0], n_parts * _RUN) * _RUN
         Launch(_add_products, n_parts * pairs, half, products, *sizes, warps=8, WIDTH=width, TILE=_TILE, RUN=_RUN)()
 

@@ -10,6 +10,7 @@ import triton.language as tl
 
 from xpcluster.engine.gpu.exact import exact_distances
 from xpcluster.engine.gpu.halves import EPS, MOST_GROUPS, allowances, half_dots, rounding_length, to_half
+from xpcluster.engine.gpu.kinds import Block, Int, Pointer
 
 _GROUPS = tl.constexpr(MOST_GROUPS)
 # `counts` holds the lengths of the screen's lists, then those of the open rows' lists.
@@ -20,7 +21,7 @@ _NONE = tl.constexpr(0x7F000000)  # the bits of a huge float32
 
 
 @triton.jit
-def _append(lists, counts, n, groups, rows, wanted):
+def _append(lists: Pointer, counts: Pointer, n: Int, groups: Block, rows: Block, wanted: Block) -> None:
     """Add each row to the list of each group where `wanted`."""
     ones = wanted.to(tl.int32)
     added = tl.sum(ones, 1)
@@ -30,7 +31,9 @@ def _append(lists, counts, n, groups, rows, wanted):
 
 
 @triton.jit
-def _share_of_list(lists, counts, n, n_groups, ROWS: tl.constexpr):
+def _share_of_list(
+    lists: Pointer, counts: Pointer, n: Int, n_groups: Int, ROWS: tl.constexpr
+) -> tuple[Int, Pointer, Int, Int]:
     """This program's group, its list, and whole tiles of it. Lists are roughly in row order, so that
     neighbouring programs read the same rows for different groups, and share them in the cache."""
     group, share, n_shares = tl.program_id(0) % n_groups, tl.program_id(0) // n_groups, tl.num_programs(0) // n_groups
@@ -42,9 +45,10 @@ def _share_of_list(lists, counts, n, n_groups, ROWS: tl.constexpr):
 
 @triton.jit
 def prepare(
-    incoming, centers, frame, label_of, center_half, center_norms, shifts, maxima, counts, k, d, group_size,
-    WIDTH: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    incoming: Pointer, centers: Pointer, frame: Pointer, label_of: Pointer, center_half: Pointer, center_norms: Pointer,
+    shifts: Pointer, maxima: Pointer, counts: Pointer, k: Int, d: Int, group_size: Int, WIDTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """Take in one slot's new centre: how far it went, and its float16 image."""
     slot = tl.program_id(0)
     label = tl.load(label_of + slot)
@@ -75,9 +79,10 @@ def prepare(
 
 @triton.jit
 def sift(
-    keys, upper, lower, screened, group_of, shifts, maxima, lists, counts, n, n_groups, label_mask, n_known,
+    keys: Pointer, upper: Pointer, lower: Pointer, screened: Pointer, group_of: Pointer, shifts: Pointer,
+    maxima: Pointer, lists: Pointer, counts: Pointer, n: Int, n_groups: Int, label_mask: Int, n_known: Int,
     GROUPS: tl.constexpr, ROWS: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """Loosen the bounds by the centres' moves. List each row for the groups that now cross, and for its own."""
     rows, groups = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, GROUPS)
     known = rows < n_known
@@ -96,21 +101,28 @@ def sift(
 
 
 @triton.jit
-def _at_most(packed, norm, error, maxima, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr):
+def _at_most(
+    packed: Block, norm: Block, error: Block, maxima: Pointer, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr
+) -> Block:
     squared = packed.to(tl.float32, bitcast=True) * (1 + (SLOT_MASK + 4) * EPS)
     margin, slack, clamped = allowances(norm, error, tl.sqrt(squared), maxima + _CENTERS, WIDTH)
     return tl.where(clamped, float("inf"), tl.sqrt(squared + slack) + margin)
 
 
 @triton.jit
-def _at_least(squared, norm, error, maxima, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr):
+def _at_least(
+    squared: Block, norm: Block, error: Block, maxima: Pointer, WIDTH: tl.constexpr, SLOT_MASK: tl.constexpr
+) -> Block:
     margin, slack, _ = allowances(norm, error, tl.sqrt(squared), maxima + _CENTERS, WIDTH)
     return tl.sqrt(tl.maximum(squared * (1 - (SLOT_MASK + 4) * EPS) - slack, 0.0)) - margin
 
 
 @triton.jit
-def _record(keys, upper, limits, maxima, rows, active, is_open, label, label_mask, high, norm, error, WIDTH: tl.constexpr):
-    """An open row gets a key that any measured one beats, and the greatest result that a centre within `high` can give."""
+def _record(
+    keys: Pointer, upper: Pointer, limits: Pointer, maxima: Pointer, rows: Block, active: Block, is_open: Block,
+    label: Block, label_mask: Int, high: Block, norm: Block, error: Block, WIDTH: tl.constexpr,
+) -> None:  # fmt: skip
+    """An open row gets a key that any measured one beats, and the most that a centre within `high` can screen at."""
     margin, slack, _ = allowances(norm, error, high + error, maxima + _CENTERS, WIDTH)
     tl.store(limits + rows, (high + margin) * (high + margin) * (1 + 4 * EPS) + slack, is_open)
     tl.store(keys + rows, tl.where(is_open, 0x7FFFFFFFFFFFFFFF - label_mask.to(tl.int64), 0) | label, active)
@@ -119,11 +131,12 @@ def _record(keys, upper, limits, maxima, rows, active, is_open, label, label_mas
 
 @triton.jit
 def screen(
-    X, frame, half, norms, center_half, center_norms, label_of, maxima, errors, lists, open_lists, counts,
-    keys, upper, lower, seconds, n, d, n_groups, label_mask, ALONE: tl.constexpr,
-    COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr,
+    X: Pointer, frame: Pointer, half: Pointer, norms: Pointer, center_half: Pointer, center_norms: Pointer,
+    label_of: Pointer, maxima: Pointer, errors: Pointer, lists: Pointer, open_lists: Pointer, counts: Pointer,
+    keys: Pointer, upper: Pointer, lower: Pointer, seconds: Pointer, n: Int, d: Int, n_groups: Int, label_mask: Int,
+    ALONE: tl.constexpr, COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr,
     ROWS: tl.constexpr, SLOTS: tl.constexpr, DEPTH: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """The two least float16 squared distances from each listed row to its group, with the slot in the low bits.
 
     A group that is ALONE judges them at once; otherwise `decide` does.
@@ -168,9 +181,10 @@ def screen(
 
 @triton.jit
 def decide(
-    norms, errors, maxima, label_of, screened, keys, upper, lower, seconds, lists, counts, n, label_mask,
+    norms: Pointer, errors: Pointer, maxima: Pointer, label_of: Pointer, screened: Pointer, keys: Pointer,
+    upper: Pointer, lower: Pointer, seconds: Pointer, lists: Pointer, counts: Pointer, n: Int, label_mask: Int,
     WIDTH: tl.constexpr, GROUP: tl.constexpr, SLOT_MASK: tl.constexpr, GROUPS: tl.constexpr, ROWS: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """Bring each row's results together from its groups, and judge them."""
     rows, groups = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, GROUPS)
     bits = tl.load(screened + rows, rows < n, 0)
@@ -196,10 +210,11 @@ def decide(
 
 @triton.jit
 def settle(
-    X, frame, half, norms, center_half, center_norms, label_of, maxima, centers, lists, counts, limits, keys, n, k, d,
-    n_groups, label_mask, COPIED: tl.constexpr, WIDTH: tl.constexpr, GROUP: tl.constexpr, ROWS: tl.constexpr,
-    SLOTS: tl.constexpr, DEPTH: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    X: Pointer, frame: Pointer, half: Pointer, norms: Pointer, center_half: Pointer, center_norms: Pointer,
+    label_of: Pointer, maxima: Pointer, centers: Pointer, lists: Pointer, counts: Pointer, limits: Pointer,
+    keys: Pointer, n: Int, k: Int, d: Int, n_groups: Int, label_mask: Int, COPIED: tl.constexpr, WIDTH: tl.constexpr,
+    GROUP: tl.constexpr, ROWS: tl.constexpr, SLOTS: tl.constexpr, DEPTH: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """Measure each open row in float64 against every centre that may be its nearest; the least key wins."""
     group, listed, start, stop = _share_of_list(lists, counts + _OPEN, n, n_groups, ROWS)
     for item in range(start, stop, ROWS):

@@ -13,7 +13,9 @@ _STEP, _LONGEST_CHUNK = 512, 1 << 14  # an entry has 16 bits
 class ClusterSums:
     """Follows `keys & label_mask` and `centers`, which the caller changes in place, and fills `means`."""
 
-    def __init__(self, X: Array, weights: Array | None, keys: Array, label_mask: int, centers: Array, means: Array) -> None:
+    def __init__(
+        self, X: Array, weights: Array | None, keys: Array, label_mask: int, centers: Array, means: Array
+    ) -> None:
         self._place = place = Place.of(X)
         xp, empty, (n, d), k = place.xp, place.empty, X.shape, centers.shape[0]
         tile = tiles.sum_moves(d)
@@ -53,7 +55,9 @@ class ClusterSums:
             self.sums[stale] = self._peaks[stale] = 0
             self.labels[xp.take(stale, self.labels)] = -1
             cost, weight, shift, _, n_empty, _ = self._run()
-        return Clusters(self._centers, self.sums, self._means, require_finite(cost), weight, shift, int(n_moved), int(n_empty))
+        return Clusters(
+            self._centers, self.sums, self._means, require_finite(cost), weight, shift, int(n_moved), int(n_empty)
+        )
 
     def renumber(self, order: HostArray) -> None:
         xp, put = self._place.xp, self._place.put

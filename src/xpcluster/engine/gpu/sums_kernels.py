@@ -7,6 +7,7 @@ for the cluster joined and one for the cluster left, each the row's place in the
 import triton
 import triton.language as tl
 
+from xpcluster.engine.gpu.kinds import Int, Pointer
 from xpcluster.engine.protocol import STALE_SHARE
 
 _STALE_SHARE = tl.constexpr(STALE_SHARE)
@@ -16,9 +17,9 @@ _REPORT_COLUMNS = tl.constexpr(REPORT_COLUMNS)
 
 @triton.jit
 def sort_moves(
-    keys, labels, moved, entries, starts, cursors, n_moved, n, k, chunk_rows, label_mask,
-    ROWS: tl.constexpr, BATCH: tl.constexpr,
-):  # fmt: skip
+    keys: Pointer, labels: Pointer, moved: Pointer, entries: Pointer, starts: Pointer, cursors: Pointer,
+    n_moved: Pointer, n: Int, k: Int, chunk_rows: Int, label_mask: Int, ROWS: tl.constexpr, BATCH: tl.constexpr,
+) -> None:  # fmt: skip
     """Bring `labels` up to date. The chunk's entries for a cluster begin at starts[cluster, chunk]."""
     chunk = tl.program_id(0).to(tl.int64)
     first_row = chunk * chunk_rows
@@ -71,9 +72,10 @@ def sort_moves(
 
 @triton.jit
 def sum_moves(
-    X, weights, centers, entries, starts, changes, d, n_chunks, chunk_rows, n_parts,
-    WEIGHTED: tl.constexpr, CHUNKS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    X: Pointer, weights: Pointer, centers: Pointer, entries: Pointer, starts: Pointer, changes: Pointer, d: Int,
+    n_chunks: Int, chunk_rows: Int, n_parts: Int, WEIGHTED: tl.constexpr, CHUNKS: tl.constexpr, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """changes[cluster, part] = what some chunks add to the offsets, to the cost (a slab apiece) and to the weight."""
     slabs = tl.cdiv(d, COLUMNS)
     slab, cell = tl.program_id(0) % slabs, (tl.program_id(0) // slabs).to(tl.int64)
@@ -86,7 +88,9 @@ def sum_moves(
     # A part takes every n_parts-th chunk, which spreads the work even if the rows are sorted by cluster.
     for first_chunk in range(part, n_chunks, CHUNKS * n_parts):
         chunks = first_chunk + tl.arange(0, CHUNKS) * n_parts
-        sizes = tl.load(starts + n_chunks + chunks, chunks < n_chunks, 0) - tl.load(starts + chunks, chunks < n_chunks, 0)
+        sizes = tl.load(starts + n_chunks + chunks, chunks < n_chunks, 0) - tl.load(
+            starts + chunks, chunks < n_chunks, 0
+        )
         ends, total = tl.cumsum(sizes, 0), tl.sum(sizes, 0)
         for first in range(0, total, ROWS):
             items = first + tl.arange(0, ROWS)
@@ -98,7 +102,9 @@ def sum_moves(
             signed = tl.where(items < total, 1 - 2 * (entry & 1), 0).to(tl.float64)
             if WEIGHTED:
                 signed *= tl.load(weights + rows, items < total, 0.0)
-            x = tl.load(X + rows[:, None] * d + columns[None, :], (items < total)[:, None] & (columns < d)[None, :], 0.0)
+            x = tl.load(
+                X + rows[:, None] * d + columns[None, :], (items < total)[:, None] & (columns < d)[None, :], 0.0
+            )
             gap = x.to(tl.float64) - center[None, :]
             weighted = gap * signed[:, None]
             offsets += weighted
@@ -112,9 +118,9 @@ def sum_moves(
 
 @triton.jit
 def update(
-    changes, centers, anchors, sums, peaks, means, n_moved, report, d, slabs, n_parts,
-    PARTS: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    changes: Pointer, centers: Pointer, anchors: Pointer, sums: Pointer, peaks: Pointer, means: Pointer,
+    n_moved: Pointer, report: Pointer, d: Int, slabs: Int, n_parts: Int, PARTS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """Move one cluster's sums from its `anchors` to its centre, add its changes, and take its mean."""
     cluster, parts = tl.program_id(0).to(tl.int64), tl.arange(0, PARTS)
     changes = changes + (cluster * n_parts + parts) * (d + slabs + 1)

@@ -29,7 +29,9 @@ class GpuTracker:
             self.forget()
             search = self._search = Search(self._halves, centers, self._halves.most_groups)
             search.run()
-            self._tally = ClusterSums(self._X, self._weights, search.keys, search.label_mask, search.centers, search.incoming)
+            self._tally = ClusterSums(
+                self._X, self._weights, search.keys, search.label_mask, search.centers, search.incoming
+            )
         else:
             if centers is not self._search.incoming:  # the last means are there already
                 self._search.incoming[...] = centers
@@ -49,7 +51,11 @@ class GpuTracker:
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
         self.forget()
-        labels = self._place.zeros(self._X.shape[0], self._place.xp.int32) if centers.shape[0] == 1 else self._labels_for(centers)
+        labels = (
+            self._place.zeros(self._X.shape[0], self._place.xp.int32)
+            if centers.shape[0] == 1
+            else self._labels_for(centers)
+        )
         return labels, own_distances(self._X, centers, labels)
 
     def _labels_for(self, centers: Array) -> Array:

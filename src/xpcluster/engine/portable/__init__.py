@@ -1,6 +1,7 @@
 """Each operation in the array API alone. This engine defines the answers, and runs on any library."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from operator import add
 from typing import Any, TypeVar
@@ -49,6 +50,15 @@ class PortableEngine:
             return xp.astype((centered @ vectors).T @ centered, xp.float64)
 
         return reduce(add, self._each_block(X, multiply_block)).T
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        return left @ right
+
+    def gram(self, vectors: Array) -> Array:
+        return vectors @ vectors.T
+
+    def steady_algebra(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def pairwise(self, X: Array, centers: Array) -> Array:
         return pairwise(X, centers)
