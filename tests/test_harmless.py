@@ -37,6 +37,16 @@ def test_calls_from_several_threads_agree_and_leave_settings_alone(device):
     assert (threadpool_info(), np.geterr()) == settings
 
 
+def test_other_threads_can_still_limit_blas_afterwards():
+    def limited_counts():
+        with threadpool_limits(1):
+            return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    whole_job()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited_counts).result() == {1}
+
+
 @pytest.mark.parametrize("k", [3, 200])
 def test_bits_do_not_depend_on_the_thread_count(monkeypatch, k):
     results = set()

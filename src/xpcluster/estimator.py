@@ -31,11 +31,16 @@ class Estimator(BaseEstimator):
 
     def _applying(self, X: Any, work: float, sample_weight: Any = None) -> Any:
         """The rows of X, which must have the columns that were fitted."""
-        check_is_fitted(self)
+        self._require_fitted()
         X = self._in_fitted_order(X)
         matrix = as_matrix(X)
-        validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
+        if hasattr(X, "columns") or hasattr(self, "feature_names_in_") or matrix.shape[1] != self.n_features_in_:
+            validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
         return open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work)
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "engine_"):  # scikit-learn's own check takes as long as a small job
+            check_is_fitted(self)
 
     def _in_fitted_order(self, X: Any) -> Any:
         """A data frame's columns are matched by name."""
@@ -45,7 +50,7 @@ class Estimator(BaseEstimator):
 
     def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
         """The rows of X, which must have the columns that `transform` gives."""
-        check_is_fitted(self)
+        self._require_fitted()
         matrix = as_matrix(X)
         if matrix.shape[1] != n_columns:
             raise ValueError(

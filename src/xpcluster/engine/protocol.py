@@ -81,12 +81,18 @@ class Tracker(Protocol):
     def nearest(self, centers: Array) -> tuple[Array, Array]:
         """Labels and float64 distances for any centres. Forgets the last `assign`."""
 
+    def nearest_labels(self, centers: Array) -> Array:
+        """The labels of `nearest` alone."""
+
     def forget(self) -> None:
         """Start afresh: the next `assign` owes nothing to the last."""
 
 
 class Engine(Protocol):
     name: str
+
+    def in_row_order(self, X: Array) -> Array:
+        """Any matrix, laid out as the other operations need it; copied only if need be."""
 
     def moments(self, X: Array, weights: Array | None) -> Moments:
         """Means and each column's scatter."""

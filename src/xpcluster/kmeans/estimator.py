@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from xpcluster.backend.arrays import Array
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.estimator import Transformer, like_input
-from xpcluster.kmeans.fitting import center_distances, fit_kmeans, nearest_centers
+from xpcluster.kmeans.fitting import center_distances, fit_kmeans, inertia, nearest_centers
 from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.kmeans.starts import RANDOM_STARTS
 from xpcluster.progress import Progress
@@ -97,7 +96,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
         with self._measuring(X) as rows:
-            return like_input(nearest_centers(rows, self.cluster_centers_)[0], X)
+            return like_input(nearest_centers(rows, self.cluster_centers_), X)
 
     def transform(self, X: Any) -> Array:
         """The Euclidean distance from each row to each centre, shape (N, K)."""
@@ -107,7 +106,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
         with self._measuring(X, sample_weight) as rows:
-            return -nearest_centers(rows, self.cluster_centers_)[1]
+            return -inertia(rows, self.cluster_centers_)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).labels_
@@ -121,7 +120,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
         return tags
 
     def _measuring(self, X: Any, sample_weight: Any = None) -> Any:
-        check_is_fitted(self)
+        self._require_fitted()
         return self._applying(X, self.cluster_centers_.shape[0], sample_weight)
 
     def _n_runs(self) -> int:

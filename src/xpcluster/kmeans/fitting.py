@@ -6,6 +6,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, copy_of, spans
 from xpcluster.backend.checks import require_finite
+from xpcluster.engine.portable.distances import block_rows
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
@@ -37,13 +38,17 @@ def fit_kmeans(
     return best
 
 
-def nearest_centers(rows: Rows, centers: Array) -> tuple[Array, float]:
-    """Each row's label, and their inertia."""
-    xp = rows.place.xp
+def nearest_centers(rows: Rows, centers: Array) -> Array:
     rows, centers = _in_common_type(rows, centers)
-    labels, distances = rows.tracker().nearest(centers)
-    inertia = sum(rows.map(lambda block, squared: float(xp.sum(block.weighted(squared))), distances))
-    return rows.gather(labels), require_finite(inertia)
+    return rows.gather(rows.tracker().nearest_labels(centers))
+
+
+def inertia(rows: Rows, centers: Array) -> float:
+    rows, centers = _in_common_type(rows, centers)
+    _, distances = rows.tracker().nearest(centers)
+    return require_finite(
+        sum(rows.map(lambda block, squared: float(rows.place.xp.sum(block.weighted(squared))), distances))
+    )
 
 
 def center_distances(rows: Rows, centers: Array) -> Array:
@@ -53,7 +58,7 @@ def center_distances(rows: Rows, centers: Array) -> Array:
 
     def measure(block: Block) -> Array:
         result = rows.place.empty((block.values.shape[0], k), dtype)
-        for span in spans(result.shape[0], (1 << 22) // k):
+        for span in spans(result.shape[0], block_rows(result, k)):
             result[span, :] = xp.astype(xp.sqrt(rows.engine.pairwise(block.values[span, :], centers)), dtype)
         require_finite(float(xp.max(result)))
         return result

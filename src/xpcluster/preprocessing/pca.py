@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from sklearn.utils.validation import check_is_fitted
 
 from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.backend.checks import require_finite, require_flag
@@ -69,12 +68,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
             return like_input(self._project(rows), X)
 
     def transform(self, X: Any) -> Array:
-        check_is_fitted(self)
+        self._require_fitted()
         with self._applying(X, self.n_components_) as rows:
             return like_input(self._project(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
-        check_is_fitted(self)
+        self._require_fitted()
         with self._inverting(X, self.n_components_, self.n_features_in_) as rows:
             xp, engine, mean = rows.place.xp, rows.engine, rows.place.put(self.mean_)
             axes, no_shift = self._scaled_axes(rows, 1), rows.place.zeros(rows.n_columns, xp.float64)

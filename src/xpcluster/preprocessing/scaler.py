@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils.validation import check_is_fitted
 
 from xpcluster.backend.arrays import Array
 from xpcluster.backend.checks import require_finite, require_flag
@@ -53,7 +52,7 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
             return like_input(self._apply(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
-        check_is_fitted(self)
+        self._require_fitted()
         with self._inverting(X, self.n_features_in_, _WORK) as rows:
             return like_input(self._apply(rows, inverse=True), X)
 

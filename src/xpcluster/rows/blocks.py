@@ -87,7 +87,7 @@ class Rows:
             xp.searchsorted(part, self.place.put(targets - offset), side="right")
             for part, offset in zip(ends, offsets, strict=False)
         )
-        return np.sum([to_host(count) for count in passed], axis=0, dtype=np.int64)
+        return functools.reduce(np.add, map(to_host, passed))
 
     def host_weights(self) -> HostArray:
         return np.ones(self.n_rows) if self._weights is None else to_host(self._weights)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, in_row_order, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, spans, to_host
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.backend.choice import Backend
 from xpcluster.engine import engine_for
@@ -22,8 +22,8 @@ def open_rows(X: Array, weights: HostArray | None, backend: str, work: float) ->
     choice = Backend.parse(backend)
     place = choice.place_for(X, work)
     with place.active(), np.errstate(all="ignore"):
-        blocks = split(in_row_order(place.put(X)))
-        rows = Rows(blocks, engine_for(place, choice.portable), None if weights is None else place.put(weights))
+        engine = engine_for(place, choice.portable)
+        rows = Rows(split(engine.in_row_order(place.put(X))), engine, None if weights is None else place.put(weights))
         try:
             yield rows
         except NotFiniteError:

@@ -31,6 +31,9 @@ class RowTracker:
         labels, distances = zip(*(tracker.nearest(centers) for tracker in self._trackers), strict=True)
         return labels, distances
 
+    def nearest_labels(self, centers: Array) -> Sequence[Array]:
+        return [tracker.nearest_labels(centers) for tracker in self._trackers]
+
     def forget(self) -> None:
         for tracker in self._trackers:
             tracker.forget()

@@ -25,6 +25,14 @@ _BLOCK_VALUES = 1 << 20
 class CpuEngine(PortableEngine):
     name = "cpu"
 
+    def in_row_order(self, X: HostArray) -> HostArray:
+        if X.flags.c_contiguous and X.flags.aligned:
+            return X
+        # Data frames come by columns. Blocks that fit the cache turn round several times faster.
+        result, blocks = np.empty(X.shape, X.dtype), spans(len(X), max((1 << 16) // X.shape[1], 32))
+        run_all(lambda rows: np.copyto(result[rows], X[rows]), list(blocks))
+        return result
+
     def moments(self, X: HostArray, weights: HostArray | None) -> Moments:
         blocks = list(spans(len(X), max(_BLOCK_VALUES // X.shape[1], 64)))
         parts = run_all(lambda rows: _column_moments(X[rows], None if weights is None else weights[rows]), blocks)

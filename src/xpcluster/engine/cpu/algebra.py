@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,36 +21,46 @@ _PANEL = 128
 _PENDING_VALUES = 1 << 22
 
 
-class _BlasLimit:
-    """BLAS has one thread count for the whole process, so overlapping calls share one counted limit."""
+class _Blas:
+    """Depending on the library, its thread count belongs to the process or to each thread, and only the
+    thread that set it may restore it. So callers take turns (each uses all cores), and every thread that
+    works for one sets the limit too."""
 
     def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._controller: Any = None
+        self._turn = threading.RLock()
         self._limit: Any = None
+
+    @cached_property
+    def _libraries(self) -> Any:
+        return ThreadpoolController().select(user_api="blas")
 
     @contextmanager
     def one_thread(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._controller = self._controller or ThreadpoolController()
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
+        with self._turn:
+            if self._limit is not None:
+                yield
+                return
+            try:
+                with self._libraries.limit(limits=1) as self._limit:
+                    yield
+            finally:
+                self._limit = None
+
+    def run_all(self, function: Callable[[slice], T], tasks: list[slice]) -> list[T]:
+        def limited(task: slice) -> T:
+            with self._libraries.limit(limits=1):
+                return function(task)
+
+        with self.one_thread():
+            return run_all(limited if len(tasks) > 1 else function, tasks)
 
     def release_in_child(self) -> None:
-        if self._holders:
+        if self._limit is not None:
             self._limit.restore_original_limits()
-        self._lock, self._holders = threading.Lock(), 0
+        self._turn, self._limit = threading.RLock(), None
 
 
-blas = _BlasLimit()
+blas = _Blas()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=blas.release_in_child)
@@ -58,18 +69,15 @@ if hasattr(os, "register_at_fork"):
 def in_waves(function: Callable[[slice], T], blocks: list[slice], result_values: int) -> Iterator[T]:
     """`function` of each block, one block to a thread, with few results waiting at a time."""
     for wave in spans(len(blocks), max(_PENDING_VALUES // result_values, thread_count())):
-        with blas.one_thread():
-            results = run_all(function, blocks[wave])
-        yield from results
+        yield from blas.run_all(function, blocks[wave])
 
 
 def multiply(left: HostArray, right: HostArray) -> HostArray:
     """For a wide `right`, which the threads share by columns."""
     result = np.empty((len(left), right.shape[1]), np.result_type(left, right))
-    with blas.one_thread():
-        run_all(
-            lambda part: np.matmul(left, right[:, part], out=result[:, part]), list(spans(right.shape[1], 4 * _PANEL))
-        )
+    blas.run_all(
+        lambda part: np.matmul(left, right[:, part], out=result[:, part]), list(spans(right.shape[1], 4 * _PANEL))
+    )
     return result
 
 
@@ -80,6 +88,5 @@ def gram(vectors: HostArray) -> HostArray:
         result[panel, panel.start :] = products = vectors[panel] @ vectors[panel.start :].T
         result[panel.stop :, panel] = products[:, len(products) :].T
 
-    with blas.one_thread():
-        run_all(fill, list(spans(len(vectors), max(_PANEL, len(vectors) // 16))))
+    blas.run_all(fill, list(spans(len(vectors), max(_PANEL, len(vectors) // 16))))
     return result

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -55,13 +56,14 @@ def run_all(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
                 return
             results[index] = function(tasks[index])
 
-    helpers = [_pool().submit(work) for _ in range(min(thread_count(), len(tasks)) - 1)]
+    # The context carries NumPy's error settings.
+    helpers = [_pool().submit(copy_context().run, work) for _ in range(min(thread_count(), len(tasks)) - 1)]
     try:
         work()
     finally:
         waiting.clear()
-    for running in [helper for helper in helpers if not helper.cancel()]:
-        running.result()
+        for running in [helper for helper in helpers if not helper.cancel()]:
+            running.result()
     return results
 
 

@@ -10,6 +10,7 @@ from xpcluster.engine.cpu.sums import ClusterSums
 from xpcluster.engine.cpu.threads import row_tasks, run_all
 from xpcluster.engine.cpu.vectors import VECTOR_BYTES
 from xpcluster.engine.grouping import order_by_group
+from xpcluster.engine.portable.tracker import checked_labels
 from xpcluster.engine.protocol import Clusters
 
 
@@ -56,6 +57,13 @@ class CpuTracker:
         result = np.empty(len(self._X))
         self._start(centers, len(centers), result)
         return self._bounds.labels, result
+
+    def nearest_labels(self, centers: HostArray) -> HostArray:
+        self.forget()
+        self._start(centers, len(centers))
+        if np.isfinite(self._bounds.lower.min()):  # NaN and infinity in a row spoil its bound
+            return self._bounds.labels
+        return checked_labels(self._bounds.labels, self.distances(centers))
 
     def _group_size(self, k: int) -> int:
         """Bounds take at most half the room of the rows; narrow rows are cheaper to measure than to bound."""

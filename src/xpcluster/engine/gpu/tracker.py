@@ -1,5 +1,6 @@
 """The GPU tracker. An iteration is seven or eight launches and one wait."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ from xpcluster.engine.gpu.exact import own_distances
 from xpcluster.engine.gpu.halves import HalfRows
 from xpcluster.engine.gpu.search import Search
 from xpcluster.engine.gpu.sums import ClusterSums
+from xpcluster.engine.portable.tracker import checked_labels
 from xpcluster.engine.protocol import Clusters
 
 
@@ -57,6 +59,13 @@ class GpuTracker:
             else self._labels_for(centers)
         )
         return labels, own_distances(self._X, centers, labels)
+
+    def nearest_labels(self, centers: Array) -> Array:
+        self.forget()
+        labels = self._labels_for(centers)
+        if math.isfinite(float(self._place.xp.sum(self._halves.errors))):  # NaN and infinity in a row spoil its error
+            return labels
+        return checked_labels(labels, own_distances(self._X, centers, labels))
 
     def _labels_for(self, centers: Array) -> Array:
         search = Search(self._halves, centers, most_groups=1)

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
-from xpcluster.backend.arrays import Array, Place, namespace, spans
+from xpcluster.backend.arrays import Array, Place, in_row_order, namespace, spans
 from xpcluster.backend.checks import NotFiniteError, require_finite
 from xpcluster.engine.portable.distances import block_rows, pairwise
 from xpcluster.engine.portable.tracker import PortableTracker, group_sums
@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 class PortableEngine:
     name = "portable"
+
+    def in_row_order(self, X: Array) -> Array:
+        return in_row_order(X)
 
     def moments(self, X: Array, weights: Array | None) -> Moments:
         return self._moments(X, weights, lambda left, right: namespace(X).sum(left * right, axis=0))

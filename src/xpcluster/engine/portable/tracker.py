@@ -37,6 +37,11 @@ def group_sums(X: Array, weights: Array | None, centers: Array, labels: Array) -
     return sums
 
 
+def checked_labels(labels: Array, distances: Array) -> Array:
+    require_finite(float(namespace(distances).max(distances)))
+    return labels
+
+
 def _count(mask: Array) -> int:
     xp = namespace(mask)
     return int(xp.sum(xp.astype(mask, xp.int64)))
@@ -68,6 +73,9 @@ class PortableTracker:
         self.forget()
         labels = nearest_labels(self._X, centers)
         return labels, own_distances(self._X, centers, labels)
+
+    def nearest_labels(self, centers: Array) -> Array:
+        return checked_labels(*self.nearest(centers))
 
     def forget(self) -> None:
         self._labels = None
