@@ -84,7 +84,7 @@ def test_devices(capsys):
     ("arguments", "message"),
     [
         ("gone.csv -k 2", "gone.csv: No such file"),
-        ("nan.npy -k 2", "NaN at row 1, column 0"),
+        ("nan.npy -k 2", "nan.npy: X contains NaN at row 1, column 0"),
         ("a.npy -k 9", "-k 9 is more than the 3 rows"),
         ("a.npy -k 2 --pca 7", "--pca 7 is more than"),
         ("a.npy -k 2 --backend cupy:99", "GPU"),
@@ -102,7 +102,9 @@ def test_a_failure_is_one_line_and_loses_nothing(capsys, tmp_path, arguments, me
     assert (tmp_path / "labels.csv").read_text() == "1\n2\n"
 
 
-@pytest.mark.parametrize("arguments", ["-k 0", "-k two", "-k 2 --pca 1.5", "-k 2 --pca 0", "-k 2 --seed -1"])
+@pytest.mark.parametrize(
+    "arguments", ["-k 0", "-k two", "-k 2 --pca 1.5", "-k 2 --pca 0", "-k 2 --seed -1", "-k 2 --backend gpu"]
+)
 def test_bad_options(capsys, arguments):
     with pytest.raises(SystemExit, match="2"):
         main(["fit", "a.npy", "--out", ".", *arguments.split()])

@@ -68,6 +68,8 @@ def test_other_columns_than_were_fitted(device, estimator):
     [
         ([[1, 2], [3, "idle"]], ValueError, "text 'idle' at row 1, column 1"),
         (pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"]}), ValueError, "text 'x' at row 0, column 1"),
+        (pd.DataFrame({"a": [1, 2], "b": [1, None]}, dtype="Int64"), ValueError, "(<NA>|NaN) at row 1, column 1"),
+        ("x.csv", ValueError, "an array of numbers; got 'x.csv'"),
         ([[1, 2], [3]], ValueError, "not all of one length"),
         ([[1, None], [3, 4]], ValueError, "NaN at row 0, column 1"),
         (np.ma.masked_equal([[1, 2], [9, 4]], 9), ValueError, "masked.* at row 1, column 0"),
@@ -117,6 +119,7 @@ def test_bad_parameters(model, message):
         ([1] * 11 + [-1], "-1.0 at row 11"),
         ([np.nan] * 12, "nan at row 0"),
         ([0] * 12, "zero"),
+        ([1e300] * 12, r"between 0 and 1e\+150"),
     ],
 )
 def test_bad_weights(weights, message):

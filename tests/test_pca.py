@@ -92,6 +92,21 @@ def test_a_wild_reading_leaves_the_other_components_right(device, shape, cells, 
     assert_matches_svd(device.pca(4).fit(device.put(X)), X, 4, 1e-3)
 
 
+@pytest.mark.parametrize("shape", [(200, 12), (30, 200), pytest.param((900, 800), marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("reading", [1e12, 1e18, 9.9e37])
+def test_an_overload_value_spoils_neither_whitening_nor_the_noise_variance(device, shape, count, reading):
+    X = decaying(*shape, np.float32)
+    X[7, 2] = 1e9  # as good as infinite, and still within the oracle's reach
+    expected = principal_axes(X)[0]
+    X[7, 2] = reading
+    model = device.pca(count, whiten=True)
+    whitened = host(model.fit_transform(device.put(X)))
+    np.testing.assert_allclose(host(model.explained_variance_)[1:], expected[1:count], rtol=1e-4)
+    np.testing.assert_allclose(whitened.std(axis=0, ddof=1), 1, rtol=1e-2)
+    assert model.noise_variance_ == pytest.approx(expected[count:].mean(), rel=1e-4)
+
+
 def test_fit_transform_equals_fit_then_transform(device, dtype):
     X = device.put(blobs(50, 3, 2, dtype))
     np.testing.assert_array_equal(host(device.pca().fit_transform(X)), host(device.pca().fit(X).transform(X)))

@@ -61,3 +61,6 @@ def test_columns_in_another_order_are_matched_by_name(model):
     np.testing.assert_array_equal(model.transform(frame[["z", "y", "x"]]), expected)
     with pytest.raises(ValueError, match="missing:\n- z"):
         model.transform(frame.rename(columns={"z": "w"}))
+    frame.columns = [400, 410, 420]
+    expected = model.fit_transform(frame)
+    np.testing.assert_array_equal(model.transform(frame[[420, 400, 410]]), expected)

@@ -1,5 +1,8 @@
 """A file as people save it gives the clean file's numbers, or a message that names the cause and the place."""
 
+import os
+import threading
+
 import numpy as np
 import pytest
 
@@ -18,6 +21,7 @@ def read(tmp_path):
     return write_and_read
 
 
+@pytest.mark.filterwarnings("ignore:lines 1 to")
 @pytest.mark.parametrize(
     "content",
     [
@@ -35,6 +39,9 @@ def read(tmp_path):
         "sep=;\na;b;c\n" + BODY.replace(",", ";").replace(".", ","),
         BODY.replace(",", "\t"),
         BODY.replace(",", "|"),
+        '"Temp\n(C)","Flow\n(l)",c\n' + BODY,
+        "Rate,100\nChannels,3\na,b,c\n" + BODY,
+        ",,,\n,a,b,c\n," + BODY.replace("\n", "\n,"),
         "  a  b  c\n  1.5   -2 300\n 4 5.25\t6 \n 7 8  9.0e-002\r\n",
     ],
 )
@@ -47,13 +54,35 @@ def test_one_column_and_one_row(read):
     assert read("1 2.5\n").tolist() == [[1, 2.5]]
 
 
-def test_row_numbers_without_a_name_are_left_out(read):
+@pytest.mark.parametrize("content", [",a\n0,1.5\n1,3\n5,4\n", '"a"\n"1" 1.5\n"2" 3\n"3" 4\n'])
+def test_row_numbers_without_a_name_are_left_out(read, content):
     with pytest.warns(UserWarning, match="row numbers"):
-        assert read(",a,b\n0,1.5,2\n1,3,4\n").tolist() == [[1.5, 2], [3, 4]]
+        assert read(content).tolist() == [[1.5], [3], [4]]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [("a,b\n1,2\n,\n3,4\n,\n", "1 rows have no values, the first on line 3"), ("a,b\nV,V\n1,2\n3,4\n", "lines 1 to 2")],
+)
+def test_no_line_that_might_be_a_reading_is_skipped_silently(read, content, note):
+    with pytest.warns(UserWarning, match=note):
+        assert read(content).tolist() == [[1, 2], [3, 4]]
+
+
+def test_decimal_commas_with_three_places(read):
+    assert read("a;b\n1,013;20,125\n1,020;21,375\n").tolist() == [[1.013, 20.125], [1.02, 21.375]]
+    assert read("1,013;2\n" * 300 + "7;2\n0,500;2\n")[-3:, 0].tolist() == [1.013, 7, 0.5]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no named pipes")
+def test_a_pipe_loses_no_rows(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_text, args=[BODY * 1000], daemon=True).start()
+    assert read_matrix(tmp_path / "pipe").tolist() == CLEAN * 1000
 
 
 def test_a_header_of_numbers_takes_an_option(read):
-    with pytest.raises(ValueError, match=r"line 1 counts the columns.*--header"):
+    with pytest.raises(ValueError, match=r"line 1 reads 0, 1, .*--header"):
         read("0,1,2\n" + BODY)
     assert read("0,1,2\n" + BODY, header=True).tolist() == CLEAN
     assert read("0,1,2\n" + BODY, header=False).tolist() == [[0, 1, 2], *CLEAN]
@@ -73,7 +102,11 @@ def test_a_header_of_numbers_takes_an_option(read):
         (BODY * 100 + "1,nan,2\n", "line 301, column 2: 'nan' is missing"),
         (BODY + "1,2\n", "line 4 has 2 values, but line 1 has 3"),
         ("time,a\n2027-01-02 10:00,1\n", r"line 2, column 1 \('time'\): '2027-01-02 10:00' is not a number"),
-        ("1,234;5\n2,500;6\n", "line 1, column 1: '1,234' is ambiguous"),
+        ("1,234;5\n950;6\n", "lines 1 and 2 leave it ambiguous"),
+        ("a,b\n" + "ERR,ERR\n" * 3 + "1,2\n" * 9, "line 3, column 1.*'ERR' is not a number"),
+        ('a,b\n"1,5","2,5"\n1,2\n3,4\n', "line 2, column 1.*'1,5' is ambiguous"),
+        ("a\n1 234\n2 345\n", "line 2.*a space in it"),
+        (BODY * 40_000 + "1,2,3,4\n", "line 120001 has 4 values"),
         ("a;b\n1,5;1.200\n", "line 2, column 2.*'1.200' is ambiguous"),
         ("level\n1,5\n2,25\n", "line 2.*decimal comma"),
         ("", "no rows"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -24,6 +25,7 @@ class Estimator(BaseEstimator):
             validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True)
             with open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work) as rows:
                 self.device_, self.engine_ = rows.place.name, rows.engine.name
+                self._column_names = _names_of(X)
                 yield rows
         except BaseException:
             self.__dict__ = before
@@ -44,9 +46,8 @@ class Estimator(BaseEstimator):
 
     def _in_fitted_order(self, X: Any) -> Any:
         """A data frame's columns are matched by name."""
-        fitted = list(getattr(self, "feature_names_in_", ()))
-        given = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
-        return X[fitted] if given != fitted and sorted(given) == sorted(set(fitted)) else X
+        fitted, given = self._column_names, _names_of(X)
+        return X[fitted] if given != fitted and len(given) == len(set(fitted)) and set(given) == set(fitted) else X
 
     def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
         """The rows of X, which must have the columns that `transform` gives."""
@@ -64,6 +65,11 @@ class Transformer(TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _names_of(X: Any) -> list[Any]:
+    """Numbers count too (wavelengths, say), though scikit-learn's `feature_names_in_` takes only text."""
+    return [name for name in getattr(X, "columns", ()) if isinstance(name, str | Real)]
 
 
 def like_input(result: Array, X: Any) -> Array:

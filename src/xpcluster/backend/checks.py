@@ -10,10 +10,15 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, namespace, to_host
 
 MAX_ROWS = 2**31 - 2**24
+MAX_WEIGHT = 1e150
 
 
 class NotFiniteError(ArithmeticError):
     """A pass over the data met NaN or infinity. Whoever owns the rows finds the cell."""
+
+
+class NotNumberError(ValueError, TypeError):
+    """A cell holds text or an object. It is both kinds of error, as NumPy raises either."""
 
 
 def require_finite(value: float) -> float:
@@ -71,6 +76,8 @@ def _host_numbers(data: Any, name: str) -> HostArray:
         raise ValueError(f"The rows of {name} are not all of one length: {error}") from None
     if array.dtype.kind in "biufc":
         return array
+    if array.ndim == 0:
+        raise NotNumberError(f"{name} must be an array of numbers; got {data!r}.")
     if array.dtype.kind not in "OUST":
         raise ValueError(f"{name} must hold numbers; its type is {array.dtype}.")
     try:
@@ -82,7 +89,7 @@ def _host_numbers(data: Any, name: str) -> HostArray:
             except (TypeError, ValueError):
                 shown = f"text {str(value)!r}" if isinstance(value, str) else repr(value)
                 message = f"{name} must hold numbers, but has {shown} at {_describe(cell)} ({error})."
-                raise type(error)(message) from None
+                raise NotNumberError(message) from None
         raise
 
 
@@ -99,9 +106,11 @@ def as_weights(sample_weight: Any, n_rows: int) -> HostArray | None:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight must have shape ({n_rows},), one for each row; got {weights.shape}.")
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))
     if bad.size:
-        raise ValueError(f"sample_weight must be finite and not negative, but is {weights[bad[0]]} at row {bad[0]}.")
+        raise ValueError(
+            f"sample_weight must lie between 0 and {MAX_WEIGHT:g}, but is {weights[bad[0]]} at row {bad[0]}."
+        )
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
     return weights

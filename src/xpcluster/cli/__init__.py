@@ -82,7 +82,9 @@ def _parser() -> argparse.ArgumentParser:
         help="folder for labels.csv (default: xpcluster-demo)",
     )
     for command in (fit, demo):
-        command.add_argument("--backend", metavar="B", default="auto", help="auto (default), numpy, cupy or cupy:N")
+        command.add_argument(
+            "--backend", metavar="B", type=_backend, default="auto", help="auto (default), numpy, cupy or cupy:N"
+        )
 
     commands.add_parser("devices", help="say what works here, and what to install")
     return parser
@@ -95,6 +97,16 @@ def _at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def _backend(text: str) -> str:
+    from xpcluster.backend.choice import Backend
+
+    try:
+        Backend.parse(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a backend: use auto, numpy, cupy or cupy:N") from None
+    return text
 
 
 def _components(text: str) -> int | float | None:

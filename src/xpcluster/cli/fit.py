@@ -49,7 +49,10 @@ def _cluster(X: HostArray, source: str, settings: Settings, out: Path) -> HostAr
     backend, kept = place.name + "+portable" * choice.portable, "none"
     scaler, model = xc.StandardScaler(backend=backend), xc.KMeans(k, random_state=seed, backend=backend)
     started = time.perf_counter()
-    rows = scaler.fit_transform(place.put(X))
+    try:
+        rows = scaler.fit_transform(place.put(X))
+    except ValueError as error:
+        raise ValueError(f"{source}: {error} Rows and columns count from 0.") from None
     if pca is not None:
         projection = xc.PCA(pca, backend=backend)
         rows = projection.fit_transform(rows)

@@ -115,6 +115,9 @@ class Engine(Protocol):
     def gram(self, vectors: Array) -> Array:
         """vectors @ vectors.T."""
 
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        """As `linalg.eigh`."""
+
     def steady_algebra(self) -> AbstractContextManager[None]:
         """Within it, the array library's own linear algebra gives the same bits for any number of threads."""
 

@@ -63,8 +63,8 @@ def _farthest_rows(rows: Rows, tracker: RowTracker, centers: Array, count: int) 
             distances = xp.where(block.weights > 0, distances, xp.zeros_like(distances))
         distinct = xp.sort(xp.unique_values(distances))
         threshold = distinct[max(distinct.shape[0] - count, 0)]
-        (found,) = xp.nonzero((distances >= threshold) & (distances > 0))
-        return to_host(found) + block.start, to_host(distances[(distances >= threshold) & (distances > 0)])
+        is_far = (distances >= threshold) & (distances > 0)
+        return to_host(xp.nonzero(is_far)[0]) + block.start, to_host(distances[is_far])
 
     numbers, distances = map(np.concatenate, zip(*rows.map(candidates, tracker.distances(centers)), strict=True))
     return numbers[np.unique(-distances, return_index=True)[1][:count]]

@@ -38,7 +38,8 @@ def leading_by_krylov(
     dtype = xp.float64 if precise else rows.dtype
     tolerance = 1e-8 if rows.dtype == xp.float64 else 1e-4
     # Products are taken in units of the data's spread, so that float32 cannot overflow.
-    unit = 2.0 ** math.frexp(math.sqrt(require_finite(float(xp.sum(moments.scatter)))))[1]
+    total = require_finite(float(xp.sum(moments.scatter)))
+    unit = 2.0 ** math.frexp(math.sqrt(total))[1]
 
     def multiply(vectors: Array) -> Array:
         scaled = xp.astype(vectors.T / unit, dtype)
@@ -55,11 +56,14 @@ def leading_by_krylov(
         values, mixes = xp.flip(values[-width:]), xp.flip(mixes[:, -width:].T, axis=0)
         fresh = mixes @ images - (mixes @ small.T) @ basis
         found, residuals = to_host(values[:count]), to_host(xp.linalg.vector_norm(fresh[:count, :], axis=1))
-        if dtype == xp.float32 and done and found[-1] < _SMALLEST_IN_FLOAT32 * found[0]:
+        smallest = min(found[-1], total / unit**2 - found.sum())  # what is left out must be right too
+        if dtype == xp.float32 and done and smallest < _SMALLEST_IN_FLOAT32 * found[0]:
             return leading_by_krylov(rows, moments, count, progress, precise=True)
-        if found[-1] <= 1e-8 * found[0]:  # beyond the reach of products with the scatter
+        if (done or dtype != xp.float32) and smallest <= 1e-8 * found[
+            0
+        ]:  # beyond the reach of products with the scatter
             return None
-        if (residuals <= tolerance * found).all():
+        if done and (residuals <= tolerance * found).all():
             return values[:count] * unit**2, mixes[:count, :] @ basis
     return None
 

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.estimator import Transformer, like_input
-from xpcluster.preprocessing.spectrum import NOISE_FLOOR, Spectrum, principal_axes
+from xpcluster.preprocessing.spectrum import Spectrum, principal_axes
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 
@@ -98,7 +98,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         self.explained_variance_ = like_input(variances, X)
         self.explained_variance_ratio_ = like_input(variances / (total or 1), X)
         self.singular_values_ = like_input(np.sqrt(variances * divisor), X)
-        self.noise_variance_ = max(total - float(variances.sum()), 0) / n_left if n_left else 0.0
+        self.noise_variance_ = spectrum.left_out / divisor / n_left if n_left else 0.0
         self._deviations = _whitening_scales(spectrum, float(precision.eps)) / divisor**0.5
 
     def _wanted(self, rows: Rows) -> int | float:
@@ -128,7 +128,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
 
 def _whitening_scales(spectrum: Spectrum, precision: float) -> HostArray:
-    """Each axis's spread; an axis that holds only rounding noise takes the first one's."""
+    """Each axis's spread; one that holds only rounding noise or constant columns takes the first one's."""
     scatter = spectrum.axis_scatter
-    noise = max(1e3 * precision**2, 1e-14) * spectrum.scatter_of_parts() + NOISE_FLOOR * scatter[0]
-    return np.sqrt(np.where(scatter > noise, scatter, scatter[0] or 1))
+    noise = max(1e3 * precision**2, 1e-14) * spectrum.scatter_of_parts()
+    varies = np.einsum("ij,ij,j->i", spectrum.axes, spectrum.axes, spectrum.column_scatter > 0) > 1e-12
+    return np.sqrt(np.where(varies & (scatter > noise), scatter, scatter[0] or 1))

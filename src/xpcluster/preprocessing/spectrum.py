@@ -19,7 +19,7 @@ _TRUSTED_ERROR = 1e-4
 # `eigh` errs in proportion to the largest eigenvalue, so those below this share of it are measured
 # again from the rows, with the strong axes left out.
 _WEAK = 1e-8
-NOISE_FLOOR = 1e-28  # below this share of the largest, float64 leaves nothing of an eigenvalue
+_SWEEPS = 3  # each removes 16 digits of the strong axes from the weak ones; float32 spans 38
 
 
 class Spectrum(NamedTuple):
@@ -29,18 +29,27 @@ class Spectrum(NamedTuple):
     column_scatter: HostArray  # (d,)
     axis_scatter: HostArray  # (k,), falling
     axes: HostArray  # (k, d)
+    left_out: float  # the scatter along all other axes
 
     @staticmethod
-    def of(*arrays: Array) -> "Spectrum":
+    def of(*arrays: Array, left_out: float) -> "Spectrum":
         """Each axis's largest loading is made positive; of loadings equal but for rounding, the first."""
         mean, column_scatter, axis_scatter, axes = map(to_host, arrays)
         sizes = np.abs(axes)
         largest = np.argmax(sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-6), axis=1, keepdims=True)
-        return Spectrum(mean, column_scatter, axis_scatter, axes * np.sign(np.take_along_axis(axes, largest, axis=1)))
+        return Spectrum(
+            mean, column_scatter, axis_scatter, axes * np.sign(np.take_along_axis(axes, largest, axis=1)), left_out
+        )
 
     def scatter_of_parts(self) -> HostArray:
         """What each axis would hold if its columns were independent: the size of its rounding errors."""
         return np.einsum("ij,ij,j->i", self.axes, self.axes, self.column_scatter)
+
+    def survives(self, rounding: float) -> bool:
+        """Whether such a relative error in each entry of the scatter matrix would leave all of this right."""
+        parts = self.scatter_of_parts()
+        errors = rounding * np.append(parts, self.column_scatter.sum() - parts.sum())
+        return bool((errors <= _TRUSTED_ERROR * np.append(self.axis_scatter, self.left_out)).all())
 
 
 def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spectrum:
@@ -49,7 +58,12 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
         moments = rows.moments()
         found = leading_by_krylov(rows, moments, wanted, progress)
         if found is not None:
-            return Spectrum.of(moments.mean, moments.scatter, *found)
+            return Spectrum.of(
+                moments.mean,
+                moments.scatter,
+                *found,
+                left_out=float(rows.place.xp.sum(moments.scatter) - rows.place.xp.sum(found[0])),
+            )
     if rows.n_columns > rows.n_rows:
         return _from_gram(rows, wanted)
     return _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
@@ -58,19 +72,21 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
 def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
     xp, engine = rows.place.xp, rows.engine
     _, mean, scatter, rounding = rows.reduce(lambda block: engine.scatter(block.values, precise), Moments.merge)
-    values, axes = _falling_eigh(scatter)
+    values, axes = _falling_eigh(rows, scatter)
     count, n_strong = _count(to_host(values), wanted)
-    spectrum = Spectrum.of(mean, xp.linalg.diagonal(scatter), values[:count], axes[:count, :])
-    if rounding > 1e-15 and np.any(_TRUSTED_ERROR * spectrum.axis_scatter < rounding * spectrum.scatter_of_parts()):
+    spectrum = _leading(mean, xp.linalg.diagonal(scatter), values, axes, count)
+    if rounding > 1e-15 and not spectrum.survives(rounding):
         return _from_scatter(rows, wanted, precise=True)
-    if not 0 < n_strong < count:
+    if not 0 < n_strong <= min(count, rows.n_columns - 1):
         return spectrum
-    weak = axes[n_strong:, :]
-    weak_values, mixes = _falling_eigh(
-        weak @ rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add)
-    )
-    values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([axes[:n_strong, :], mixes @ weak])
-    return Spectrum.of(mean, spectrum.column_scatter, values[:count], axes[:count, :])
+    strong, weak = axes[:n_strong, :], axes[n_strong:, :]
+    pull = (strong @ scatter).T / values[:n_strong]
+    for _ in range(_SWEEPS):
+        weak = weak - (weak @ pull) @ strong
+    images = rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add)
+    weak_values, mixes = _falling_eigh(rows, weak @ images)
+    values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([strong, mixes @ weak])
+    return _leading(mean, spectrum.column_scatter, values, axes, count)
 
 
 def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
@@ -82,32 +98,38 @@ def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
         for columns in spans(rows.n_columns, max((1 << 20) // rows.n_rows, 1024)):
             yield X[:, columns] - mean[columns]
 
-    values, mixes = _falling_eigh(reduce(add, (rows.engine.gram(slab) for slab in slabs())))
+    values, mixes = _falling_eigh(rows, reduce(add, (rows.engine.gram(slab) for slab in slabs())))
     count, n_strong = _count(to_host(values), wanted)
-    mixes = in_row_order(mixes[:count, :] if count <= n_strong else mixes)
-    rough = xp.concat([rows.engine.multiply(mixes, slab) for slab in slabs()], axis=1)
-    values = values[: min(count, n_strong)]
-    axes = rough[: values.shape[0], :] / xp.sqrt(values)[:, None]
-    if count > n_strong:
-        weak_values, weak = _weak_axes(rough[n_strong:, :], axes, count - n_strong, float(values[0]) if n_strong else 0)
-        values, axes = xp.concat([values, weak_values]), xp.concat([axes, weak])
-    return Spectrum.of(mean, column_scatter, values, axes)
+    mixes = in_row_order(mixes[:count, :] if count < n_strong else mixes)
+    rough, n_known = xp.concat([rows.engine.multiply(mixes, slab) for slab in slabs()], axis=1), min(count, n_strong)
+    axes = rough[:n_known, :] / xp.sqrt(values[:n_known])[:, None]
+    if n_strong <= count and n_strong < rows.n_rows:
+        weak_values, weak = _weak_axes(rough[n_strong:, :], axes)
+        values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([axes, weak])
+    return _leading(mean, column_scatter, values, axes, count)
 
 
-def _weak_axes(rough: Array, strong: Array, count: int, largest: float) -> tuple[Array, Array]:
+def _weak_axes(rough: Array, strong: Array) -> tuple[Array, Array]:
     """Axes beside the strong ones. Where the rows have no variance to point the way, any will do."""
     xp = namespace(rough)
-    _, lengths, axes = xp.linalg.svd(rough - (rough @ strong.T) @ strong, full_matrices=False)
-    values, arbitrary = lengths[:count] ** 2, np.random.default_rng(0).standard_normal((count, rough.shape[1]))
-    axes = xp.where((values > NOISE_FLOOR * largest)[:, None], axes[:count, :], Place.of(rough).put(arbitrary))
-    return values, orthonormal(axes, strong)
+    for _ in range(_SWEEPS):
+        rough = rough - (rough @ strong.T) @ strong
+    _, lengths, axes = xp.linalg.svd(rough, full_matrices=False)
+    is_lost = xp.sum((axes @ strong.T) ** 2, axis=1, keepdims=True) > 1e-6
+    arbitrary = Place.of(rough).put(np.random.default_rng(0).standard_normal(rough.shape))
+    return lengths**2, orthonormal(xp.where(is_lost, arbitrary, axes), strong)
 
 
-def _falling_eigh(matrix: Array) -> tuple[Array, Array]:
+def _leading(mean: Array, column_scatter: Array, values: Array, axes: Array, count: int) -> Spectrum:
+    found = to_host(values)
+    return Spectrum.of(mean, column_scatter, found[:count], axes[:count, :], left_out=float(found[count:].sum()))
+
+
+def _falling_eigh(rows: Rows, matrix: Array) -> tuple[Array, Array]:
     """Eigenvalues, none below zero, and eigenvectors as rows."""
-    xp = namespace(matrix)
+    xp = rows.place.xp
     require_finite(float(xp.linalg.trace(matrix)))
-    values, vectors = xp.linalg.eigh(matrix)
+    values, vectors = rows.engine.eigh(matrix)
     return xp.flip(xp.maximum(values, xp.zeros_like(values))), xp.flip(vectors.T, axis=0)
 
 

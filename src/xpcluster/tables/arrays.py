@@ -69,6 +69,8 @@ def _shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
 
 
 def _checked(array: Any, name: str) -> HostArray:
+    if getattr(getattr(array, "dtype", None), "names", None):
+        raise ValueError(f"{name} holds records with named fields; save a plain 2-D array of numbers.")
     if np.ndim(array) != 2:
         raise ValueError(f"{name} has shape {np.shape(array)}; it must be 2-D, with one row for each reading.")
     return as_matrix(array, name)

@@ -70,6 +70,9 @@ class CpuEngine(PortableEngine):
     def gram(self, vectors: HostArray) -> HostArray:
         return algebra.gram(vectors)
 
+    def eigh(self, matrix: HostArray) -> tuple[HostArray, HostArray]:
+        return algebra.eigh(matrix)
+
     def steady_algebra(self) -> AbstractContextManager[None]:
         return algebra.blas.one_thread()
 

@@ -4,6 +4,7 @@ held to one, and the work is cut into pieces that depend on the shapes alone."""
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
@@ -54,6 +55,15 @@ class _Blas:
         with self.one_thread():
             return run_all(limited if len(tasks) > 1 else function, tasks)
 
+    def run_aside(self, function: Callable[[], T]) -> T:
+        """For one long call. The caller only waits, and so sees Ctrl-C; the call then ends unheeded."""
+        aside = ThreadPoolExecutor(1, initializer=lambda: self._libraries.limit(limits=1))
+        try:
+            with self.one_thread():
+                return aside.submit(function).result()
+        finally:
+            aside.shutdown(wait=False)
+
     def release_in_child(self) -> None:
         if self._limit is not None:
             self._limit.restore_original_limits()
@@ -90,3 +100,10 @@ def gram(vectors: HostArray) -> HostArray:
 
     blas.run_all(fill, list(spans(len(vectors), max(_PANEL, len(vectors) // 16))))
     return result
+
+
+def eigh(matrix: HostArray) -> tuple[HostArray, HostArray]:
+    if len(matrix) > WIDEST_FOR_ONE_THREAD:
+        return blas.run_aside(lambda: np.linalg.eigh(matrix))
+    with blas.one_thread():
+        return np.linalg.eigh(matrix)

@@ -21,7 +21,8 @@ class ClusterSums:
         tile = tiles.sum_moves(d)
         slabs = cdiv(d, tile["COLUMNS"])
         # Short chunks sort quickly, but each holds a place for every cluster.
-        chunk_rows = _STEP * cdiv(min(cdiv(n, 8 * processors(place)), max(2048, 4 * k), _LONGEST_CHUNK), _STEP)
+        chunk_rows = max(min(cdiv(n, 8 * processors(place)), max(2048, 4 * k)), k // 2)
+        chunk_rows = min(cdiv(chunk_rows, _STEP) * _STEP, _LONGEST_CHUNK)
         n_chunks = cdiv(n, chunk_rows)
         n_parts = min(cdiv(96 * processors(place), k * slabs), n_chunks, 256)
 
@@ -39,7 +40,7 @@ class ClusterSums:
             ),
             Launch(
                 kernels.sum_moves, k * n_parts * slabs, X, self.sums if weights is None else weights, centers, entries,
-                starts, changes, d, n_chunks, chunk_rows, n_parts, WEIGHTED=weights is not None, **tile,
+                starts, changes, k, d, n_chunks, chunk_rows, n_parts, WEIGHTED=weights is not None, **tile,
             ),
             Launch(
                 kernels.update, k, changes, centers, self._anchors, self.sums, self._peaks, means, n_moved,

@@ -72,14 +72,15 @@ def sort_moves(
 
 @triton.jit
 def sum_moves(
-    X: Pointer, weights: Pointer, centers: Pointer, entries: Pointer, starts: Pointer, changes: Pointer, d: Int,
-    n_chunks: Int, chunk_rows: Int, n_parts: Int, WEIGHTED: tl.constexpr, CHUNKS: tl.constexpr, ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
+    X: Pointer, weights: Pointer, centers: Pointer, entries: Pointer, starts: Pointer, changes: Pointer, k: Int,
+    d: Int, n_chunks: Int, chunk_rows: Int, n_parts: Int, WEIGHTED: tl.constexpr, CHUNKS: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
     """changes[cluster, part] = what some chunks add to the offsets, to the cost (a slab apiece) and to the weight."""
     slabs = tl.cdiv(d, COLUMNS)
     slab, cell = tl.program_id(0) % slabs, (tl.program_id(0) // slabs).to(tl.int64)
-    cluster, part = cell // n_parts, (cell % n_parts).to(tl.int32)
+    # All clusters take a part at about the same time, so a row that left one is in the cache for the other.
+    cluster, part = cell % k, (cell // k).to(tl.int32)
     columns = slab * COLUMNS + tl.arange(0, COLUMNS)
     center = tl.load(centers + cluster * d + columns, columns < d, 0.0).to(tl.float64)
     starts += cluster * n_chunks
@@ -110,7 +111,7 @@ def sum_moves(
             offsets += weighted
             costs += weighted * gap
             weight += signed
-    changes += cell * (d + slabs + 1)
+    changes += (cluster * n_parts + part) * (d + slabs + 1)
     tl.store(changes + columns, tl.sum(offsets, 0), columns < d)
     tl.store(changes + d + slab, tl.sum(tl.sum(costs, 0), 0))
     tl.store(changes + d + slabs, tl.sum(weight, 0), slab == 0)

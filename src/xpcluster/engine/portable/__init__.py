@@ -60,6 +60,9 @@ class PortableEngine:
     def gram(self, vectors: Array) -> Array:
         return vectors @ vectors.T
 
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        return namespace(matrix).linalg.eigh(matrix)
+
     def steady_algebra(self) -> AbstractContextManager[None]:
         return nullcontext()
 
