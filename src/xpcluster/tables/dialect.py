@@ -2,15 +2,34 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+_PADDING = " \r\n\xa0\ufeff\x1a"
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+[,;\t])")
+_OPEN_QUOTE = re.compile(r'(^|[,;\t])"[^"]*$')
 _SURELY_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b0,|\d{4},")
+
+
+MISSING = {"na", "n/a", "#n/a", "null"}
 
 
 class Line(NamedTuple):
     number: int
     text: str
+
+
+def content_lines(texts: list[str], start: int, empty: list[int]) -> Iterator[Line]:
+    """All but blank lines and comments. The numbers of rows of empty cells go to `empty` instead."""
+    numbered = enumerate(texts, start)
+    for number, text in numbered:
+        while start == 1 and '"' in text and _OPEN_QUOTE.search(text) and text.count("\n") < 10:
+            text += next(numbered, (0, '"'))[1]  # a name with a line break in it
+        bare, text = text.strip(_PADDING + '\t,;|"'), text.strip(_PADDING)
+        if not bare and text:
+            empty.append(number)
+        elif bare and (not bare.startswith("#") or _SPREADSHEET_ERROR.match(bare)):
+            yield Line(number, text)
 
 
 class Dialect(NamedTuple):
@@ -36,7 +55,7 @@ class Dialect(NamedTuple):
         )
 
     def parsable(self, text: str) -> str:
-        """The line as NumPy can read it."""
+        """The line with no margins, and with decimal points."""
         return self._spelt(self._trimmed(text))
 
     def cells(self, text: str) -> list[str]:
@@ -59,17 +78,23 @@ class Dialect(NamedTuple):
         return (text.replace(".", "·").replace(",", ".") if self.decimal_comma else text).replace("−", "-")
 
 
-def without_doubtful_commas(lines: Iterable[Line]) -> Iterator[Line]:
+class CommaDoubt:
     """1,234 may be a thousand times more than it is read as. That only changes a column's unit, unless
     some rows lack the comma and no number in the file settles what it means."""
-    is_settled, first, odd = False, None, None
-    for line in lines:
-        if not is_settled:
-            is_settled, first = bool(_SURELY_DECIMAL_COMMA.search(line.text)), first or line
-            odd = odd or (line if line.text.count(",") != first.text.count(",") else None)
-        yield line
-    if first and odd and not is_settled:
-        raise ValueError(
-            f"lines {first.number} and {odd.number} leave it ambiguous whether commas mark decimals or thousands; "
-            "write all numbers with decimal points and no thousands separators."
-        )
+
+    def __init__(self, first: Line) -> None:
+        self._first, self._is_settled = first, False
+        self._odd: Line | None = None
+
+    def watch(self, lines: list[Line]) -> None:
+        if not self._is_settled:
+            self._is_settled = any(_SURELY_DECIMAL_COMMA.search(line.text) for line in lines)
+            usual = self._first.text.count(",")
+            self._odd = self._odd or next((line for line in lines if line.text.count(",") != usual), None)
+
+    def require_none(self) -> None:
+        if self._odd and not self._is_settled:
+            raise ValueError(
+                f"lines {self._first.number} and {self._odd.number} leave it ambiguous whether commas mark decimals "
+                "or thousands; write all numbers with decimal points and no thousands separators."
+            )
