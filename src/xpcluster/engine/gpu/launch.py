@@ -88,7 +88,7 @@ class Launch:
         if interpreted:
             self._run = partial(_interpret, kernel[(programs,)], *arguments, **constants)
         else:
-            compiled = _compiled(kernel, self.variant, arguments[0].device.id)
+            compiled = self._compiled = _compiled(kernel, self.variant, arguments[0].device.id)  # likewise
             where = programs, 1, 1, _current_stream().ptr, compiled.function, compiled.packed_metadata
             no_hooks, last = (None, None, None), map(constants.get, kernel.arg_names[len(arguments) :])
             self._run = partial(compiled.run, *where, *no_hooks, *values, *last)

@@ -28,7 +28,8 @@ def pairwise(d: int) -> Tile:
 
 def sum_moves(d: int) -> Tile:
     """One warp with few rows: more would each be looked up by every thread."""
-    return {**by_columns(d, 512 if d <= 128 else 256, widest=256, warps=1), "CHUNKS": 32}
+    tile = by_columns(d, 256, widest=256, warps=1)
+    return {**tile, "ROWS": {4: 32, 16: 32, 128: 4}.get(tile["COLUMNS"], tile["ROWS"]), "CHUNKS": 32}
 
 
 def update(d: int, n_parts: int) -> Tile:
