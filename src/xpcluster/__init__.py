@@ -4,29 +4,52 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xpcluster import datasets
+    from xpcluster import datasets, distances, metrics
     from xpcluster.backend.devices import devices
+    from xpcluster.distances import Distance
+    from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
+    from xpcluster.hierarchy.cutting import cut
+    from xpcluster.hierarchy.divisive import DivisiveClustering
+    from xpcluster.hierarchy.linkage import linkage
     from xpcluster.kmeans.estimator import KMeans
     from xpcluster.preprocessing.pca import PCA
     from xpcluster.preprocessing.scaler import StandardScaler
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "KMeans", "StandardScaler", "datasets", "devices"]
+__all__ = [
+    "PCA",
+    "AgglomerativeClustering",
+    "Distance",
+    "DivisiveClustering",
+    "KMeans",
+    "StandardScaler",
+    "cut",
+    "datasets",
+    "devices",
+    "distances",
+    "linkage",
+    "metrics",
+]
 
 _HOMES = {
+    "AgglomerativeClustering": "hierarchy.agglomerative",
+    "Distance": "distances",
+    "DivisiveClustering": "hierarchy.divisive",
     "KMeans": "kmeans.estimator",
     "PCA": "preprocessing.pca",
     "StandardScaler": "preprocessing.scaler",
+    "cut": "hierarchy.cutting",
     "devices": "backend.devices",
+    "linkage": "hierarchy.linkage",
 }
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use: scikit-learn alone takes a second to import.
-    if name == "datasets":
-        return import_module("xpcluster.datasets")
     if name in _HOMES:
         return getattr(import_module(f"xpcluster.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"xpcluster.{name}")
     raise AttributeError(f"module 'xpcluster' has no attribute {name!r}")
 
 

@@ -1,14 +1,15 @@
 """What all estimators share: scikit-learn's protocol, and reading their input as rows."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from xpcluster.backend.arrays import Array, Place
 from xpcluster.backend.checks import as_matrix, as_weights
 from xpcluster.rows import Rows, open_rows
 
@@ -72,6 +73,6 @@ def _names_of(X: Any) -> list[Any]:
     return [name for name in getattr(X, "columns", ()) if isinstance(name, str | Real)]
 
 
-def like_input(result: Array, X: Any) -> Array:
-    """Results go back as the kind of array that came in."""
-    return Place.of(X).put(result)
+def warn_of_fewer_clusters(found: int, wanted: int, unfinished: bool = False) -> None:
+    cause = "max_iter was reached first" if unfinished else "X has no more distinct rows"
+    warnings.warn(f"Only {found} of the {wanted} clusters hold rows: {cause}.", ConvergenceWarning, stacklevel=3)

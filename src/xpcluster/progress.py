@@ -2,9 +2,11 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 
 _QUIET_SECONDS = 2.0
+_PAIRS_PER_BATCH = 1 << 32
 
 
 class Progress:
@@ -32,6 +34,14 @@ class Progress:
             self._bar.reset(total)
         self._stage = stage
         self._bar.update(done - self._bar.n)
+
+    def batches(self, stage: str, items: Any, cost: int) -> Iterator[Any]:
+        """`items` in as many parts as a bar needs, where each is measured against `cost` others."""
+        step = max(_PAIRS_PER_BATCH // cost, len(items) // 64, 1)
+        for start in range(0, len(items), step):
+            if len(items) > step:
+                self.show(stage, start, len(items))
+            yield items[start : start + step]
 
     def __enter__(self) -> "Progress":
         return self

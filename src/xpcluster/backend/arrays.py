@@ -52,6 +52,29 @@ def item_bytes(array: Array) -> int:
     return namespace(array).finfo(array.dtype).bits // 8
 
 
+def as_float64(array: Array) -> Array:
+    xp = namespace(array)
+    return array if array.dtype == xp.float64 else xp.astype(array, xp.float64)
+
+
+def count_true(mask: Array) -> int:
+    xp = namespace(mask)
+    return int(xp.sum(xp.astype(mask, xp.int64)))
+
+
+def cdiv(value: int, step: int) -> int:
+    return -(-value // step)
+
+
+def round_up(value: int, step: int) -> int:
+    return cdiv(value, step) * step
+
+
+def block_rows(X: Array, values_per_row: int) -> int:
+    """Rows to work on at once: a host wants them in its cache, a GPU wants few calls."""
+    return max(1, (1 << 19 if Place.of(X).is_host else 1 << 22) // values_per_row)
+
+
 def spans(length: int, step: int) -> Iterator[slice]:
     """Consecutive slices that cover `range(length)`."""
     step = max(step, 1)
@@ -124,3 +147,8 @@ class Place:
 
 
 HOST = Place(compat.numpy, "cpu")
+
+
+def like_input(result: Array, X: Any) -> Array:
+    """Results go back as the kind of array that came in."""
+    return Place.of(X).put(result)

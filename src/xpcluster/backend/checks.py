@@ -1,7 +1,7 @@
 """Turning what a user passes into checked arrays and numbers."""
 
 import math
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import array_api_compat as compat
@@ -120,6 +120,21 @@ def positive_count(value: Any, name: str, otherwise: str = "") -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be {otherwise}a whole number of at least 1; got {value!r}.")
     return int(value)
+
+
+def checked_n_clusters(n_clusters: Any, n_rows: int) -> int:
+    if (k := positive_count(n_clusters, "n_clusters")) > n_rows:
+        raise ValueError(f"n_clusters={k} is more than the number of rows (n_samples={n_rows}).")
+    return k
+
+
+def real_number(value: Any, name: str, positive: bool = False, otherwise: str = "") -> float:
+    """A finite number of at least 0, or above 0."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 <= float(value) < math.inf or (positive and value == 0):
+        least = "above 0" if positive else "of at least 0"
+        raise ValueError(f"{name} must be {otherwise}a finite number {least}; got {value!r}.")
+    return float(value)
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HostArray, cdiv
 
 
 def order_by_group(centers: HostArray, size: int) -> HostArray:
@@ -18,7 +18,7 @@ def order_by_group(centers: HostArray, size: int) -> HostArray:
 
 
 def _bisect(centers: HostArray, order: HostArray, size: int) -> None:
-    n_groups = -(-len(order) // size)
+    n_groups = cdiv(len(order), size)
     if n_groups == 1:
         return
     points = centers[order]

@@ -6,8 +6,11 @@ An operation that meets NaN or infinity raises `NotFiniteError`, or returns it i
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from xpcluster.backend.arrays import Array, HostArray, namespace
+from xpcluster.backend.arrays import Array, HostArray, as_float64, count_true, namespace
 from xpcluster.backend.checks import require_finite
+from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Joining
+from xpcluster.engine.neighbors import Centroids, InRounds
 
 
 class Moments(NamedTuple):
@@ -57,6 +60,23 @@ class Clusters(NamedTuple):
     shift: float  # Σ|mean − centre|²
     n_moved: int
     n_empty: int
+
+    @staticmethod
+    def from_sums(centers: Array, sums: Array, n_moved: int) -> "Clusters":
+        xp, precise = namespace(centers), as_float64(centers)
+        cost, weights = require_finite(float(xp.sum(sums[:, COST]))), sums[:, WEIGHT]
+        empty = weights == 0
+        steps = sums[:, :COST] / xp.where(empty, xp.ones_like(weights), weights)[:, None]
+        means = xp.astype(precise + steps, centers.dtype)
+        shift = float(xp.sum((as_float64(means) - precise) ** 2))
+        return Clusters(centers, sums, means, cost, float(xp.sum(weights)), shift, n_moved, count_true(empty))
+
+
+class Runs(NamedTuple):
+    """Consecutive rows that belong together, as host arrays."""
+
+    numbers: HostArray  # each row's run, rising from 0 in steps of one
+    weights: HostArray
 
 
 class Tracker(Protocol):
@@ -128,3 +148,32 @@ class Engine(Protocol):
         """`Clusters.sums` for any int32 labels."""
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker: ...
+
+    def take(self, X: Array, rows: HostArray) -> Array:
+        """Those rows of X."""
+
+    # The rest measure by any distance, in float64. X, Y and centres are its images, and all finite.
+
+    def distances(self, distance: Distance, X: Array, Y: Array) -> Array:
+        """From each row of X to each of Y, in an array of its own."""
+
+    def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:
+        """From each row to the centre that its int32 label names."""
+
+    def closest(self, distance: Distance, X: Array, centers: Array) -> tuple[Array, Array]:
+        """Each row's nearest centre as int32, the lowest in a tie, and the distance to it."""
+
+    def run_sums(self, matrix: Array, rows: Runs, columns: Runs) -> tuple[Array, Array]:
+        """Weighted sums of each row over each run of columns, and of each column over each run of rows."""
+
+    def centroids(self, distance: Distance, points: Array, ward_weights: HostArray | None) -> Centroids:
+        """One cluster for each of `points`, which are rows and not yet images."""
+
+    def matrix(self, distance: Distance, X: Array, joining: Joining) -> InRounds:
+        """One cluster for each row. Takes 8 N² bytes."""
+
+    def separations(self, means: Array, covariances: Array, one: int, others: Array) -> tuple[Array, Array]:
+        """Δᵀ Σ⁻¹ Δ and ln det Σ, where Δ is the gap between two means and Σ the mean of their covariances.
+
+        `covariances` is (N, d) for diagonal ones, or (N, d, d).
+        """

@@ -1,16 +1,13 @@
 """The `KMeans` estimator."""
 
-import warnings
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
-from sklearn.exceptions import ConvergenceWarning
 
-from xpcluster.backend.arrays import Array
-from xpcluster.backend.checks import as_generator, positive_count
-from xpcluster.estimator import Transformer, like_input
+from xpcluster.backend.arrays import Array, like_input
+from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
+from xpcluster.estimator import Transformer, warn_of_fewer_clusters
 from xpcluster.kmeans.fitting import center_distances, fit_kmeans, inertia, nearest_centers
 from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.kmeans.starts import RANDOM_STARTS
@@ -81,16 +78,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
         k, n_runs, stopping = positive_count(self.n_clusters, "n_clusters"), self._n_runs(), self._stopping()
         rng, work = as_generator(self.random_state), n_runs * min(stopping.max_iter, 50) * (4 + k / 8)
         with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
-            if k > rows.n_rows:
-                raise ValueError(f"n_clusters={k} is more than the number of rows (n_samples={rows.n_rows}).")
-            fit = fit_kmeans(rows, k, self.init, n_runs, stopping, rng, progress)
+            fit = fit_kmeans(rows, checked_n_clusters(k, rows.n_rows), self.init, n_runs, stopping, rng, progress)
             self.cluster_centers_, self.labels_ = like_input(fit.centers, X), like_input(fit.labels, X)
             self.cost_history_, self.inertia_, self.n_iter_ = np.array(fit.costs), fit.costs[-1], len(fit.costs) - 1
             self._n_features_out = k
         if fit.n_empty:
-            cause = "X has no more distinct rows" if self.inertia_ == 0 else "max_iter was reached first"
-            message = f"Only {k - fit.n_empty} of the {k} clusters hold rows: {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_of_fewer_clusters(k - fit.n_empty, k, unfinished=self.inertia_ > 0)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -134,6 +127,4 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
         return n_runs if is_named else 1
 
     def _stopping(self) -> Stopping:
-        if not isinstance(self.tol, Real) or not 0 <= float(self.tol) < np.inf:
-            raise ValueError(f"tol must be a finite number of at least 0; got {self.tol!r}.")
-        return Stopping(positive_count(self.max_iter, "max_iter"), float(self.tol))
+        return Stopping(positive_count(self.max_iter, "max_iter"), real_number(self.tol, "tol"))

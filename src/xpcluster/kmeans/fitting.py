@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, copy_of, spans
+from xpcluster.backend.arrays import Array, block_rows, copy_of, spans
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.portable.distances import block_rows
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start

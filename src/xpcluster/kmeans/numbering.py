@@ -1,9 +1,10 @@
-"""Numbering clusters by falling weight, then by first row."""
+"""Renumbering a tracker's clusters, without fetching all labels."""
 
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.engine.protocol import WEIGHT, Clusters
+from xpcluster.numbering import comparable
 from xpcluster.rows import Rows
 from xpcluster.rows.tracker import RowTracker
 
@@ -21,9 +22,7 @@ def number_by_weight(clusters: Clusters, rows: Rows, tracker: RowTracker) -> Clu
 
 
 def _order(clusters: Clusters, rows: Rows, tracker: RowTracker) -> HostArray:
-    # Rounded to 36 bits, so that the order in which weights were added cannot break a tie.
-    fractions, exponents = np.frexp(to_host(clusters.sums[:, WEIGHT]))
-    weights = np.ldexp(np.round(fractions * 2.0**36), exponents - 36)
+    weights = comparable(to_host(clusters.sums[:, WEIGHT]))
     _, kinds, counts = np.unique(weights, return_inverse=True, return_counts=True)
     tied = (counts[kinds] > 1) & (weights > 0)
     first_rows, length = np.full(len(weights), rows.n_rows), 32 * len(weights)

@@ -1,19 +1,18 @@
 """The centres that a run of k-means starts from."""
 
 from collections.abc import Callable
-from operator import add
 from typing import Any
 
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, copy_of, spans, to_host
 from xpcluster.backend.checks import as_floats
-from xpcluster.engine.portable.tracker import summarize
 from xpcluster.engine.protocol import WEIGHT
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import come_closer, draw_by_weight, plus_plus
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
+from xpcluster.rows.partition import Partition
 from xpcluster.rows.tracker import RowTracker
 
 _PARALLEL_ROUNDS = 5
@@ -98,13 +97,4 @@ def _partition_means(rows: Rows, partition: HostArray, k: int) -> Array:
         raise ValueError(
             f"A partition numbers its clusters from 0 to {k - 1}, but init has {partition[row]:g} at row {row}."
         )
-    labels, members = partition.astype(np.int32), np.flatnonzero(rows.host_weights())
-    # Sums are taken about one member of each cluster. A cluster with none starts on the first row.
-    anchors = np.full(k, members[0])
-    anchors[labels[members]] = members
-    centers = rows.take(anchors)
-
-    def sums(block: Block) -> Array:
-        return rows.engine.group_sums(block.values, block.weights, centers, rows.place.put(labels[block.span]))
-
-    return summarize(centers, rows.reduce(sums, add), rows.n_rows).means
+    return rows.place.xp.astype(Partition.of(rows, partition.astype(np.int32), k).means, rows.dtype)

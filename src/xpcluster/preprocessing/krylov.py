@@ -5,7 +5,7 @@ from operator import add
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, namespace, to_host
+from xpcluster.backend.arrays import Array, namespace, round_up, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocol import Moments
 from xpcluster.progress import Progress
@@ -20,7 +20,7 @@ def krylov_pays(rows: Rows, count: int) -> bool:
 
 
 def _block_width(count: int) -> int:
-    return -(-(count + 6 + count // 4) // 8) * 8
+    return round_up(count + 6 + count // 4, 8)
 
 
 def _affordable_passes(rows: Rows, count: int) -> int:

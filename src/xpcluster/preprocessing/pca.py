@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from xpcluster.backend.arrays import Array, HostArray
+from xpcluster.backend.arrays import Array, HostArray, like_input
 from xpcluster.backend.checks import require_finite, require_flag
-from xpcluster.estimator import Transformer, like_input
+from xpcluster.estimator import Transformer
 from xpcluster.preprocessing.spectrum import Spectrum, principal_axes
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin
 
-from xpcluster.backend.arrays import Array
+from xpcluster.backend.arrays import Array, like_input
 from xpcluster.backend.checks import require_finite, require_flag
-from xpcluster.estimator import Transformer, like_input
+from xpcluster.estimator import Transformer
 from xpcluster.rows import Rows
 
 _WORK = 8

@@ -59,12 +59,16 @@ class Rows:
         parts = list(parts)
         return parts[0] if len(parts) == 1 else self.place.xp.concat(parts)
 
+    def whole(self) -> Array:
+        """All rows in one array, for methods that pair each with every other."""
+        return self.gather(block.values for block in self._blocks)
+
     def take(self, indices: HostArray, column: Column | None = None) -> Array:
         """The rows with these numbers, or their entries in `column`."""
         xp, put = self.place.xp, self.place.put
         parts = [block.values for block in self._blocks] if column is None else column
         if len(parts) == 1:
-            return xp.take(parts[0], put(indices), axis=0)
+            return self.engine.take(parts[0], indices) if column is None else xp.take(parts[0], put(indices), axis=0)
         owners = np.searchsorted(self._starts, indices, side="right") - 1
         taken = [
             xp.take(parts[owner], put(indices[owners == owner] - self._starts[owner]), axis=0)
@@ -97,6 +101,13 @@ class Rows:
 
     def tracker(self) -> RowTracker:
         return RowTracker(self.column(lambda block: self.engine.tracker(block.values, block.weights)))
+
+    def subset(self, indices: HostArray) -> "Rows":
+        """The rows with these rising numbers, and their weights."""
+        if len(indices) == self.n_rows:
+            return self
+        weights = None if self._weights is None else self.place.xp.take(self._weights, self.place.put(indices))
+        return Rows([self.take(indices)], self.engine, weights)
 
     def with_values(self, function: Callable[[Array], Array]) -> "Rows":
         """The same rows and weights, with `function` of each block's values."""

@@ -5,7 +5,6 @@ from functools import reduce
 from operator import add
 
 from xpcluster.backend.arrays import Array, HostArray
-from xpcluster.engine.portable.tracker import summarize
 from xpcluster.engine.protocol import Clusters, Tracker
 
 
@@ -43,4 +42,4 @@ def _merge(parts: list[Clusters]) -> Clusters:
     if len(parts) == 1:
         return parts[0]
     sums = reduce(add, (part.sums for part in parts))
-    return summarize(parts[0].centers, sums, sum(part.n_moved for part in parts))
+    return Clusters.from_sums(parts[0].centers, sums, sum(part.n_moved for part in parts))

@@ -7,15 +7,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.backend.checks import NotFiniteError
-from xpcluster.engine.cpu import algebra, columns, distances
+from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Joining, Squares
+from xpcluster.engine.cpu import algebra, columns, distances, gaussians, measures
+from xpcluster.engine.cpu.centroids import CpuCentroids
 from xpcluster.engine.cpu.jit import read_only
+from xpcluster.engine.cpu.matrix import CpuMatrix
 from xpcluster.engine.cpu.sums import ClusterSums
 from xpcluster.engine.cpu.threads import row_tasks, run_all
 from xpcluster.engine.cpu.tracker import CpuTracker
+from xpcluster.engine.neighbors import Centroids, InRounds
 from xpcluster.engine.portable import PortableEngine
-from xpcluster.engine.protocol import Moments, Tracker
+from xpcluster.engine.portable.matrix import square_matrix
+from xpcluster.engine.protocol import Moments, Runs, Tracker
 
 T = TypeVar("T")
 
@@ -93,6 +99,45 @@ class CpuEngine(PortableEngine):
     def tracker(self, X: HostArray, weights: HostArray | None) -> Tracker:
         return CpuTracker(X, weights)
 
+    def take(self, X: HostArray, rows: HostArray) -> HostArray:
+        result = np.empty((len(rows), X.shape[1]), X.dtype)
+        # Any mode but "raise" writes straight to `out`.
+        run_all(lambda span: X.take(rows[span], axis=0, out=result[span], mode="clip"), row_tasks(result, 8))
+        return result
+
+    def distances(self, distance: Distance, X: HostArray, Y: HostArray) -> HostArray:
+        if distance.formula is None:
+            return super().distances(distance, X, Y)
+        return measures.distances(distance.formula, X, Y, bool(distance.is_symmetric))
+
+    def own_distances(self, distance: Distance, X: HostArray, centers: HostArray, labels: HostArray) -> HostArray:
+        if distance.formula is None:
+            return super().own_distances(distance, X, centers, labels)
+        return measures.own_distances(distance.formula, X, centers, labels)
+
+    def closest(self, distance: Distance, X: HostArray, centers: HostArray) -> tuple[HostArray, HostArray]:
+        if distance.formula is None or (isinstance(distance.formula, Squares) and X.dtype == centers.dtype):
+            return super().closest(distance, X, centers)
+        return measures.closest(distance.formula, X, centers)
+
+    def run_sums(self, matrix: HostArray, rows: Runs, columns: Runs) -> tuple[HostArray, HostArray]:
+        return measures.run_sums(matrix, rows, columns)
+
+    def centroids(self, distance: Distance, points: HostArray, ward_weights: HostArray | None) -> Centroids:
+        if distance.formula is None or not distance.measures_gaps:
+            return super().centroids(distance, points, ward_weights)
+        return CpuCentroids(distance.formula, points, ward_weights)
+
+    def matrix(self, distance: Distance, X: HostArray, joining: Joining) -> InRounds:
+        if distance.formula is None:
+            return CpuMatrix(square_matrix(self, distance, X), joining)
+        return CpuMatrix(measures.square_matrix(distance.formula, X), joining)
+
+    def separations(
+        self, means: HostArray, covariances: HostArray, one: int, others: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        return gaussians.separations(means, covariances, one, others)
+
     def _each_block(self, X: HostArray, function: Callable[[slice], T]) -> Iterator[T]:
         blocks = list(spans(len(X), max(_BLOCK_VALUES // 4 // X.shape[1], 256)))
         return algebra.in_waves(function, blocks, 64 * X.shape[1])
@@ -104,7 +149,7 @@ class CpuEngine(PortableEngine):
 def _column_moments(X: HostArray, weights: HostArray | None) -> Moments:
     d, weight = X.shape[1], len(X) if weights is None else float(weights.sum())
     origin = X[0 if weights is None else weights.argmax()].astype(np.float64)
-    sums = np.zeros((2, distances.round_up(d, 16)))
+    sums = np.zeros((2, round_up(d, 16)))
     columns.add_moments(read_only(X), read_only(weights), origin, sums)
     return Moments.about(origin, weight, *sums[:, :d])
 

@@ -1,4 +1,4 @@
-"""Squared distances by direct differences, whose error is relative to the distance itself.
+"""Distances by direct differences, whose error is relative to the distance itself. Squared, unless a formula is given.
 
 A `table` holds centres in its rows, padded with zero columns to whole vectors and with infinite
 rows to a multiple of four.
@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HostArray, round_up
+from xpcluster.distances.formulas import Formula
+from xpcluster.engine.cpu.formulas import SQUARES, add_term, finish, fold
 from xpcluster.engine.cpu.jit import helper, kernel
 from xpcluster.engine.cpu.vectors import (
     VECTOR_BYTES,
     add_lanes,
-    add_square_gap,
+    if_less,
     keep_order,
+    lane_numbers,
     lanes,
     load,
     prefetch,
@@ -24,10 +27,6 @@ from xpcluster.engine.cpu.vectors import (
     wide_zeros,
     zeros,
 )
-
-
-def round_up(value: int, step: int) -> int:
-    return -(-value // step) * step
 
 
 def aligned_empty(shape: tuple[int, int], dtype: Any) -> HostArray:
@@ -51,17 +50,28 @@ def make_tile(table: HostArray) -> HostArray:
 
 
 @helper
+def exact_total(formula: Formula, X: HostArray, row: int, centers: HostArray, center: int) -> float:
+    """In float64, before the formula's finish."""
+    d, step, total = X.shape[1], lanes(X), wide_zeros(X)
+    start, other, whole = row * d, center * centers.shape[1], d - d % step
+    for j in range(0, whole, step):
+        total = add_term(formula, total, load(total, X, start + j, step), load(total, centers, other + j, step))
+    if whole < d:
+        x, c = load(total, X, start + whole, d - whole), load(total, centers, other + whole, d - whole)
+        total = if_less(lane_numbers(total), d - whole, add_term(formula, total, x, c), total)
+    return fold(formula, total)
+
+
+@helper
 def exact_distance(X: HostArray, row: int, centers: HostArray, center: int) -> float:
-    d, total = X.shape[1], wide_zeros(X)
-    for j in range(0, d, lanes(X)):
-        x, c = load(total, X, row * d + j, d - j), load(total, centers, center * centers.shape[1] + j, d - j)
-        total = add_square_gap(total, x, c)
-    return add_lanes(total)
+    return exact_total(SQUARES, X, row, centers, center)
 
 
 @kernel
-def measure_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray) -> None:
-    """Fill each slot's vector with its distances to rows[first:], one row in each lane."""
+def measure_tile(
+    formula: Formula, X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray
+) -> None:
+    """Fill each slot's vector with its totals for rows[first:], one row in each lane."""
     d, step, width = X.shape[1], lanes(X), table.shape[1]
     for lane in range(0, step, step // 2):
         for j in range(0, d, step // 2):
@@ -72,11 +82,11 @@ def measure_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, ti
         a = b = c = e = zeros(X)
         for j in range(d):
             x, offset = load(a, tile, j * step, step), slot * width + j
-            a = add_square_gap(a, x, value_at(table, offset))
-            b = add_square_gap(b, x, value_at(table, offset + width))
+            a = add_term(formula, a, x, value_at(table, offset))
+            b = add_term(formula, b, x, value_at(table, offset + width))
             keep_order()
-            c = add_square_gap(c, x, value_at(table, offset + 2 * width))
-            e = add_square_gap(e, x, value_at(table, offset + 3 * width))
+            c = add_term(formula, c, x, value_at(table, offset + 2 * width))
+            e = add_term(formula, e, x, value_at(table, offset + 3 * width))
             keep_order()
         store(a, tile, (width + slot) * step)
         store(b, tile, (width + slot + 1) * step)
@@ -88,10 +98,10 @@ def measure_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, ti
 def _add_four(sums: Any, x: Any, table: HostArray, starts: Any, j: int) -> Any:
     step = lanes(table)
     return (
-        add_square_gap(sums[0], x, load(x, table, starts[0] + j, step)),
-        add_square_gap(sums[1], x, load(x, table, starts[1] + j, step)),
-        add_square_gap(sums[2], x, load(x, table, starts[2] + j, step)),
-        add_square_gap(sums[3], x, load(x, table, starts[3] + j, step)),
+        add_term(SQUARES, sums[0], x, load(x, table, starts[0] + j, step)),
+        add_term(SQUARES, sums[1], x, load(x, table, starts[1] + j, step)),
+        add_term(SQUARES, sums[2], x, load(x, table, starts[2] + j, step)),
+        add_term(SQUARES, sums[3], x, load(x, table, starts[3] + j, step)),
     )
 
 
@@ -119,9 +129,9 @@ def measure_four(
 
 
 @kernel
-def own_distances(X: HostArray, centers: HostArray, labels: HostArray, result: HostArray) -> None:
+def own_distances(formula: Formula, X: HostArray, centers: HostArray, labels: HostArray, result: HostArray) -> None:
     for row in range(X.shape[0]):
-        result[row] = exact_distance(X, row, centers, np.intp(labels[row]))
+        result[row] = finish(formula, exact_total(formula, X, row, centers, np.intp(labels[row])))
 
 
 @kernel
@@ -129,7 +139,7 @@ def pairwise(X: HostArray, rows: HostArray, table: HostArray, tile: HostArray, f
     """Distances that overflow X's type, or are below `floor`, are measured again in float64."""
     step = lanes(X)
     for first in range(0, rows.size, step):
-        measure_tile(X, rows, first, table, tile)
+        measure_tile(SQUARES, X, rows, first, table, tile)
         for i in range(min(step, rows.size - first)):
             row = np.intp(rows[first + i])
             for slot in range(result.shape[1]):

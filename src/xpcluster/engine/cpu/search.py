@@ -10,6 +10,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.engine.cpu.distances import exact_distance, measure_four, measure_tile
+from xpcluster.engine.cpu.formulas import SQUARES
 from xpcluster.engine.cpu.jit import helper, kernel
 from xpcluster.engine.cpu.vectors import (
     if_less,
@@ -26,6 +27,7 @@ from xpcluster.engine.cpu.vectors import (
 )
 
 BLOCK_ROWS = 2048  # their bounds stay in the cache from one step to the next
+_FEW_SLOTS = 8
 
 
 class Bounds(NamedTuple):
@@ -61,6 +63,11 @@ class Rounding(NamedTuple):
     def of(X: HostArray) -> "Rounding":
         info, d = np.finfo(X.dtype), X.shape[1]
         return Rounding(info.eps * (d + 8), 1 + 2 * info.eps, 1 - 2 * info.eps, info.tiny * d, info.max)
+
+
+def make_spare(layout: Layout) -> HostArray:
+    """Room for the slots that one row is measured against, then for a block's undecided rows."""
+    return np.empty(len(layout.table) + layout.group_size + _FEW_SLOTS + 4 + BLOCK_ROWS, np.int32)
 
 
 @helper
@@ -151,7 +158,7 @@ def _search_crossed(
     labels, upper, lower = bounds
     table, label_of, slot_of, size = layout
     n_left, step, width, like = 0, lanes(X), lower.shape[1], zeros(X)
-    most = 8 + label_of.size // 3
+    most = _FEW_SLOTS + label_of.size // 3
     for item in range(rows.size):
         row, ahead = np.uintp(value_at(rows, item)), value_at(rows, min(item + 2, rows.size - 1))
         own, start, count = value_at(slot_of, value_at(labels, row)), np.intp(row) * width, 1
@@ -201,7 +208,7 @@ def search_all(
     table, label_of, _, size = layout
     k, step, zero, squared = label_of.size, lanes(X), zeros(X), tile[table.shape[1] :]
     for first in range(0, rows.size, step):
-        measure_tile(X, rows, first, table, tile)
+        measure_tile(SQUARES, X, rows, first, table, tile)
         best, least, second = zero, zero + np.inf, zero + np.inf
         for slot in range(k):
             values = load(zero, squared, slot * step, step)

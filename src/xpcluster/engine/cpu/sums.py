@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.backend.arrays import HostArray, cdiv, round_up, spans
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.cpu.distances import round_up
 from xpcluster.engine.cpu.jit import kernel
 from xpcluster.engine.cpu.threads import run_all, thread_count
 from xpcluster.engine.cpu.vectors import VECTOR_BYTES, add_lanes, lanes, load, maximum, prefetch, store, value_at, zeros
@@ -46,8 +45,8 @@ class ClusterSums:
         # of threads adds in the same order.
         (k, d), width = self.centers.shape, VECTOR_BYTES // 8
         old = np.full_like(rows, -1) if were is None else were
-        parts = list(spans(len(rows), max(_VALUES_PER_PART // max(d, width), 32 * k, -(-len(rows) // 32))))
-        n_stripes = -(-thread_count() // len(parts)) if len(rows) * d > _VALUES_PER_PART else 1
+        parts = list(spans(len(rows), max(_VALUES_PER_PART // max(d, width), 32 * k, cdiv(len(rows), 32))))
+        n_stripes = cdiv(thread_count(), len(parts)) if len(rows) * d > _VALUES_PER_PART else 1
         changes = np.zeros((len(parts), k, round_up(d, width) + 2))
         inputs = self._X, self._weights, self.centers, self._labels
 
@@ -55,7 +54,7 @@ class ClusterSums:
             part, clusters = task
             _add_moves(*inputs, rows[parts[part]], old[parts[part]], clusters.start, clusters.stop, changes[part])
 
-        run_all(add_part, [(part, stripe) for part in range(len(parts)) for stripe in spans(k, -(-k // n_stripes))])
+        run_all(add_part, [(part, stripe) for part in range(len(parts)) for stripe in spans(k, cdiv(k, n_stripes))])
         return changes
 
 

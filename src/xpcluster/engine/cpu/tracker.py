@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu import search
-from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, own_distances, round_up
+from xpcluster.backend.arrays import HostArray, cdiv, round_up
+from xpcluster.engine.cpu import measures, search
+from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, own_distances
+from xpcluster.engine.cpu.formulas import SQUARES
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.sums import ClusterSums
 from xpcluster.engine.cpu.threads import row_tasks, run_all
@@ -40,10 +41,7 @@ class CpuTracker:
         return self._bounds.labels.copy()
 
     def distances(self, centers: HostArray) -> HostArray:
-        X, labels, result = self._X, self._bounds.labels, np.empty(len(self._X))
-        centers = read_only(np.ascontiguousarray(centers))
-        run_all(lambda rows: own_distances(X[rows], centers, labels[rows], result[rows]), row_tasks(X, 2))
-        return result
+        return measures.own_distances(SQUARES, self._X, centers, self._bounds.labels)
 
     def renumber(self, order: HostArray) -> Clusters:
         numbers, (labels, _, _), layout = np.argsort(order).astype(np.int32), self._bounds, self._layout
@@ -68,25 +66,25 @@ class CpuTracker:
     def _group_size(self, k: int) -> int:
         """Bounds take at most half the room of the rows; narrow rows are cheaper to measure than to bound."""
         n_groups = min(self._X.shape[1] // 2, 256) // self._lanes * self._lanes
-        size = -(-k // max(n_groups, 1))
+        size = cdiv(k, max(n_groups, 1))
         return size if size <= 2 or not n_groups else round_up(size, 4)
 
     def _start(self, centers: HostArray, group_size: int, distances: HostArray | None = None) -> None:
         """Measure every row against every centre."""
-        X, n_groups = self._X, -(-len(centers) // group_size)
+        X, n_groups = self._X, cdiv(len(centers), group_size)
         label_of = order_by_group(centers, group_size)
         table = make_table(centers[label_of], n_groups * group_size)
         layout = self._layout = search.Layout(table, label_of, np.argsort(label_of).astype(np.int32), group_size)
         lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
         bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
-        centers = read_only(np.ascontiguousarray(centers))
+        precise = read_only(None if distances is None else np.ascontiguousarray(centers, np.float64))
 
         def search_span(span: slice) -> None:
             if distances is None or len(centers) > 1:
                 self._rows[span] = np.arange(span.start, span.stop, dtype=np.int32)
                 search.search_all(X, self._rows[span], bounds, layout, self._rounding, make_tile(table))
             if distances is not None:  # now, while the rows are in the cache
-                own_distances(X[span], centers, bounds.labels[span], distances[span])
+                own_distances(SQUARES, X[span], precise, read_only(bounds.labels[span]), distances[span])
 
         run_all(search_span, row_tasks(X, len(centers)))
 
@@ -97,7 +95,7 @@ class CpuTracker:
         moves = self._moves(shifts)
 
         def follow_span(span: slice) -> slice:
-            spare = np.empty(len(layout.table) + layout.group_size + 12 + search.BLOCK_ROWS, np.int32)
+            spare = search.make_spare(layout)
             lists = self._rows[span], self._were[span]
             count = search.follow(
                 X, bounds, layout, rounding, moves, span.start, *lists, make_tile(layout.table), spare

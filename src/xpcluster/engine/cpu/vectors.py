@@ -222,9 +222,17 @@ def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any
     return intrinsic(by_count[count])
 
 
-def _add_square_gap(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    gap = builder.fsub(a, b)
-    return _call(builder, f"llvm.fmuladd.{_suffix(gap.type)}", gap.type, gap, gap, total)
+def _function(name: str) -> Any:
+    return _lanewise(1, lambda builder, a: _call(builder, f"llvm.{name}.{_suffix(a.type)}", a.type, a))
+
+
+def _on_bits(builder: Any, value: Any, *steps: tuple[str, int]) -> Any:
+    """Float64 after integer operations on its bits."""
+    whole = ir.VectorType(ir.IntType(64), value.type.count) if isinstance(value.type, ir.VectorType) else ir.IntType(64)
+    bits = builder.bitcast(value, whole)
+    for instruction, number in steps:
+        bits = getattr(builder, instruction)(bits, ir.Constant(whole, number))
+    return builder.bitcast(bits, value.type)
 
 
 def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -236,20 +244,29 @@ def _lanes_not_above(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
-def _add_lanes(builder: Any, vector: Any) -> Any:
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while (half := vector.type.count // 2) >= 1:
         low, high = (builder.shuffle_vector(vector, vector, _indices(range(s, s + half))) for s in (0, half))
-        vector = builder.fadd(low, high)
+        vector = combine(low, high)
     return builder.extract_element(vector, _INT(0))
 
 
-add_square_gap = _lanewise(3, _add_square_gap)  # total + (a − b)²
 if_less = _lanewise(4, _if_less)
 minimum = _lanewise(2, lambda builder, a, b: _if_less(builder, a, b, a, b))
 maximum = _lanewise(2, lambda builder, a, b: _if_less(builder, b, a, a, b))
-sqrt = _lanewise(1, lambda builder, a: _call(builder, f"llvm.sqrt.{_suffix(a.type)}", a.type, a))
+sqrt, absolute = _function("sqrt"), _function("fabs")
 lanes_not_above = _lanewise(2, _lanes_not_above, lambda _: types.int64)  # a bit for each lane; NaN counts
-add_lanes = _lanewise(1, _add_lanes, lambda vector: vector.dtype)
+add_lanes = _lanewise(1, lambda builder, a: _fold(builder, a, builder.fadd), lambda vector: vector.dtype)
+greatest_lane = _lanewise(
+    1, lambda builder, a: _fold(builder, a, lambda x, y: _if_less(builder, y, x, x, y)), lambda vector: vector.dtype
+)
+lane_numbers = _lanewise(1, lambda _, like: ir.Constant(like.type, [float(i) for i in range(like.type.count)]))
+
+# Pieces of positive float64 numbers. An exponent is held as a float, plus EXPONENT_BASE.
+EXPONENT_BASE = 2.0**52 + 1023
+exponent = _lanewise(1, lambda builder, a: _on_bits(builder, a, ("lshr", 52), ("or_", (1023 + 52) << 52)))
+mantissa = _lanewise(1, lambda builder, a: _on_bits(builder, a, ("and_", (1 << 52) - 1), ("or_", 1023 << 52)))
+two_to_the = _lanewise(1, lambda builder, a: _on_bits(builder, a, ("shl", 52)))
 
 
 @intrinsic
@@ -258,13 +275,15 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    operation = _lanewise(2, lambda builder, a, b: getattr(builder, instruction)(a, b))
+    # "contract" lets a product and a sum become one fused instruction.
+    operation = _lanewise(2, lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
 
     @overload(symbol, jit_options={"forceinline": True})
     def for_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return (lambda a, b: operation(a, b)) if isinstance(a, Vector) else None
+        return (lambda a, b: operation(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
 
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -3,11 +3,11 @@
 import triton
 import triton.language as tl
 
-from xpcluster.backend.arrays import Array, Place, namespace
+from xpcluster.backend.arrays import Array, Place, cdiv, namespace
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.engine.gpu import tiles
 from xpcluster.engine.gpu.kinds import Block, Int, Pointer
-from xpcluster.engine.gpu.launch import Launch, cdiv, processors
+from xpcluster.engine.gpu.launch import Launch, processors
 from xpcluster.engine.protocol import Moments
 
 

@@ -3,10 +3,10 @@
 import triton
 import triton.language as tl
 
-from xpcluster.backend.arrays import Array, Place, in_row_order
+from xpcluster.backend.arrays import Array, Place, cdiv, in_row_order
 from xpcluster.engine.gpu import tiles
 from xpcluster.engine.gpu.kinds import Block, Int, Pointer
-from xpcluster.engine.gpu.launch import Launch, cdiv
+from xpcluster.engine.gpu.launch import Launch
 
 
 @triton.jit

@@ -7,9 +7,9 @@ from a trimmed sample and affect only speed: a row that does not fit just has a 
 import triton
 import triton.language as tl
 
-from xpcluster.backend.arrays import Array, Place
+from xpcluster.backend.arrays import Array, Place, cdiv
 from xpcluster.engine.gpu.kinds import Block, Int, Pointer
-from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two
+from xpcluster.engine.gpu.launch import Launch, power_of_two
 
 EPS = tl.constexpr(2.0**-23)
 _HALF_ROUNDING = tl.constexpr(2.0**-11 * 1.01)

@@ -18,10 +18,6 @@ _TYPE_NAMES = {"float16": "fp16", "float32": "fp32", "float64": "fp64", "int16":
 _lock = threading.Lock()
 
 
-def cdiv(value: int, step: int) -> int:
-    return -(-value // step)
-
-
 def power_of_two(value: int, least: int = 1, most: int = 1 << 30) -> int:
     """The first that is no less than `value`, within limits."""
     return min(max(1 << (value - 1).bit_length(), least), most)

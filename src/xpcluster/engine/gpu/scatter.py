@@ -8,10 +8,10 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from xpcluster.backend.arrays import Array, Place, in_row_order, spans, to_host
+from xpcluster.backend.arrays import Array, Place, cdiv, in_row_order, spans, to_host
 from xpcluster.engine.gpu.columns import add_parts, moments, slab_of_program, split_rows
 from xpcluster.engine.gpu.kinds import Int, Pointer
-from xpcluster.engine.gpu.launch import Launch, cdiv, processors
+from xpcluster.engine.gpu.launch import Launch, processors
 from xpcluster.engine.protocol import Moments
 
 _TILE, _RUN = 128, 64

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, copy_of, to_host
+from xpcluster.backend.arrays import Array, HostArray, cdiv, copy_of, to_host
 from xpcluster.engine.gpu import search_kernels as kernels
 from xpcluster.engine.gpu import tiles
 from xpcluster.engine.gpu.halves import MOST_GROUPS, HalfRows
-from xpcluster.engine.gpu.launch import Launch, cdiv, power_of_two, processors
+from xpcluster.engine.gpu.launch import Launch, power_of_two, processors
 from xpcluster.engine.grouping import order_by_group
 
 

@@ -1,10 +1,10 @@
 """Each cluster's sums, kept up to date from the rows that move."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place
+from xpcluster.backend.arrays import Array, HostArray, Place, cdiv
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.gpu import sums_kernels as kernels
 from xpcluster.engine.gpu import tiles
-from xpcluster.engine.gpu.launch import Launch, Mailbox, cdiv, processors
+from xpcluster.engine.gpu.launch import Launch, Mailbox, processors
 from xpcluster.engine.protocol import Clusters
 
 _STEP, _LONGEST_CHUNK = 512, 1 << 14  # an entry has 16 bits

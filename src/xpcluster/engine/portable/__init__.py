@@ -6,11 +6,20 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
-from xpcluster.backend.arrays import Array, Place, in_row_order, namespace, spans
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, in_row_order, namespace, spans
 from xpcluster.backend.checks import NotFiniteError, require_finite
-from xpcluster.engine.portable.distances import block_rows, pairwise
+from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Joining, Squares
+from xpcluster.engine.neighbors import Centroids, InRounds
+from xpcluster.engine.portable.centroids import PortableCentroids
+from xpcluster.engine.portable.distances import pairwise
+from xpcluster.engine.portable.gaussians import separations
+from xpcluster.engine.portable.matrix import PortableMatrix, square_matrix
+from xpcluster.engine.portable.tiles import least_of_rows
 from xpcluster.engine.portable.tracker import PortableTracker, group_sums
-from xpcluster.engine.protocol import Moments, Tracker
+from xpcluster.engine.protocol import Moments, Runs, Tracker
 
 T = TypeVar("T")
 
@@ -74,6 +83,51 @@ class PortableEngine:
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
         return PortableTracker(X, weights)
+
+    def take(self, X: Array, rows: HostArray) -> Array:
+        return namespace(X).take(X, Place.of(X).put(rows), axis=0)
+
+    def distances(self, distance: Distance, X: Array, Y: Array) -> Array:
+        if isinstance(formula := distance.formula, Squares):
+            return formula.finish(pairwise(as_float64(X), Y), formula.p)
+        return distance.between(X, Y)
+
+    def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:
+        xp, centers = namespace(X), as_float64(centers)
+        return xp.concat(
+            [
+                distance.measure(as_float64(X[rows, :]), xp.take(centers, labels[rows], axis=0))
+                for rows in spans(X.shape[0], block_rows(X, 4 * X.shape[1]))
+            ]
+        )
+
+    def closest(self, distance: Distance, X: Array, centers: Array) -> tuple[Array, Array]:
+        xp = namespace(X)
+        if isinstance(formula := distance.formula, Squares):
+            dtype = xp.result_type(X.dtype, centers.dtype)
+            labels, squared = self.tracker(xp.astype(X, dtype, copy=False), None).nearest(xp.astype(centers, dtype))
+            return labels, formula.finish(squared, formula.p)
+        labels, distances = least_of_rows(
+            X, X.shape[0], centers.shape[0], lambda rows, some: self.distances(distance, X[rows, :], centers[some, :])
+        )
+        return xp.astype(labels, xp.int32), distances
+
+    def run_sums(self, matrix: Array, rows: Runs, columns: Runs) -> tuple[Array, Array]:
+        def members(runs: Runs) -> Array:
+            return Place.of(matrix).put(
+                (runs.numbers[:, None] == np.arange(runs.numbers[-1] + 1)) * runs.weights[:, None]
+            )
+
+        return matrix @ members(columns), matrix.T @ members(rows)
+
+    def centroids(self, distance: Distance, points: Array, ward_weights: HostArray | None) -> Centroids:
+        return PortableCentroids(self, distance, points, ward_weights)
+
+    def matrix(self, distance: Distance, X: Array, joining: Joining) -> InRounds:
+        return PortableMatrix(square_matrix(self, distance, X), joining)
+
+    def separations(self, means: Array, covariances: Array, one: int, others: Array) -> tuple[Array, Array]:
+        return separations(means, covariances, one, others)
 
     def _each_block(self, X: Array, function: Callable[[slice], T]) -> Iterable[T]:
         """`function` of each bounded block of rows, in order."""

@@ -1,13 +1,8 @@
 """Squared distances by float64 matrix products, with direct differences wherever those may mislead."""
 
-from xpcluster.backend.arrays import Array, Place, namespace, spans
+from xpcluster.backend.arrays import Array, as_float64, block_rows, namespace, spans
 
 _ROUNDING = 2.0**-52
-
-
-def block_rows(X: Array, values_per_row: int) -> int:
-    """Rows to work on at once: a host wants them in its cache, a GPU wants few calls."""
-    return max(1, (1 << 19 if Place.of(X).is_host else 1 << 22) // values_per_row)
 
 
 def pairwise(X: Array, centers: Array) -> Array:
@@ -42,8 +37,7 @@ def own_distances(X: Array, centers: Array, labels: Array) -> Array:
 
 
 def gaps(left: Array, right: Array) -> Array:
-    xp = namespace(left)
-    return xp.astype(left, xp.float64, copy=False) - xp.astype(right, xp.float64, copy=False)
+    return as_float64(left) - as_float64(right)
 
 
 def squared_lengths(vectors: Array) -> Array:

@@ -1,25 +1,9 @@
 """The tracker that keeps nothing but labels, and measures everything each time."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, namespace, spans
+from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, copy_of, count_true, namespace, spans
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.portable.distances import (
-    block_rows,
-    gaps,
-    nearest_labels,
-    own_distances,
-    squared_lengths,
-)
-from xpcluster.engine.protocol import COST, WEIGHT, Clusters
-
-
-def summarize(centers: Array, sums: Array, n_moved: int) -> Clusters:
-    xp = namespace(centers)
-    cost, weights = require_finite(float(xp.sum(sums[:, COST]))), sums[:, WEIGHT]
-    empty = weights == 0
-    steps = sums[:, :COST] / xp.where(empty, xp.ones_like(weights), weights)[:, None]
-    means = xp.astype(xp.astype(centers, xp.float64) + steps, centers.dtype)
-    shift = float(xp.sum(squared_lengths(gaps(means, centers))))
-    return Clusters(centers, sums, means, cost, float(xp.sum(weights)), shift, n_moved, _count(empty))
+from xpcluster.engine.portable.distances import gaps, nearest_labels, own_distances, squared_lengths
+from xpcluster.engine.protocol import Clusters
 
 
 def group_sums(X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
@@ -42,11 +26,6 @@ def checked_labels(labels: Array, distances: Array) -> Array:
     return labels
 
 
-def _count(mask: Array) -> int:
-    xp = namespace(mask)
-    return int(xp.sum(xp.astype(mask, xp.int64)))
-
-
 class PortableTracker:
     def __init__(self, X: Array, weights: Array | None) -> None:
         self._X, self._weights, self._xp = X, weights, namespace(X)
@@ -54,9 +33,9 @@ class PortableTracker:
 
     def assign(self, centers: Array) -> Clusters:
         labels = nearest_labels(self._X, centers)
-        n_moved = labels.shape[0] if self._labels is None else _count(labels != self._labels)
+        n_moved = labels.shape[0] if self._labels is None else count_true(labels != self._labels)
         self._labels, self._centers = labels, centers
-        return summarize(centers, group_sums(self._X, self._weights, centers, labels), n_moved)
+        return Clusters.from_sums(centers, group_sums(self._X, self._weights, centers, labels), n_moved)
 
     def labels(self) -> Array:
         return copy_of(self._labels)

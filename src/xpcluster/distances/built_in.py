@@ -1,0 +1,188 @@
+"""The built-in distances, and finding one by name."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, as_float64, block_rows, namespace, spans, to_host
+from xpcluster.backend.checks import as_floats, as_matrix, real_number
+from xpcluster.distances import formulas, transforms
+from xpcluster.distances.distance import Distance
+
+_LARGEST_POWER = 20  # higher ones overflow on ordinary values
+_NULL_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BuiltIn(Distance):
+    name: str
+    formula: formulas.Formula
+    transform: transforms.Transform | None = None
+    preprocessing: str = "none"
+    mean_is_best: bool = False
+    has_mean: bool = True
+    is_symmetric: bool = True
+    needs_positive_centers: bool = False
+    needs_covariance: bool = False
+    undefined: Callable[[Array], Array] | None = None  # marks the cells, or the rows, that have no distance
+    reason: str = ""
+
+    def __repr__(self) -> str:
+        return f"<{self.name} distance>"
+
+    def value(self, x: Any, c: Any) -> Array:  # type: ignore[override]
+        """The distances from x to c, broadcast, over the last axis."""
+        return self.measure(self._image_of(x), self._image_of(c))
+
+    def gradient(self, x: Any, c: Any) -> Array:  # type: ignore[override]
+        """Their derivatives with respect to c."""
+        images = self._image_of(x), self._image_of(c)
+        slopes = self.slopes(*images, self.measure(*images))
+        return slopes if self.transform is None else self.transform.pull_back(as_float64(as_floats(c, "c")), slopes)
+
+    def measure(self, x: Array, c: Array) -> Array:
+        xp, formula = namespace(x), self.formula
+        total = (xp.max if formula.takes_greatest else xp.sum)(formula.term(x, c, formula.p), axis=-1, keepdims=True)
+        return formula.finish(total, formula.p)[..., 0]
+
+    def slopes(self, x: Array, c: Array, distances: Array) -> Array:
+        return self.formula.slope(x, c, distances[..., None], self.formula.p)
+
+    def on_images(self) -> "BuiltIn":
+        return replace(self, transform=None)
+
+    def require_defined(self, X: Array, name: str = "X", first_row: int = 0) -> None:
+        if isinstance(self.transform, transforms.Whitening) and len(self.transform.mean) != X.shape[1]:
+            raise ValueError(f"The covariance has {len(self.transform.mean)} columns, but {name} has {X.shape[1]}.")
+        if self.undefined is None:
+            return
+        for rows in spans(X.shape[0], block_rows(X, X.shape[1])):
+            marks = self.undefined(X[rows, :])
+            if namespace(X).any(marks):
+                row, *column = np.argwhere(to_host(marks))[0]
+                where = f"row {first_row + rows.start + row}" + "".join(f", column {index}" for index in column)
+                raise ValueError(f"The {self.name} distance is undefined at {where} of {name}: {self.reason}.")
+
+    def with_covariance(self, mean: HostArray, covariance: HostArray) -> "BuiltIn":
+        """Directions in which nothing varies are ignored, whatever the columns' units."""
+        spread = np.sqrt(np.diag(covariance))
+        inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        variances, axes = np.linalg.eigh(covariance * inverse * inverse[:, None])
+        if variances[0] < -1e-6:
+            raise ValueError("The covariance is not positive semi-definite.")
+        kept = variances >= _NULL_VARIANCE * variances[-1]
+        lengths, axes = np.sqrt(np.maximum(variances[kept], 1e-300)), axes[:, kept]
+        whitening = transforms.Whitening(mean, axes * inverse[:, None] / lengths, (axes * lengths).T * spread)
+        return replace(self, transform=whitening, needs_covariance=False)
+
+    def _image_of(self, rows: Any) -> Array:
+        if self.needs_covariance:
+            raise ValueError("Outside a fit, the Mahalanobis distance needs a covariance: mahalanobis(covariance).")
+        rows = as_float64(as_floats(rows, "x"))
+        return rows if self.transform is None else self.transform.apply(rows)
+
+
+def minkowski(p: float = 2) -> BuiltIn:
+    """(Σ|x − c|ᵖ)^(1/p), for p from 1 to 20."""
+    if p == math.inf:
+        return CHEBYSHEV
+    if not 1 <= (p := real_number(p, "Minkowski's p")) <= _LARGEST_POWER:
+        raise ValueError(f"Minkowski's p must lie between 1 and {_LARGEST_POWER}; got {p:g}. Its limit is 'chebyshev'.")
+    formula = {1.0: formulas.Manhattan(), 2.0: formulas.Euclidean()}.get(p, formulas.Minkowski(p))
+    return BuiltIn(f"minkowski:{p:g}", formula, preprocessing="scaling")
+
+
+def huber(delta: float = 1) -> BuiltIn:
+    """In each column, half the squared gap up to `delta` (in the data's units), and a straight line beyond."""
+    delta = real_number(delta, "Huber's delta", positive=True)
+    return BuiltIn(f"huber:{delta:g}", formulas.Huber(delta), preprocessing="scaling")
+
+
+def periodic(period: float = math.tau) -> BuiltIn:
+    """Σ 1 − cos(2π (x − c) / period), for angles. Use 360 for degrees and 24 for hours."""
+    period = real_number(period, "The period", positive=True)
+    circle = transforms.Circle(period)
+    return BuiltIn(f"periodic:{period:g}", formulas.HalfSquares(), circle, mean_is_best=True, has_mean=False)
+
+
+def mahalanobis(covariance: Any = None) -> BuiltIn:
+    """√((x − c)ᵀ Σ⁻¹ (x − c)). Without a covariance, that of the fitted rows is used."""
+    distance = BuiltIn("mahalanobis", formulas.Euclidean(), needs_covariance=True)
+    if covariance is None:
+        return distance
+    matrix = to_host(as_matrix(covariance, "covariance")).astype(np.float64)
+    is_square = matrix.shape == matrix.T.shape and np.isfinite(matrix).all() and (np.diag(matrix) >= 0).all()
+    if not is_square or (abs(matrix - matrix.T) > 1e-5 * np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))).any():
+        raise ValueError("covariance must be a finite, symmetric matrix with no negative variance.")
+    return distance.with_covariance(np.zeros(len(matrix)), matrix)
+
+
+def _zero_rows(X: Array) -> Array:
+    return namespace(X).all(X == 0, axis=1)
+
+
+def _constant_rows(X: Array) -> Array:
+    return namespace(X).all(X[:, :1] == X, axis=1)
+
+
+def _negative(X: Array) -> Array:
+    return X < 0
+
+
+def _not_positive(X: Array) -> Array:
+    return X <= 0
+
+
+def _angular(name: str, transform: transforms.Transform, undefined: Callable[[Array], Array], reason: str) -> BuiltIn:
+    return BuiltIn(name, formulas.HalfSquares(), transform, mean_is_best=True, undefined=undefined, reason=reason)
+
+
+def _divergence(name: str, formula: formulas.Formula, undefined: Callable[[Array], Array], reason: str) -> BuiltIn:
+    traits: dict[str, Any] = {"mean_is_best": True, "is_symmetric": False, "needs_positive_centers": True}
+    return BuiltIn(name, formula, undefined=undefined, reason=reason, **traits)
+
+
+EUCLIDEAN = BuiltIn("euclidean", formulas.Euclidean(), preprocessing="scaling and PCA")
+SQUARED = BuiltIn("sqeuclidean", formulas.Squares(), preprocessing="scaling and PCA", mean_is_best=True)
+CHEBYSHEV = BuiltIn("chebyshev", formulas.Chebyshev(), preprocessing="scaling")
+_PLAIN = {
+    distance.name: distance
+    for distance in (
+        EUCLIDEAN,
+        SQUARED,
+        replace(SQUARED, name="half_sqeuclidean", formula=formulas.HalfSquares()),
+        BuiltIn("manhattan", formulas.Manhattan(), preprocessing="scaling"),
+        CHEBYSHEV,
+        _angular("cosine", transforms.UnitLength(), _zero_rows, "a row of zeros has no direction"),
+        _angular("correlation", transforms.CenteredUnitLength(), _constant_rows, "all its values are equal"),
+        mahalanobis(),
+        _divergence("kullback_leibler", formulas.KullbackLeibler(), _negative, "values must not be negative"),
+        _divergence("itakura_saito", formulas.ItakuraSaito(), _not_positive, "values must be above zero"),
+    )
+}
+_WITH_NUMBER = {"minkowski": minkowski, "huber": huber, "periodic": periodic}
+_ALIASES = {"cityblock": "manhattan", "l1": "manhattan", "l2": "euclidean", "kl": "kullback_leibler"}
+NAMES = (*_PLAIN, *_WITH_NUMBER)
+
+
+def get(distance: Any) -> Distance:
+    """The distance with a name such as "cosine" or "huber:0.5". A `Distance` is returned as it is."""
+    if isinstance(distance, Distance):
+        return distance
+    if callable(distance):
+        raise ValueError("A function must be wrapped as xpcluster.Distance(value), and work on whole arrays.")
+    name, colon, number = distance.partition(":") if isinstance(distance, str) else ("", "", "")
+    name = name.lower().replace("-", "_")
+    name = _ALIASES.get(name, name)
+    if name in _PLAIN and not colon:
+        return _PLAIN[name]
+    if name not in _WITH_NUMBER:
+        raise ValueError(f"{distance!r} is not a known distance. Use a Distance, or one of: {', '.join(NAMES)}.")
+    try:
+        parameters = [float(number)] if colon else []
+    except ValueError:
+        raise ValueError(f"The distance {distance!r} needs a number after its colon.") from None
+    return _WITH_NUMBER[name](*parameters)

@@ -1,0 +1,125 @@
+"""What algorithms and engines know of a distance, and the user's own."""
+
+from collections.abc import Callable
+
+import array_api_compat as compat
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, namespace, spans, to_host
+from xpcluster.distances.formulas import Formula
+from xpcluster.distances.transforms import Transform
+
+Function = Callable[[Array, Array], Array]
+
+
+class UndefinedDistanceError(ValueError):
+    """A distance is not a number. Whoever owns the rows fills in `{row}`, by looking for `values`."""
+
+    def __init__(self, message: str, values: HostArray) -> None:
+        super().__init__(message.replace("{row}", "a row"))
+        self.message, self.values = message, values
+
+
+class Distance:
+    """Your own distance, written with array operations.
+
+    Parameters
+    ----------
+    value : callable
+        ``value(x, c)`` for float64 arrays on the data's device. It broadcasts x against c and reduces the
+        last axis, as ``abs(x - c).sum(axis=-1)`` does. It is called on bounded blocks, and must not change them.
+    gradient : callable, optional
+        ``gradient(x, c)``: the derivative with respect to c, in the broadcast shape. Only `GradientKMeans`
+        uses it. Without it, central differences cost two calls of `value` for each column.
+    """
+
+    name = "custom"
+    formula: Formula | None = None  # what tuned engines compile
+    transform: Transform | None = None
+    is_symmetric: bool | None = None  # unknown
+    has_mean = True  # whether the mean of some rows lies among them
+    mean_is_best = False  # whether the mean of some images is the centre nearest to them
+    needs_positive_centers = False
+    needs_covariance = False
+    preprocessing = "none"  # what keeps its meaning: "none", "scaling" or "scaling and PCA"
+
+    def __init__(self, value: Function, gradient: Function | None = None) -> None:
+        if not callable(value) or not (gradient is None or callable(gradient)):
+            raise TypeError("Distance takes a function value(x, c) and, optionally, a function gradient(x, c).")
+        self.value, self.gradient = value, gradient
+
+    def __repr__(self) -> str:
+        functions = filter(None, (self.value, self.gradient))
+        return f"Distance({', '.join(getattr(function, '__name__', repr(function)) for function in functions)})"
+
+    @property
+    def measures_gaps(self) -> bool:
+        """Whether it is a power of a norm of x − c."""
+        return self.formula is not None and self.formula.degree > 0 and self.transform is None
+
+    def on_images(self) -> "Distance":
+        """The same distance, for rows that are images already."""
+        return self
+
+    def require_defined(self, X: Array, name: str = "X", first_row: int = 0) -> None:
+        """Refuse rows that the distance has no value for."""
+
+    def images(self, X: Array) -> Array:
+        """What engines measure in place of the rows of X: X itself, or float64."""
+        if self.transform is None:
+            return X
+        place, result = Place.of(X), None
+        for rows in spans(X.shape[0], block_rows(X, 8 * X.shape[1])):
+            block = self.transform.apply(as_float64(X[rows, :]))
+            result = place.empty((X.shape[0], block.shape[1]), block.dtype) if result is None else result
+            result[rows, :] = block
+        return result
+
+    def images_of_means(self, means: Array) -> Array:
+        """Rows that all have a direction can have a mean with none."""
+        images = self.images(means)
+        if self.transform is not None and not namespace(images).all(namespace(images).isfinite(images)):
+            raise ValueError(
+                f"The rows of a cluster cancel out, so the {self.name} distance to their mean is undefined."
+            )
+        return images
+
+    def measure(self, x: Array, c: Array) -> Array:
+        """The distances between float64 images, broadcast."""
+        return self._call("value", x, c, np.broadcast_shapes(tuple(x.shape), tuple(c.shape))[:-1])
+
+    def slopes(self, x: Array, c: Array, distances: Array) -> Array:
+        """The gradients of `distances`, which are `measure(x, c)`."""
+        return self._call("gradient", x, c, np.broadcast_shapes(tuple(x.shape), tuple(c.shape)))
+
+    def between(self, X: Array, Y: Array) -> Array:
+        """From each image in X to each in Y."""
+        place, (m, d) = Place.of(X), Y.shape
+        result, pairs = place.empty((X.shape[0], m), place.xp.float64), block_rows(X, 4 * d)
+        for columns in spans(m, pairs):
+            centers = as_float64(Y[columns, :])[None, :, :]
+            for rows in spans(X.shape[0], pairs // centers.shape[1]):
+                result[rows, columns] = self.measure(as_float64(X[rows, :])[:, None, :], centers)
+        return result
+
+    def _call(self, role: str, x: Array, c: Array, shape: tuple[int, ...]) -> Array:
+        xp = namespace(x)
+        # Copies, as a function that works in place would otherwise change the user's data.
+        result = getattr(self, role)(xp.asarray(x, copy=True), xp.asarray(c, copy=True))
+        if not compat.is_array_api_obj(result) or tuple(result.shape) != shape:
+            got = f"shape {tuple(result.shape)}" if hasattr(result, "shape") else f"a {type(result).__name__}"
+            advice = "reduce only the last axis, with axis=-1" if role == "value" else "keep every axis"
+            raise ValueError(
+                f"The distance's {role} function returned {got} for x of shape {tuple(x.shape)} and c of shape "
+                f"{tuple(c.shape)}, where shape {shape} is needed: it must broadcast x against c and {advice}."
+            )
+        result = Place.of(x).put(result, xp.float64)
+        if not xp.all(xp.isfinite(result)):
+            cell = tuple(np.argwhere(~np.isfinite(to_host(result)))[0])
+            row, center = (side[cell[: x.ndim - 1]] for side in np.broadcast_arrays(to_host(x), to_host(c)))
+            kind = "NaN" if np.isnan(to_host(result)[cell]) else "infinity"
+            shown = np.array2string(center, precision=4, threshold=6)
+            raise UndefinedDistanceError(
+                f"The distance's {role} function returned {kind} for {{row}} and c = {shown}.", row
+            )
+        return result

@@ -1,0 +1,72 @@
+"""Clusters as points, in memory linear in their number."""
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
+from xpcluster.distances import Distance
+from xpcluster.engine.neighbors import Found
+from xpcluster.engine.portable.tiles import least_of_rows
+from xpcluster.engine.protocol import Engine
+
+
+class PortableCentroids:
+    """Points lie in order of age. With no assignment by index in the array API, a merge copies them."""
+
+    def __init__(self, engine: Engine, distance: Distance, points: Array, ward_weights: HostArray | None) -> None:
+        self._engine, self._distance, self._place = engine, distance, Place.of(points)
+        self._points, self._weights = as_float64(points), None if ward_weights is None else ward_weights.copy()
+        self._images = distance.images(self._points)
+        self._clusters, self._positions = np.arange(points.shape[0]), np.arange(points.shape[0])
+
+    def nearest(self, clusters: HostArray) -> Found:
+        return self._find(self._positions[clusters], np.arange(len(self._clusters)), reach=0)
+
+    def all_nearest_older(self, rows: HostArray) -> Found:
+        return self._find(rows, self._positions, reach=len(self._clusters))
+
+    def nearest_older(self, cluster: int) -> tuple[int, float]:
+        count = len(self._clusters)
+        neighbors, distances = self._find(self._positions[[cluster]], np.arange(count), reach=count)
+        return int(neighbors[0]), float(distances[0])
+
+    def nearest_outside(self, rows: HostArray, groups: HostArray, limits: HostArray) -> Found:
+        return self._find(rows, groups, reach=0)
+
+    def merge(self, kept: HostArray, gone: HostArray, shares: HostArray) -> None:
+        xp, put, stays = self._place.xp, self._place.put, np.ones(len(self._clusters), bool)
+        stays[self._positions[kept]] = stays[self._positions[gone]] = False
+        first, second = (xp.take(self._points, put(self._positions[side]), axis=0) for side in (kept, gone))
+        merged, others = first + (second - first) * put(shares)[:, None], put(np.flatnonzero(stays))
+        self._points = xp.concat([xp.take(self._points, others, axis=0), merged])
+        if self._distance.transform is None:
+            self._images = self._points
+        else:
+            self._images = xp.concat([xp.take(self._images, others, axis=0), self._distance.images_of_means(merged)])
+        self._clusters = np.concatenate([self._clusters[stays], kept])
+        self._positions[self._clusters] = np.arange(len(self._clusters))
+        if self._weights is not None:
+            self._weights[kept] += self._weights[gone]
+
+    def merge_two(self, kept: int, gone: int, share: float) -> None:
+        self.merge(np.array([kept]), np.array([gone]), np.array([share]))
+
+    def _find(self, queries: HostArray, tags: HostArray, reach: int) -> Found:
+        """A query passes over the points whose tag is its own, or at most `reach` higher."""
+        put = self._place.put
+        halves = None if self._weights is None else put(0.5 / self._weights[self._clusters])
+        positions, distances = map(to_host, self._search(put(queries), put(tags), reach, halves))
+        return np.where(distances < np.inf, self._clusters[positions], -1), distances
+
+    def _search(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> tuple[Array, Array]:
+        xp, images = self._place.xp, self._images
+
+        def tile(rows: slice, columns: slice) -> Array:
+            asking = queries[rows]
+            block = self._engine.distances(self._distance, xp.take(images, asking, axis=0), images[columns, :])
+            if halves is not None:
+                block /= xp.sqrt(xp.take(halves, asking)[:, None] + halves[columns])
+            own = xp.take(tags, asking)[:, None]
+            block[(tags[columns] >= own) & (tags[columns] <= own + reach)] = xp.inf
+            return block
+
+        return least_of_rows(images, queries.shape[0], images.shape[0], tile)

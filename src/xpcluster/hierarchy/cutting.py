@@ -1,0 +1,67 @@
+"""From a tree to labels."""
+
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.checks import as_floats, as_weights, checked_n_clusters, real_number
+from xpcluster.numbering import falling_weight_numbers
+
+
+def cut(Z: Any, n_clusters: int | None = None, height: float | None = None, *, sample_weight: Any = None) -> HostArray:
+    """The clusters that a tree has once it stops merging.
+
+    Merges are taken in order, so trees whose heights can fall are cut rightly too.
+
+    Parameters
+    ----------
+    Z : array of shape (N − 1, 4)
+        A linkage matrix, from `linkage` or from SciPy.
+    n_clusters : int, optional
+        Stop with this many clusters left.
+    height : float, optional
+        Stop before the first merge above it. The first stop reached wins; with neither, two clusters are left.
+    sample_weight : array of shape (N,), optional
+        Used only to number the clusters.
+
+    Returns
+    -------
+    labels : int32 NumPy array of shape (N,)
+        Numbered from 0 by falling total weight, then by first row.
+    """
+    tree = _checked_tree(Z)
+    n = count = len(tree) + 1
+    if n_clusters is not None or height is None:
+        count -= checked_n_clusters(min(2, n) if n_clusters is None else n_clusters, n)
+    if height is not None:
+        count = min(count, leading(tree[:, 2] <= (height if height == np.inf else real_number(height, "height"))))
+    return labels_after(tree, min(count, n - 1), as_weights(sample_weight, n))
+
+
+def leading(marks: HostArray) -> int:
+    """How many are true before the first that is not."""
+    return int(np.argmin(np.append(marks, False)))
+
+
+def labels_after(tree: HostArray, n_merges: int, weights: HostArray | None) -> HostArray:
+    n = len(tree) + 1
+    parents = np.arange(n + n_merges)
+    parents[tree[:n_merges, :2].astype(np.intp)] = n + np.arange(n_merges)[:, None]
+    while not np.array_equal(grandparents := parents[parents], parents):
+        parents = grandparents
+    labels = (np.cumsum(parents == np.arange(len(parents))) - 1)[parents[:n]]
+    return falling_weight_numbers(labels, n - n_merges, weights)[labels]
+
+
+def _checked_tree(Z: Any) -> HostArray:
+    tree = to_host(as_floats(Z, "Z"))
+    if tree.ndim != 2 or tree.shape[1] != 4:
+        raise ValueError(f"Z must be a linkage matrix, of shape (N − 1, 4); got shape {tree.shape}.")
+    sides, made = tree[:, :2], len(tree) + 1 + np.arange(len(tree))[:, None]
+    bad = ~((sides >= 0) & (sides < made) & (sides == np.floor(sides))).all(axis=1) | np.isnan(tree[:, 2])
+    if not bad.any():
+        bad = (np.bincount(sides.astype(np.intp).ravel())[sides.astype(np.intp)] > 1).any(axis=1)
+    for row in np.flatnonzero(bad)[:1]:
+        raise ValueError(f"Z is not a linkage matrix: row {row} does not merge two clusters that exist, at a height.")
+    return tree

@@ -1,0 +1,166 @@
+"""The `DivisiveClustering` estimator."""
+
+import heapq
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
+from xpcluster.distances import Distance
+from xpcluster.engine.merges import linkage_matrix
+from xpcluster.estimator import Estimator, warn_of_fewer_clusters
+from xpcluster.hierarchy.growing_error import ERROR_SLACK
+from xpcluster.hierarchy.methods import as_distance, require_mean
+from xpcluster.hierarchy.splitting import split
+from xpcluster.kmeans.fitting import nearest_centers
+from xpcluster.numbering import falling_weight_numbers
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows, measuring
+from xpcluster.rows.partition import Partition
+
+
+class Splits(NamedTuple):
+    """Split i parts a cluster: the rows nearer to its second centre become cluster i + 1."""
+
+    clusters: list[int]
+    centers: list[HostArray]
+    errors: list[float]  # the clustering error before each split, then after the last
+
+
+class DivisiveClustering(ClusterMixin, Estimator):
+    """Split the worst cluster in two until a stop is reached. With no stop given, there are two clusters.
+
+    Parameters
+    ----------
+    n_clusters : int, optional
+    max_error : float, optional
+        Stop once the clustering error, the mean distance from a row to its cluster's mean, is at most this.
+    split : {"total_error", "mean_error"}, default="total_error"
+        The worst cluster has the greatest sum, or the greatest mean, of those distances. The mean tends to
+        peel off outliers.
+    metric : str or Distance, default="euclidean"
+        Measures the errors, and so chooses among eight 2-means splits, tried on at most 1,024 sampled rows.
+    random_state, backend, progress
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    labels_ : int32 array of shape (N,)
+        Numbered by falling total weight, then by first row.
+    cluster_centers_ : array of shape (K, d)
+        The clusters' means.
+    n_clusters_ : int
+    clustering_error_ : float
+    linkage_matrix_ : NumPy array of shape (K − 1, 4)
+        The tree over the clusters, last split first. A height is the clustering error before that split.
+    device_, engine_ : str
+        Where the fit ran.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        max_error: float | None = None,
+        split: str = "total_error",
+        metric: str | Distance = "euclidean",
+        random_state: Any = None,
+        *,
+        backend: str = "auto",
+        progress: bool | str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.max_error = max_error
+        self.split = split
+        self.metric = metric
+        self.random_state = random_state
+        self.backend = backend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
+        k, distance, rng = self._checked_stops(), as_distance(self.metric, None), as_generator(self.random_state)
+        require_mean(distance, "Divisive clustering")
+        with Progress(self.progress) as progress, self._fitting(X, 100 * (k or 64).bit_length(), sample_weight) as rows:
+            most, distance = (
+                checked_n_clusters(k or rows.n_rows, rows.n_rows),
+                measuring.fitted_distance(rows, distance),
+            )
+            labels, means, splits = self._divide(rows, distance, most, rng, progress)
+            numbers = falling_weight_numbers(labels, len(means), rows.host_weights())
+            self._distance, self._splits, self._numbers = distance, splits, numbers
+            self.labels_, self.n_clusters_ = like_input(numbers[labels], X), len(means)
+            self.cluster_centers_ = like_input(rows.place.put(np.array(means)[np.argsort(numbers)], rows.dtype), X)
+            self.clustering_error_ = splits.errors[-1]
+            merges = numbers[splits.clusters], numbers[1:], np.array(splits.errors[:-1])
+            self.linkage_matrix_ = linkage_matrix(*(part[::-1] for part in merges))
+        if k and self.n_clusters_ < k and self.max_error is None:
+            warn_of_fewer_clusters(self.n_clusters_, k)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Array:
+        """Send each row down the splits, to the nearer centre of each."""
+        with self._applying(X, 16) as rows:
+            images = measuring.images(rows, measuring.fitted_distance(rows, self._distance))
+            members = [np.arange(rows.n_rows)]
+            for cluster, centers in zip(self._splits.clusters, self._splits.centers, strict=True):
+                own = members[cluster]
+                sides = to_host(nearest_centers(images.subset(own), centers)) if len(own) else own
+                members[cluster] = own[sides == 0]
+                members.append(own[sides == 1])
+            return like_input(self._numbers[_labels_of(members, rows.n_rows)], X)
+
+    def _checked_stops(self) -> int | None:
+        """The number of clusters to stop at, if any."""
+        if self.split not in ("total_error", "mean_error"):
+            raise ValueError(f"split must be 'total_error' or 'mean_error'; got {self.split!r}.")
+        if self.max_error is not None:
+            real_number(self.max_error, "max_error")
+        if self.n_clusters is not None:
+            return positive_count(self.n_clusters, "n_clusters")
+        return 2 if self.max_error is None else None
+
+    def _divide(
+        self, rows: Rows, distance: Distance, most: int, rng: np.random.Generator, progress: Progress
+    ) -> tuple[HostArray, list[HostArray], Splits]:
+        whole = Partition.of(rows, np.zeros(rows.n_rows, np.int32), 1)
+        weight, sums = whole.weights[0], whole.error_sums(distance, measuring.images(rows, distance)).tolist()
+        members, means, splits = (
+            [np.arange(rows.n_rows)],
+            list(to_host(whole.means)),
+            Splits([], [], [sums[0] / weight]),
+        )
+        worst_first, enough = [(0.0, 0)], -np.inf if self.max_error is None else self.max_error * ERROR_SLACK
+        while worst_first and len(members) < most and splits.errors[-1] > enough:
+            progress.show("splits", len(members) - 1, most - 1)
+            cluster, new = heapq.heappop(worst_first)[1], len(members)
+            own = members[cluster]
+            if len(own) == 1 or (result := split(rows.subset(own), distance, rng)) is None:
+                continue
+            centers, halves, errors = result
+            for values, (first, second) in (
+                (members, (own[halves.labels == 0], own[halves.labels == 1])),
+                (means, to_host(halves.means)),
+                (sums, errors.tolist()),
+            ):
+                values[cluster] = first
+                values.append(second)
+            for half, badness in zip(
+                (cluster, new), errors / (1 if self.split == "total_error" else halves.weights), strict=True
+            ):
+                heapq.heappush(worst_first, (-badness, half))
+            splits.clusters.append(cluster)
+            splits.centers.append(to_host(centers))
+            splits.errors.append(max(sum(sums), 0) / weight)
+        return _labels_of(members, rows.n_rows), means, splits
+
+
+def _labels_of(members: list[HostArray], n_rows: int) -> HostArray:
+    labels = np.empty(n_rows, np.int32)
+    for cluster, own in enumerate(members):
+        labels[own] = cluster
+    return labels

@@ -1,0 +1,73 @@
+"""Clusters as normal distributions, for Bhattacharyya linkage."""
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, as_float64, to_host
+from xpcluster.backend.memory import require_room
+from xpcluster.engine.neighbors import Found
+from xpcluster.engine.protocol import Engine
+from xpcluster.hierarchy.methods import Method
+from xpcluster.rows import Rows
+
+_LEAST_REG = 1e-10  # below it, rounding outweighs the regulariser
+
+
+def standardized(rows: Rows) -> Array:
+    """In float64, without constant columns. The regulariser is then the same number for each column."""
+    xp, (weight, mean, scatter, _) = rows.place.xp, rows.moments()
+    varying = xp.nonzero(scatter > 0)[0]
+    gaps = xp.take(as_float64(rows.whole()) - mean, varying, axis=1)
+    return rows.engine.in_row_order(gaps / xp.sqrt(xp.take(scatter, varying) / weight))
+
+
+def bhattacharyya(engine: Engine, means: Array, covariances: Array, one: int, others: Array, own: Array) -> Array:
+    """`own` is the mean of the two sides' ln det Σ."""
+    squares, logarithms = engine.separations(means, covariances, one, others)
+    return squares / 8 + (logarithms - own) / 2
+
+
+class Gaussians:
+    def __init__(self, rows: Rows, X: Array, method: Method) -> None:
+        """X is standardised, and becomes the means."""
+        if method.reg < _LEAST_REG:
+            raise ValueError(f"reg must be at least {_LEAST_REG:g} for a tree: a single row has no covariance.")
+        (n, d), place, xp = X.shape, rows.place, rows.place.xp
+        if method.has_full_covariance(d):
+            purpose = f"Bhattacharyya linkage with full covariances of {d:,} columns on {n:,} rows"
+            require_room(place, 8 * n * d * d, purpose, "Use covariance='diagonal', or fewer columns by PCA.")
+            single = xp.eye(d, dtype=xp.float64, device=place.device) * method.reg
+        else:
+            single = place.zeros(d, xp.float64) + method.reg
+        self._engine, self._place, self._means = rows.engine, place, X
+        self._covariances = place.empty((n, *single.shape), xp.float64)
+        self._covariances[...] = single
+        self._logarithms = np.full(n, self._log_determinant(0))
+        self._youngest_first = np.arange(n)[::-1]  # so that ties do not all go to one cluster
+
+    def all_nearest_older(self, rows: HostArray) -> Found:
+        neighbors, distances = zip(*map(self.nearest_older, rows.tolist()), strict=True)
+        return np.array(neighbors), np.array(distances)
+
+    def nearest_older(self, cluster: int) -> tuple[int, float]:
+        older, put = self._youngest_first[np.argmax(self._youngest_first == cluster) + 1 :].copy(), self._place.put
+        if not len(older):
+            return -1, np.inf
+        own = put((self._logarithms[older] + self._logarithms[cluster]) / 2)
+        distances = to_host(bhattacharyya(self._engine, self._means, self._covariances, cluster, put(older), own))
+        nearest = distances.argmin()
+        return int(older[nearest]), float(distances[nearest])
+
+    def merge_two(self, kept: int, gone: int, share: float) -> None:
+        means, covariances, order = self._means, self._covariances, self._youngest_first
+        gap = means[gone, :] - means[kept, :]
+        between = gap * gap if covariances.ndim == 2 else gap[:, None] * gap
+        covariances[kept, ...] = (
+            covariances[kept, ...] * (1 - share) + (covariances[gone, ...] + between * (1 - share)) * share
+        )
+        means[kept, :] = means[kept, :] + gap * share
+        self._logarithms[kept] = self._log_determinant(kept)
+        self._youngest_first = np.concatenate([[kept], order[(order != kept) & (order != gone)]])
+
+    def _log_determinant(self, cluster: int) -> float:
+        itself = self._place.put(np.array([cluster]))
+        return float(self._engine.separations(self._means, self._covariances, cluster, itself)[1][0])

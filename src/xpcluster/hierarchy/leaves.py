@@ -1,0 +1,39 @@
+"""Rows that join another at height 0 before the tree begins: repeats, and rows of no weight."""
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, as_float64, block_rows, spans, to_host
+from xpcluster.distances import Distance
+from xpcluster.distances.precomputed import Precomputed
+from xpcluster.rows import Rows
+
+
+def hosts(rows: Rows, images: Rows, distance: Distance) -> HostArray:
+    """For each row, itself or the row that stands for it."""
+    result, counts = np.arange(rows.n_rows), rows.host_weights() > 0
+    counted, weightless = np.flatnonzero(counts), np.flatnonzero(~counts)
+    if not isinstance(distance, Precomputed):
+        order = counted[np.argsort(keys := _keys(rows)[counted], kind="stable")]
+        repeats = np.flatnonzero(np.diff(np.sort(keys)) == 0)
+        leaders = np.arange(len(order))
+        leaders[repeats[_are_equal(rows, order[repeats], order[repeats + 1])] + 1] = 0
+        result[order] = order[np.maximum.accumulate(leaders)]
+    if len(weightless):
+        nearest, _ = rows.engine.closest(distance, images.take(weightless), images.take(counted))
+        result[weightless] = result[counted[to_host(nearest)]]
+    return result
+
+
+def _keys(rows: Rows) -> HostArray:
+    """Equal for equal rows, and rarely otherwise. A repeat that is missed costs time alone."""
+    X, xp = rows.whole(), rows.place.xp
+    factors, origin = rows.place.put(np.sqrt(np.arange(rows.n_columns) + np.pi)), as_float64(X[0, :])
+    parts = spans(rows.n_rows, block_rows(X, 8 * rows.n_columns))
+    return to_host(xp.concat([xp.sum((X[part, :] - origin) * factors, axis=1) for part in parts]))
+
+
+def _are_equal(rows: Rows, first: HostArray, second: HostArray) -> HostArray:
+    equal = np.empty(len(first), bool)
+    for part in spans(len(first), block_rows(rows.whole(), rows.n_columns)):
+        equal[part] = to_host(rows.place.xp.all(rows.take(first[part]) == rows.take(second[part]), axis=1))
+    return equal

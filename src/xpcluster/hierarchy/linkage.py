@@ -1,0 +1,148 @@
+"""The agglomerative tree."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, as_float64, to_host
+from xpcluster.backend.checks import as_matrix, as_weights, require_finite
+from xpcluster.backend.choice import Backend
+from xpcluster.backend.memory import has_room, require_room
+from xpcluster.distances import Distance
+from xpcluster.distances.precomputed import as_square, is_precomputed
+from xpcluster.engine.merges import linkage_matrix
+from xpcluster.hierarchy.gaussians import Gaussians, standardized
+from xpcluster.hierarchy.in_order import merge_in_order
+from xpcluster.hierarchy.leaves import hosts
+from xpcluster.hierarchy.merges import NO_MERGES, Merges
+from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method
+from xpcluster.hierarchy.rounds import merge_in_rounds
+from xpcluster.hierarchy.spanning import spanning_tree
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows, measuring, open_rows
+
+_SYMMETRY_SAMPLE = 32
+
+
+def linkage(
+    X: Any,
+    method: str = "ward",
+    metric: str | Distance = "euclidean",
+    *,
+    sample_weight: Any = None,
+    reg: float = DEFAULT_REG,
+    covariance: str = "auto",
+    backend: str = "auto",
+    progress: bool | str = "auto",
+) -> HostArray:
+    """Start with one cluster for each row, and merge the closest two until one is left.
+
+    Parameters
+    ----------
+    X : array of shape (N, d)
+        With ``metric="precomputed"``, the (N, N) distances or SciPy's condensed form of them.
+    method : str, default="ward"
+        The distance between clusters A and B, with means μ and weights w:
+
+        - "single", "complete", "average": the least, greatest or mean d(a, b).
+        - "weighted": the plain mean of the distances to the two parts that a cluster was merged from.
+        - "centroid": d(μ_A, μ_B). "median": the same, with a union's centre midway between its parts'.
+        - "ward": ‖μ_A − μ_B‖ √(2 w_A w_B / (w_A + w_B)).
+        - "bhattacharyya": ⅛ Δᵀ Σ⁻¹ Δ + ½ ln(det Σ / √(det Σ_A det Σ_B)), Δ = μ_A − μ_B, Σ = (Σ_A + Σ_B) / 2.
+    metric : str or Distance, default="euclidean"
+        Any symmetric distance. Ward, median and Bhattacharyya linkage take only "euclidean".
+    sample_weight : array of shape (N,), optional
+        A row of weight w counts as w copies of it. One of weight 0 joins its nearest row at height 0.
+    reg : float, default=0.01
+        For Bhattacharyya linkage: the share of each column's variance that is added to every covariance.
+    covariance : {"auto", "full", "diagonal"}, default="auto"
+        For Bhattacharyya linkage. "auto" is full up to 16 columns.
+    backend, progress
+        As for `KMeans`.
+
+    Returns
+    -------
+    Z : float64 NumPy array of shape (N − 1, 4)
+        SciPy's linkage matrix: row i merges clusters Z[i, 0] and Z[i, 1], at height Z[i, 2], into
+        cluster N + i of Z[i, 3] rows. It is in merge order.
+    """
+    checked = checked_method(method, metric, reg, covariance)
+    matrix = as_square(X) if is_precomputed(metric) else as_matrix(X)
+    weights, work = as_weights(sample_weight, matrix.shape[0]), planned_work(matrix, checked, metric, backend)
+    with Progress(progress) as bar, open_rows(matrix, weights, backend, work) as rows:
+        return build_tree(rows, checked, measuring.fitted_distance(rows, as_distance(metric, rows.whole())), bar)
+
+
+def planned_work(X: Array, method: Method, metric: Any, backend: str) -> float:
+    """Multiply-adds for each value that a GPU would take over. Refuses a matrix that does not fit."""
+    n, choice = X.shape[0], Backend.parse(backend)
+    in_order = method.name in ("centroid", "median", "bhattacharyya")  # these wait for the device at each merge
+    work = 0 if in_order or is_precomputed(metric) else n
+    if method.joining is not None:
+        work *= has_room(choice.place_for(X, work), 8 * n * n)
+        way_round = "Ward, single, centroid and median linkage, and DivisiveClustering, need memory linear in the rows."
+        require_room(
+            choice.place_for(X, work), 8 * n * n, f"{method.name.capitalize()} linkage on {n:,} rows", way_round
+        )
+    return work
+
+
+def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progress) -> HostArray:
+    images = measuring.images(rows, distance)
+    _require_symmetric(images, distance)
+    host_of = hosts(rows, images, distance)
+    is_leaf = host_of == np.arange(rows.n_rows)
+    leaves, guests = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)
+    weights = np.bincount(host_of, rows.host_weights())[leaves]
+    tree = _merge(rows, images, leaves, weights, method, distance, progress) if len(leaves) > 1 else NO_MERGES
+    require_finite(tree.heights.sum())
+    at_zero = Merges(guests, host_of[guests], np.zeros(len(guests)))
+    above = Merges(leaves[tree.first], leaves[tree.second], np.maximum(tree.heights, 0))
+    return linkage_matrix(*Merges.join([at_zero, above]))
+
+
+def _merge(
+    rows: Rows, images: Rows, leaves: HostArray, weights: HostArray, method: Method, distance: Distance, bar: Progress
+) -> Merges:
+    engine, n, shares = rows.engine, len(leaves), weights if method.by_weight else None
+
+    def of_leaves(X: Array) -> Array:
+        return X if n == rows.n_rows else engine.take(X, leaves)
+
+    if method.joining is not None:
+        return merge_in_rounds(engine.matrix(distance, of_leaves(images.whole()), method.joining), n, shares, bar)
+    if method.name == "single":
+        return spanning_tree(engine.centroids(distance.on_images(), of_leaves(images.whole()), None), n, bar)
+    if method.name == "bhattacharyya":
+        return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), method), n, shares, bar)
+    points = _near_zero(of_leaves(rows.whole()), rows) if distance.measures_gaps else of_leaves(rows.whole())
+    if method.name != "ward":
+        return merge_in_order(engine.centroids(distance, points, None), n, shares, bar)
+    root = 2.0 ** (math.frexp(np.median(weights))[1] // 2)  # weights near 1 cannot overflow a screen
+    tree = merge_in_rounds(engine.centroids(distance, points, weights / root**2), n, shares, bar)
+    return tree._replace(heights=tree.heights * root)
+
+
+def _near_zero(X: Array, rows: Rows) -> Array:
+    """Means far from zero lose digits. Columns that lie within a factor of two are moved there, which is exact."""
+    xp = rows.place.xp
+    low, high = xp.min(X, axis=0), xp.max(X, axis=0)
+    is_far = high - low <= xp.minimum(xp.abs(low), xp.abs(high))
+    return X - xp.where(is_far, low, xp.zeros_like(low)) if xp.any(is_far) else X
+
+
+def _require_symmetric(images: Rows, distance: Distance) -> None:
+    if distance.is_symmetric is None:
+        picks = np.unique(np.linspace(0, images.n_rows - 1, _SYMMETRY_SAMPLE).astype(np.intp))
+        sample = as_float64(images.take(picks))
+        matrix = to_host(distance.between(sample, sample))
+        noise = 1e-6 * np.abs(matrix).max() + 1e-7 * (np.ptp(matrix) <= 1e-7)
+        bad = (np.abs(matrix - matrix.T) > noise) | (matrix < -noise) | np.diag(matrix.diagonal() > noise)
+        for i, j in np.argwhere(bad)[:1]:
+            raise ValueError(
+                "A tree needs a distance that is symmetric, not negative, and 0 between equal rows; this one gives "
+                f"{matrix[i, j]:g} from row {picks[i]} to row {picks[j]}, and {matrix[j, i]:g} back."
+            )
+    elif not distance.is_symmetric:
+        raise ValueError(f"A tree needs a symmetric distance, and {distance.name} is not.")

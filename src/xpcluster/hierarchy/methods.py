@@ -1,0 +1,67 @@
+"""The linkages, and which distances each has a meaning for."""
+
+from typing import Any, NamedTuple
+
+from xpcluster import distances
+from xpcluster.backend.checks import real_number
+from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Average, Euclidean, Farthest, Joining
+from xpcluster.distances.precomputed import Precomputed, is_precomputed
+
+DEFAULT_REG = 0.01
+_WIDEST_FULL_COVARIANCE = 16
+
+
+class Method(NamedTuple):
+    name: str
+    by_weight: bool = True  # otherwise two clusters have equal shares in their union
+    joining: Joining | None = None  # for those that need the matrix of all distances
+    only_euclidean: str = ""  # the reason
+    reg: float = DEFAULT_REG
+    covariance: str = "auto"
+
+    def has_full_covariance(self, n_columns: int) -> bool:
+        return n_columns <= _WIDEST_FULL_COVARIANCE if self.covariance == "auto" else self.covariance == "full"
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method("single"),
+        Method("complete", joining=Farthest()),
+        Method("average", joining=Average()),
+        Method("weighted", by_weight=False, joining=Average()),
+        Method("centroid"),
+        Method("median", by_weight=False, only_euclidean="it is defined by midpoints in Euclidean space"),
+        Method("ward", only_euclidean="it measures the growth of Euclidean variance"),
+        Method("bhattacharyya", only_euclidean="it compares normal distributions, and no rows"),
+    )
+}
+
+
+def checked_method(name: Any, metric: Any, reg: Any, covariance: Any) -> Method:
+    if not isinstance(name, str) or name not in METHODS:
+        raise ValueError(f"The linkage must be one of {', '.join(map(repr, METHODS))}; got {name!r}.")
+    if covariance not in ("auto", "full", "diagonal"):
+        raise ValueError(f"covariance must be 'auto', 'full' or 'diagonal'; got {covariance!r}.")
+    method = METHODS[name]._replace(reg=real_number(reg, "reg"), covariance=covariance)
+    distance = as_distance(metric, None)
+    if method.only_euclidean and not (isinstance(distance.formula, Euclidean) and distance.name != "mahalanobis"):
+        raise ValueError(
+            f"{name.capitalize()} linkage has no meaning with the {distance.name} distance: {method.only_euclidean}. "
+            "Use metric='euclidean' on the rows, or single, complete, average or weighted linkage."
+        )
+    if name == "centroid":
+        require_mean(distance, "Centroid linkage")
+    return method
+
+
+def as_distance(metric: Any, X: Any) -> Distance:
+    """For the callers that also take "precomputed"."""
+    return Precomputed(X) if is_precomputed(metric) else distances.get(metric)
+
+
+def require_mean(distance: Distance, purpose: str) -> None:
+    if not distance.has_mean:
+        cause = "a precomputed matrix gives none" if isinstance(distance, Precomputed) else "angles have none"
+        raise ValueError(f"{purpose} needs the mean of each cluster's rows, and {cause} (metric {distance.name!r}).")

@@ -1,0 +1,113 @@
+"""The distance between two clusters."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
+from xpcluster.backend.checks import as_matrix, require_finite
+from xpcluster.distances import Distance
+from xpcluster.distances.precomputed import is_precomputed
+from xpcluster.engine.portable.tiles import tile_spans
+from xpcluster.hierarchy.gaussians import bhattacharyya, standardized
+from xpcluster.hierarchy.linkage import build_tree, planned_work
+from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows, measuring, open_rows
+from xpcluster.rows.partition import Partition
+
+_LEAST_VARIANCE = 1e-13  # of a direction, as a share of the columns' own
+
+
+def cluster_distance(
+    A: Any,
+    B: Any,
+    method: str,
+    metric: str | Distance = "euclidean",
+    *,
+    reg: float = DEFAULT_REG,
+    covariance: str = "auto",
+    backend: str = "auto",
+) -> float:
+    """The height at which `linkage` would merge the rows of A with those of B, had it formed both.
+
+    Weighted and median linkage depend on how a cluster was merged, so they first build the tree of each.
+    For Bhattacharyya linkage `reg` is a share of the variances of A and B together, and may be 0.
+    """
+    if is_precomputed(metric):
+        raise ValueError("cluster_distance takes rows, not a precomputed matrix.")
+    checked, distance = checked_method(method, metric, reg, covariance), as_distance(metric, None)
+    first, second = as_matrix(A, "A"), as_matrix(B, "B")
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(f"A has {first.shape[1]} columns and B has {second.shape[1]}; they must have the same.")
+    for side, name in ((first, "A"), (second, "B")):
+        if not checked.by_weight:
+            planned_work(side, checked, metric, backend)
+        with open_rows(side, None, backend, 1, name) as rows:
+            measuring.require_suited(rows, distance, name)
+    place, n = Place.of(first), first.shape[0]
+    with place.active():
+        both = place.xp.concat([as_float64(first), as_float64(place.put(second))])
+    with open_rows(both, None, backend, n * second.shape[0] / both.shape[0], "A and B") as rows:
+        return require_finite(_distance(rows, n, checked, measuring.fitted_distance(rows, distance)))
+
+
+def _distance(rows: Rows, n: int, method: Method, distance: Distance) -> float:
+    """Between the first n rows and the rest."""
+    if method.name == "bhattacharyya":
+        return _bhattacharyya(rows, n, method)
+    sides = [rows.subset(numbers) for numbers in np.split(np.arange(rows.n_rows), [n])]
+    shares = [_shares(side, method, distance) for side in sides]
+    if method.name in ("single", "complete", "average", "weighted"):
+        return _over_pairs([measuring.images(side, distance) for side in sides], shares, method, distance)
+    weighted = Rows([rows.whole()], rows.engine, rows.place.put(np.concatenate(shares)))
+    means = distance.images_of_means(Partition.of(weighted, (np.arange(rows.n_rows) >= n).astype(np.int32), 2).means)
+    factor = math.sqrt(2 * n * (rows.n_rows - n) / rows.n_rows) if method.name == "ward" else 1
+    return float(distance.measure(means[:1, :], means[1:, :])[0]) * factor
+
+
+def _shares(rows: Rows, method: Method, distance: Distance) -> HostArray:
+    """How much each row counts in its cluster."""
+    n = rows.n_rows
+    if method.by_weight:
+        return np.full(n, 1 / n)
+    shares = np.ones(2 * n - 1)
+    for step, merge in reversed(list(enumerate(build_tree(rows, method, distance, Progress())))):
+        shares[merge[:2].astype(np.intp)] = shares[n + step] / 2
+    return shares[:n]
+
+
+def _over_pairs(images: list[Rows], shares: list[HostArray], method: Method, distance: Distance) -> float:
+    (A, B), (engine, place) = (side.whole() for side in images), (images[0].engine, images[0].place)
+
+    def summary(rows: slice, columns: slice) -> float:
+        tile = engine.distances(distance, A[rows, :], B[columns, :])
+        if method.name in ("single", "complete"):
+            return float(place.xp.min(tile) if method.name == "single" else place.xp.max(tile))
+        return float(place.xp.sum(tile * place.put(shares[0][rows])[:, None] * place.put(shares[1][columns])))
+
+    row_spans, column_spans = tile_spans(A, A.shape[0], B.shape[0])
+    parts = [summary(rows, columns) for rows in row_spans for columns in column_spans]
+    return {"single": min, "complete": max}.get(method.name, math.fsum)(parts)
+
+
+def _bhattacharyya(rows: Rows, n: int, method: Method) -> float:
+    xp, engine, X = rows.place.xp, rows.engine, standardized(rows)
+    if not X.shape[1]:
+        return 0.0
+
+    def normal(side: Array, name: str) -> tuple[Array, Array]:
+        full = method.has_full_covariance(X.shape[1])
+        weight, mean, scatter, _ = engine.scatter(side, precise=True) if full else engine.moments(side, None)
+        ridge = xp.eye(X.shape[1], dtype=xp.float64, device=rows.place.device) if full else 1
+        covariance = scatter / weight + method.reg * ridge
+        variances = to_host(engine.eigh(covariance)[0] if full else covariance)
+        if variances.min() <= _LEAST_VARIANCE * variances.max() * full:
+            raise ValueError(f"The covariance of {name} is singular; use a reg above {method.reg:g}.")
+        return mean, covariance
+
+    means, covariances = map(xp.stack, zip(normal(X[:n, :], "A"), normal(X[n:, :], "B"), strict=True))
+    numbers = rows.place.arange(2)
+    own = sum(engine.separations(means, covariances, side, numbers[side : side + 1])[1] for side in (0, 1)) / 2
+    return max(float(bhattacharyya(engine, means, covariances, 0, numbers[1:], own)[0]), 0.0)

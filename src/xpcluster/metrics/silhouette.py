@@ -1,0 +1,123 @@
+"""Silhouettes of all rows, in memory linear in their number."""
+
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.checks import as_generator, as_matrix, positive_count, require_finite
+from xpcluster.distances import Distance
+from xpcluster.distances.precomputed import is_precomputed
+from xpcluster.engine.portable.tiles import tile_spans
+from xpcluster.engine.protocol import Runs
+from xpcluster.hierarchy.methods import as_distance
+from xpcluster.metrics.labels import labelled_rows, require_clusters
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows, measuring
+
+
+def silhouette_samples(
+    X: Any,
+    labels: Any,
+    metric: str | Distance = "euclidean",
+    *,
+    sample_weight: Any = None,
+    backend: str = "auto",
+    progress: bool | str = "auto",
+) -> Array:
+    """(b − a) / max(a, b) for each row, in float64.
+
+    a is its mean distance to the other rows of its cluster, and b the least mean distance to the rows of
+    another. A row alone in its cluster gets 0. `metric` may be "precomputed", with X of shape (N, N).
+
+    A row of weight w counts as w copies of it, so w − 1 of them are among its neighbours; a lighter row is not.
+    """
+    return like_input(_silhouettes_of(X, labels, metric, sample_weight, None, None, backend, progress)[0], X)
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    metric: str | Distance = "euclidean",
+    *,
+    sample_weight: Any = None,
+    sample_size: int | None = None,
+    random_state: Any = None,
+    backend: str = "auto",
+    progress: bool | str = "auto",
+) -> float:
+    """The weighted mean of `silhouette_samples`: of all rows, or among `sample_size` random ones."""
+    values, weights = _silhouettes_of(X, labels, metric, sample_weight, sample_size, random_state, backend, progress)
+    return float(np.average(values, weights=weights))
+
+
+def _silhouettes_of(
+    X: Any, labels: Any, metric: Any, sample_weight: Any, size: Any, seed: Any, backend: str, progress: bool | str
+) -> tuple[HostArray, HostArray]:
+    matrix, rng = as_matrix(X), as_generator(seed)
+    n = matrix.shape[0]
+    count = n if size is None else min(positive_count(size, "sample_size"), n)
+    work = 0 if is_precomputed(metric) else count * count / n
+    with Progress(progress) as bar, labelled_rows(matrix, labels, sample_weight, backend, work) as (rows, ranks, _):
+        distance = measuring.fitted_distance(rows, as_distance(metric, rows.whole()))
+        picks = np.arange(n) if count == n else np.sort(rng.choice(n, count, replace=False))
+        images = measuring.images(rows, distance).subset(picks)
+        return silhouettes(images, distance, ranks[picks], bar), images.host_weights()
+
+
+def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: Progress) -> HostArray:
+    """Rows are sorted by cluster, so that a tile of distances meets few clusters, and each in one run."""
+    order, engine = np.argsort(labels, kind="stable"), images.engine
+    X, weights = images.take(order), images.host_weights()[order]
+    clusters = np.concatenate([[0], np.cumsum(np.diff(labels[order]) != 0)])
+    sizes = np.bincount(clusters, weights)
+    require_clusters(sizes, "The silhouette", max(len(order), sizes.sum()))
+    sides = tile_spans(X, len(order), len(order))[0]
+    runs = [Runs(clusters[side] - clusters[side.start], weights[side]) for side in sides]
+    tallies = [_Tally(images, clusters, sizes, side) for side in sides]
+    pairs = [(i, j) for i in range(len(sides)) for j in range(i if distance.is_symmetric else 0, len(sides))]
+    for done, (i, j) in enumerate(pairs):
+        progress.show("silhouettes", done, len(pairs))
+        tile = engine.distances(distance, X[sides[i], :], X[sides[j], :])
+        by_row, by_column = engine.run_sums(tile, runs[i], runs[j])
+        tallies[i].add(by_row, sides[j])
+        if distance.is_symmetric and i != j:
+            tallies[j].add(by_column, sides[i])
+    within, nearest = (
+        to_host(images.gather(parts)) for parts in zip(*(tally.totals() for tally in tallies), strict=True)
+    )
+    require_finite(within.max() + nearest.max())
+    others = sizes[clusters] - np.minimum(weights, 1)
+    has_others = (np.bincount(clusters, weights > 0)[clusters] > (weights > 0)) | (weights > 1)
+    within /= others
+    result = np.empty(len(order))
+    result[order] = np.where(has_others & (within != nearest), (nearest - within) / np.maximum(within, nearest), 0)
+    return result
+
+
+class _Tally:
+    """For some rows, the sum of distances to their own cluster and the least mean to another.
+
+    Sums arrive for consecutive spans of columns, so only the last cluster of a span can be unfinished.
+    """
+
+    def __init__(self, images: Rows, clusters: HostArray, sizes: HostArray, rows: slice) -> None:
+        self._place, self._clusters, self._sizes = images.place, clusters, sizes
+        self._own = images.place.put(clusters[rows])[:, None]
+        self._within = self._unfinished = images.place.zeros(rows.stop - rows.start, images.place.xp.float64)
+        self._nearest = self._within + np.inf
+
+    def add(self, sums: Array, columns: slice) -> None:
+        xp, put, clusters = self._place.xp, self._place.put, self._clusters
+        numbers = np.arange(clusters[columns.start], clusters[columns.stop - 1] + 1)
+        is_own, sizes = self._own == put(numbers), self._sizes[numbers]
+        self._within = self._within + xp.sum(xp.where(is_own, sums, xp.zeros_like(sums)), axis=1)
+        sums[:, 0] = sums[:, 0] + self._unfinished
+        goes_on = columns.stop < len(clusters) and clusters[columns.stop] == numbers[-1]
+        self._unfinished, sizes[-1] = sums[:, -1] * float(goes_on), sizes[-1] * (not goes_on)
+        means = sums / put(sizes)
+        means[is_own | put(sizes == 0)] = xp.inf
+        self._nearest = xp.minimum(self._nearest, xp.min(means, axis=1))
+
+    def totals(self) -> tuple[Array, Array]:
+        return self._within, self._nearest

@@ -1,0 +1,44 @@
+"""Making a distance ready for some rows."""
+
+from functools import reduce
+from operator import add
+
+from xpcluster.backend.arrays import Array, as_float64, block_rows, spans, to_host
+from xpcluster.distances import Distance
+from xpcluster.distances.built_in import BuiltIn
+from xpcluster.distances.precomputed import Precomputed
+from xpcluster.rows.blocks import Block, Rows
+
+
+def require_suited(rows: Rows, distance: Distance, name: str = "X") -> Array:
+    """Checks that the rows are finite and that the distance is defined on them. Returns their mean."""
+    mean = rows.moments().mean
+    for _ in rows.map(lambda block: distance.require_defined(block.values, name, block.start)):
+        pass
+    return mean
+
+
+def fitted_distance(rows: Rows, distance: Distance) -> Distance:
+    """The distance, with what it must learn from the rows, which are checked."""
+    mean = require_suited(rows, distance)
+    if not (isinstance(distance, BuiltIn) and distance.needs_covariance):
+        return distance
+
+    def scatter(block: Block) -> Array:
+        def part(span: slice) -> Array:
+            gaps = (as_float64(block.values[span, :]) - mean).T
+            return rows.engine.gram(gaps if block.weights is None else gaps * block.weights[span] ** 0.5)
+
+        return reduce(add, map(part, spans(block.values.shape[0], 4 * block_rows(block.values, rows.n_columns))))
+
+    weight = float(rows.host_weights().sum())
+    covariance = to_host(rows.reduce(scatter, add)) / (weight - 1 if weight > 1 else weight)
+    with rows.engine.steady_algebra():
+        return distance.with_covariance(to_host(mean), covariance)
+
+
+def images(rows: Rows, distance: Distance) -> Rows:
+    if distance.transform is None and not isinstance(distance, Precomputed):
+        return rows
+    with rows.engine.steady_algebra():
+        return rows.with_values(distance.images)
