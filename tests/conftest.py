@@ -68,6 +68,22 @@ class Device:
     def scaler(self, **parameters):
         return xc.StandardScaler(backend=self.backend, **parameters)
 
+    def linkage(self, X, *arguments, **parameters):
+        return xc.linkage(self.put(X), *arguments, backend=self.backend, **parameters)
+
+    def agglomerative(self, *arguments, **parameters):
+        return xc.AgglomerativeClustering(*arguments, backend=self.backend, **parameters)
+
+    def divisive(self, *arguments, **parameters):
+        return xc.DivisiveClustering(*arguments, backend=self.backend, **{"random_state": 0, **parameters})
+
+    def score(self, name, X, *arguments, **parameters):
+        return getattr(xc.metrics, name)(self.put(X), *arguments, backend=self.backend, **parameters)
+
+    def size(self, n):
+        """Triton's interpreter gets a fraction of the rows."""
+        return max(n // 6, 12) if self.name == "gpu-interpreter" else n
+
     def open(self, X, weights=None):
         return opening.open_rows(self.put(X), weights, self.backend, work=1)
 

@@ -38,6 +38,11 @@ def test_every_kernel_compiles(device, architecture, half_scatter_always, monkey
     wide, narrow = blobs(140, 100, 3, np.float32), blobs(40, 3, 3)
     device.kmeans(130, init=wide[:130], max_iter=1).fit(device.put(wide)).predict(device.put(wide))
     device.pca(2).fit_transform(device.put(wide))
+    tight = np.concatenate([narrow[:10] * 1e-6 + 1, narrow[:10] * 1e-6 - 1])
+    for method in ("ward", "single", "complete", "average"):
+        device.linkage(tight, method)
+    for name in xc.distances.NAMES:
+        device.score("silhouette_score", abs(narrow[:8]), np.arange(8) % 2, name + ":3" * (name == "minkowski"))
     monkeypatch.setattr("xpcluster.engine.gpu.halves._SPARE_BYTES", 0)
     device.kmeans(2, max_iter=1).fit(device.put(narrow), sample_weight=np.ones(40))
     device.scaler().fit_transform(device.put(narrow), sample_weight=np.ones(40))

@@ -14,17 +14,18 @@ import xpcluster as xc
 
 
 def known_failures(estimator):
-    if not isinstance(estimator, xc.KMeans):
+    if not hasattr(estimator, "random_state"):
         return {}
     return {"check_sample_weight_equivalence_on_dense_data": "a random start draws other rows when they are repeated"}
 
 
+ESTIMATORS = xc.StandardScaler, xc.PCA, xc.KMeans, xc.AgglomerativeClustering, xc.DivisiveClustering
 BACKENDS = ["auto", "numpy+portable"] + ["cupy"] * xc.devices()[1].available
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
-    [kind(backend=backend) for backend in BACKENDS for kind in (xc.StandardScaler, xc.PCA, xc.KMeans)],
+    [kind(backend=backend) for backend in BACKENDS for kind in ESTIMATORS],
     expected_failed_checks=known_failures,
 )
 def test_check_estimator(estimator, check):

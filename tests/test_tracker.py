@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracle import assert_nearest, blobs, host, squared_distances
 
+import xpcluster as xc
 from xpcluster.engine.protocol import COST, WEIGHT
 
 
@@ -121,5 +122,7 @@ def test_renumbering_sends_ties_to_the_new_lowest_number(device, d, k):
 def test_pairwise_distances(device, dtype, kind):
     X = KINDS[kind](blobs(50, 21, 3), np.random.default_rng(0)).astype(dtype)
     with device.open(X) as rows:
-        squared = host(rows.engine.pairwise(device.put(X), device.put(X[:7])))
+        squared = host(
+            rows.engine.distances(xc.distances.get("sqeuclidean"), device.put(X), device.put(X[:7]), precise=False)
+        )
     np.testing.assert_allclose(squared, squared_distances(X, X[:7]), rtol=1e-6 if dtype == np.float32 else 1e-10)

@@ -10,6 +10,19 @@ from pathlib import Path
 from xpcluster import __version__
 from xpcluster.backend.devices import GpuUnavailableError, devices
 
+METHODS = (
+    "kmeans",
+    "ward",
+    "single",
+    "complete",
+    "average",
+    "weighted",
+    "centroid",
+    "median",
+    "bhattacharyya",
+    "divisive",
+)
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
@@ -45,7 +58,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.command == "demo":
         fit.run_demo(options.out, options.backend)
     else:
-        settings = fit.Settings(options.k, options.pca, options.backend, options.seed)
+        settings = fit.Settings(options.k, options.pca, options.backend, options.seed, options.method)
         fit.run_file(options.data, options.array, options.header, settings, options.out)
 
 
@@ -54,10 +67,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"xpcluster {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    fit = commands.add_parser("fit", help="standardise, PCA and k-means; writes DIR/labels.csv")
+    fit = commands.add_parser("fit", help="standardise, PCA and cluster; writes DIR/labels.csv")
     fit.add_argument("data", metavar="DATA", type=Path, help="numbers in a .npy, .npz, .csv or space-separated file")
     fit.add_argument("-k", type=_at_least(1), required=True, help="number of clusters")
     fit.add_argument("--out", metavar="DIR", type=Path, required=True, help="folder for labels.csv")
+    fit.add_argument("--method", metavar="M", choices=METHODS, default="kmeans", help="%(choices)s (default: kmeans)")
     fit.add_argument(
         "--pca",
         metavar="SHARE|COUNT|none",

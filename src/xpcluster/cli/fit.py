@@ -3,7 +3,7 @@
 import os
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Settings(NamedTuple):
     pca: int | float | None
     backend: str
     seed: int
+    method: str = "kmeans"
 
 
 def run_file(path: Path, array: str | None, header: bool | None, settings: Settings, out: Path) -> None:
@@ -37,17 +38,17 @@ def run_demo(out: Path, backend: str) -> None:
 
 
 def _cluster(X: HostArray, source: str, settings: Settings, out: Path) -> HostArray:
-    (n, d), (k, pca, _, seed), choice = X.shape, settings, Backend.parse(settings.backend)
+    (n, d), (k, pca, _, seed, method), choice = X.shape, settings, Backend.parse(settings.backend)
     if k > n:
         raise ValueError(f"-k {k} is more than the {n} rows of {source}.")
     if isinstance(pca, int) and pca > min(n, d):
         raise ValueError(f"--pca {pca} is more than {source} allows: it has {n} rows and {d} columns.")
-    place = choice.place_for(X, work=d / 2 + 6 * k)
+    place = choice.place_for(X, work=d / 2 + (6 * k if method in ("kmeans", "divisive") else n / 4))
     out.mkdir(parents=True, exist_ok=True)
 
     # One device for the whole job, and one copy to it.
     backend, kept = place.name + "+portable" * choice.portable, "none"
-    scaler, model = xc.StandardScaler(backend=backend), xc.KMeans(k, random_state=seed, backend=backend)
+    scaler, model = xc.StandardScaler(backend=backend), _model(k, method, seed, backend)
     started = time.perf_counter()
     try:
         rows = scaler.fit_transform(place.put(X))
@@ -64,7 +65,7 @@ def _cluster(X: HostArray, source: str, settings: Settings, out: Path) -> HostAr
 
     print(f"Data      {source}: {n:,} rows, {d:,} columns, standardised")
     print(f"PCA       {kept}")
-    print(f"K-means   {k} clusters, inertia {model.inertia_:.7g}, iterations {model.n_iter_}, seed {seed}")
+    print(_describe(model, k, seed))
     for cluster, size in enumerate(np.bincount(labels, minlength=k)[:_LISTED_CLUSTERS]):
         print(f"{cluster:>12}  {size:>10,} rows  {size / n:6.1%}")
     if k > _LISTED_CLUSTERS:
@@ -72,6 +73,22 @@ def _cluster(X: HostArray, source: str, settings: Settings, out: Path) -> HostAr
     print(f"Device    {model.device_}, {model.engine_} engine, {seconds:.2f} s")
     print(f"Wrote     {out / 'labels.csv'}")
     return labels
+
+
+def _model(k: int, method: str, seed: int, backend: str) -> Any:
+    if method == "kmeans":
+        return xc.KMeans(k, random_state=seed, backend=backend)
+    if method == "divisive":
+        return xc.DivisiveClustering(k, random_state=seed, backend=backend)
+    return xc.AgglomerativeClustering(k, method, backend=backend)
+
+
+def _describe(model: Any, k: int, seed: int) -> str:
+    if isinstance(model, xc.KMeans):
+        return f"K-means   {k} clusters, inertia {model.inertia_:.7g}, iterations {model.n_iter_}, seed {seed}"
+    if isinstance(model, xc.DivisiveClustering):
+        return f"Divisive  {model.n_clusters_} clusters, clustering error {model.clustering_error_:.7g}, seed {seed}"
+    return f"Tree      {model.n_clusters_} clusters, {model.linkage} linkage"
 
 
 def _write_labels(labels: HostArray, path: Path) -> None:

@@ -33,11 +33,11 @@ class BuiltIn(Distance):
     def __repr__(self) -> str:
         return f"<{self.name} distance>"
 
-    def value(self, x: Any, c: Any) -> Array:  # type: ignore[override]
+    def value(self, x: Any, c: Any) -> Array:
         """The distances from x to c, broadcast, over the last axis."""
         return self.measure(self._image_of(x), self._image_of(c))
 
-    def gradient(self, x: Any, c: Any) -> Array:  # type: ignore[override]
+    def gradient(self, x: Any, c: Any) -> Array:
         """Their derivatives with respect to c."""
         images = self._image_of(x), self._image_of(c)
         slopes = self.slopes(*images, self.measure(*images))

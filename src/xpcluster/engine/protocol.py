@@ -141,9 +141,6 @@ class Engine(Protocol):
     def steady_algebra(self) -> AbstractContextManager[None]:
         """Within it, the array library's own linear algebra gives the same bits for any number of threads."""
 
-    def pairwise(self, X: Array, centers: Array) -> Array:
-        """(N, K) float64 squared distances, each as accurate as X's type allows. N · K must be small."""
-
     def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
         """`Clusters.sums` for any int32 labels."""
 
@@ -152,10 +149,10 @@ class Engine(Protocol):
     def take(self, X: Array, rows: HostArray) -> Array:
         """Those rows of X."""
 
-    # The rest measure by any distance, in float64. X, Y and centres are its images, and all finite.
+    # The rest measure by any distance, in float64. X, Y and centres are its images.
 
-    def distances(self, distance: Distance, X: Array, Y: Array) -> Array:
-        """From each row of X to each of Y, in an array of its own."""
+    def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
+        """From each row of X to each of Y, in a new array. Unless `precise`, the rows' own accuracy will do."""
 
     def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:
         """From each row to the centre that its int32 label names."""

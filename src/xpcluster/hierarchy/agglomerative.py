@@ -83,7 +83,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             self.labels_, self.n_clusters_ = like_input(labels, X), n - n_merges
             self.linkage_matrix_, self.n_leaves_ = tree, n
             self.children_, self.distances_ = tree[:, :2].astype(np.intp), tree[:, 2].copy()
-            self._distance, self._rows, self._row_labels = None, None, None
+            self._distance, self._rows, self._row_labels = None, None, labels[:0]
             if not is_precomputed(self.metric):
                 # In order of label, so that a tie goes to the lowest.
                 counted = np.flatnonzero(weights)

@@ -1,4 +1,9 @@
-"""Clusters as normal distributions, for Bhattacharyya linkage."""
+"""Clusters as normal distributions, for Bhattacharyya linkage.
+
+A cluster of weight w has covariance Σ + reg · V / w, where V holds the columns' variances. A regulariser
+that did not fade would keep lone rows far from every large cluster, and the top of the tree would only
+peel them off.
+"""
 
 import numpy as np
 
@@ -27,10 +32,10 @@ def bhattacharyya(engine: Engine, means: Array, covariances: Array, one: int, ot
 
 
 class Gaussians:
-    def __init__(self, rows: Rows, X: Array, method: Method) -> None:
+    def __init__(self, rows: Rows, X: Array, weights: HostArray, method: Method) -> None:
         """X is standardised, and becomes the means."""
-        if method.reg < _LEAST_REG:
-            raise ValueError(f"reg must be at least {_LEAST_REG:g} for a tree: a single row has no covariance.")
+        if method.reg < (least := _LEAST_REG * weights.max()):
+            raise ValueError(f"reg must be at least {least:g} for this tree: a single row has no covariance.")
         (n, d), place, xp = X.shape, rows.place, rows.place.xp
         if method.has_full_covariance(d):
             purpose = f"Bhattacharyya linkage with full covariances of {d:,} columns on {n:,} rows"
@@ -38,10 +43,15 @@ class Gaussians:
             single = xp.eye(d, dtype=xp.float64, device=place.device) * method.reg
         else:
             single = place.zeros(d, xp.float64) + method.reg
-        self._engine, self._place, self._means = rows.engine, place, X
-        self._covariances = place.empty((n, *single.shape), xp.float64)
-        self._covariances[...] = single
-        self._logarithms = np.full(n, self._log_determinant(0))
+        self._engine, self._place, self._means, self._weights, self._ridge = (
+            rows.engine,
+            place,
+            X,
+            weights.copy(),
+            single,
+        )
+        self._covariances = single / xp.reshape(place.put(weights), (n,) + (1,) * single.ndim)
+        self._logarithms = d * np.log(method.reg / weights)
         self._youngest_first = np.arange(n)[::-1]  # so that ties do not all go to one cluster
 
     def all_nearest_older(self, rows: HostArray) -> Found:
@@ -61,9 +71,9 @@ class Gaussians:
         means, covariances, order = self._means, self._covariances, self._youngest_first
         gap = means[gone, :] - means[kept, :]
         between = gap * gap if covariances.ndim == 2 else gap[:, None] * gap
-        covariances[kept, ...] = (
-            covariances[kept, ...] * (1 - share) + (covariances[gone, ...] + between * (1 - share)) * share
-        )
+        self._weights[kept] += self._weights[gone]
+        mixed = covariances[kept, ...] * (1 - share) + (covariances[gone, ...] + between * (1 - share)) * share
+        covariances[kept, ...] = mixed - self._ridge / float(self._weights[kept])  # each part brought one
         means[kept, :] = means[kept, :] + gap * share
         self._logarithms[kept] = self._log_determinant(kept)
         self._youngest_first = np.concatenate([[kept], order[(order != kept) & (order != gone)]])

@@ -54,8 +54,8 @@ def linkage(
         Any symmetric distance. Ward, median and Bhattacharyya linkage take only "euclidean".
     sample_weight : array of shape (N,), optional
         A row of weight w counts as w copies of it. One of weight 0 joins its nearest row at height 0.
-    reg : float, default=0.01
-        For Bhattacharyya linkage: the share of each column's variance that is added to every covariance.
+    reg : float, default=1
+        For Bhattacharyya linkage: a cluster of weight w has `reg / w` times each column's variance added to its own.
     covariance : {"auto", "full", "diagonal"}, default="auto"
         For Bhattacharyya linkage. "auto" is full up to 16 columns.
     backend, progress
@@ -115,7 +115,7 @@ def _merge(
     if method.name == "single":
         return spanning_tree(engine.centroids(distance.on_images(), of_leaves(images.whole()), None), n, bar)
     if method.name == "bhattacharyya":
-        return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), method), n, shares, bar)
+        return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), weights, method), n, shares, bar)
     points = _near_zero(of_leaves(rows.whole()), rows) if distance.measures_gaps else of_leaves(rows.whole())
     if method.name != "ward":
         return merge_in_order(engine.centroids(distance, points, None), n, shares, bar)

@@ -8,7 +8,7 @@ from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Average, Euclidean, Farthest, Joining
 from xpcluster.distances.precomputed import Precomputed, is_precomputed
 
-DEFAULT_REG = 0.01
+DEFAULT_REG = 1.0
 _WIDEST_FULL_COVARIANCE = 16
 
 

@@ -11,7 +11,7 @@ from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
 
 _SAMPLE, _TRIALS, _TRIAL_ITERATIONS = 1024, 8, 8
-_STOPPING = Stopping(max_iter=100, tol=1e-4)
+_STOPPING = Stopping(max_iter=100, tol=1e-6)
 
 
 def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> tuple[Array, Partition, np.ndarray] | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, block_rows, copy_of, spans
 from xpcluster.backend.checks import require_finite
+from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
@@ -58,7 +59,9 @@ def center_distances(rows: Rows, centers: Array) -> Array:
     def measure(block: Block) -> Array:
         result = rows.place.empty((block.values.shape[0], k), dtype)
         for span in spans(result.shape[0], block_rows(result, k)):
-            result[span, :] = xp.astype(xp.sqrt(rows.engine.pairwise(block.values[span, :], centers)), dtype)
+            result[span, :] = xp.astype(
+                rows.engine.distances(EUCLIDEAN, block.values[span, :], centers, precise=False), dtype
+            )
         require_finite(float(xp.max(result)))
         return result
 

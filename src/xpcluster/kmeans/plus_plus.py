@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, spans, to_host
+from xpcluster.distances.built_in import SQUARED
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Column, Rows
 from xpcluster.rows.tracker import RowTracker
@@ -71,7 +72,8 @@ def _best_candidates(rows: Rows, closest: Column, candidates: HostArray, judges:
 def _savings(rows: Rows, closest: Column, sample: HostArray, points: Array) -> Array:
     """The share of each sampled row's cost that each point would save as a centre."""
     xp = rows.place.xp
-    savings = 1 - rows.engine.pairwise(rows.take(sample), points) / rows.take(sample, closest)[:, None]
+    squared = rows.engine.distances(SQUARED, rows.take(sample), points, precise=False)
+    savings = 1 - squared / rows.take(sample, closest)[:, None]
     return xp.maximum(savings, xp.zeros_like(savings[:1, :1]))
 
 

@@ -33,7 +33,7 @@ def cluster_distance(
     """The height at which `linkage` would merge the rows of A with those of B, had it formed both.
 
     Weighted and median linkage depend on how a cluster was merged, so they first build the tree of each.
-    For Bhattacharyya linkage `reg` is a share of the variances of A and B together, and may be 0.
+    For Bhattacharyya linkage `reg` refers to the variances of A and B together, and may be 0.
     """
     if is_precomputed(metric):
         raise ValueError("cluster_distance takes rows, not a precomputed matrix.")
@@ -101,7 +101,7 @@ def _bhattacharyya(rows: Rows, n: int, method: Method) -> float:
         full = method.has_full_covariance(X.shape[1])
         weight, mean, scatter, _ = engine.scatter(side, precise=True) if full else engine.moments(side, None)
         ridge = xp.eye(X.shape[1], dtype=xp.float64, device=rows.place.device) if full else 1
-        covariance = scatter / weight + method.reg * ridge
+        covariance = (scatter + method.reg * ridge) / weight
         variances = to_host(engine.eigh(covariance)[0] if full else covariance)
         if variances.min() <= _LEAST_VARIANCE * variances.max() * full:
             raise ValueError(f"The covariance of {name} is singular; use a reg above {method.reg:g}.")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, as_float64, like_input, to_host
 from xpcluster.backend.checks import as_generator, as_matrix, positive_count, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
@@ -14,6 +14,8 @@ from xpcluster.hierarchy.methods import as_distance
 from xpcluster.metrics.labels import labelled_rows, require_clusters
 from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
+
+_FLOAT32_FROM = 1 << 32  # N² d: from here float32 rows are subtracted in float32, and errors average out
 
 
 def silhouette_samples(
@@ -73,12 +75,14 @@ def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: P
     sizes = np.bincount(clusters, weights)
     require_clusters(sizes, "The silhouette", max(len(order), sizes.sum()))
     sides = tile_spans(X, len(order), len(order))[0]
+    precise = len(order) ** 2 * X.shape[1] < _FLOAT32_FROM
+    blocks = [as_float64(X[side, :]) if precise else X[side, :] for side in sides]
     runs = [Runs(clusters[side] - clusters[side.start], weights[side]) for side in sides]
     tallies = [_Tally(images, clusters, sizes, side) for side in sides]
     pairs = [(i, j) for i in range(len(sides)) for j in range(i if distance.is_symmetric else 0, len(sides))]
     for done, (i, j) in enumerate(pairs):
         progress.show("silhouettes", done, len(pairs))
-        tile = engine.distances(distance, X[sides[i], :], X[sides[j], :])
+        tile = engine.distances(distance, blocks[i], blocks[j], precise)
         by_row, by_column = engine.run_sums(tile, runs[i], runs[j])
         tallies[i].add(by_row, sides[j])
         if distance.is_symmetric and i != j:

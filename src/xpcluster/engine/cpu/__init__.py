@@ -11,7 +11,7 @@ from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining, Squares
-from xpcluster.engine.cpu import algebra, columns, distances, gaussians, measures
+from xpcluster.engine.cpu import algebra, columns, gaussians, measures
 from xpcluster.engine.cpu.centroids import CpuCentroids
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.matrix import CpuMatrix
@@ -82,16 +82,6 @@ class CpuEngine(PortableEngine):
     def steady_algebra(self) -> AbstractContextManager[None]:
         return algebra.blas.one_thread()
 
-    def pairwise(self, X: HostArray, centers: HostArray) -> HostArray:
-        X, table, result = read_only(X), distances.make_table(centers, len(centers)), np.empty((len(X), len(centers)))
-        floor = float(np.finfo(X.dtype).tiny / np.finfo(X.dtype).eps) * X.shape[1]
-        rows = np.arange(len(X), dtype=np.int32)
-        run_all(
-            lambda span: distances.pairwise(X, rows[span], table, distances.make_tile(table), floor, result),
-            row_tasks(X, len(centers)),
-        )
-        return result
-
     def group_sums(self, X: HostArray, weights: HostArray | None, centers: HostArray, labels: HostArray) -> HostArray:
         sums = ClusterSums(read_only(X), read_only(weights), np.array(centers, order="C"), np.array(labels))
         return sums.update(np.arange(len(X), dtype=np.int32)).sums
@@ -105,10 +95,11 @@ class CpuEngine(PortableEngine):
         run_all(lambda span: X.take(rows[span], axis=0, out=result[span], mode="clip"), row_tasks(result, 8))
         return result
 
-    def distances(self, distance: Distance, X: HostArray, Y: HostArray) -> HostArray:
+    def distances(self, distance: Distance, X: HostArray, Y: HostArray, precise: bool = True) -> HostArray:
         if distance.formula is None:
             return super().distances(distance, X, Y)
-        return measures.distances(distance.formula, X, Y, bool(distance.is_symmetric))
+        dtype = np.float64 if precise or not distance.formula.degree else np.result_type(X, Y)
+        return measures.distances(distance.formula, X, Y, bool(distance.is_symmetric), dtype)
 
     def own_distances(self, distance: Distance, X: HostArray, centers: HostArray, labels: HostArray) -> HostArray:
         if distance.formula is None:
@@ -131,7 +122,9 @@ class CpuEngine(PortableEngine):
     def matrix(self, distance: Distance, X: HostArray, joining: Joining) -> InRounds:
         if distance.formula is None:
             return CpuMatrix(square_matrix(self, distance, X), joining)
-        return CpuMatrix(measures.square_matrix(distance.formula, X), joining)
+        matrix = self.distances(distance, X, X)
+        np.fill_diagonal(matrix, np.inf)
+        return CpuMatrix(matrix, joining)
 
     def separations(
         self, means: HostArray, covariances: HostArray, one: int, others: HostArray

@@ -23,7 +23,7 @@ class CpuCentroids:
         images, scale = _images(points, rotate=formula.degree == 2)
         images[:, -1] = 1 if ward_weights is None else ward_weights
         self._fixed = points, images, scale, ward_weights is not None
-        self._alive, self._n_alive, self._next_tag, self._groups = np.ones(n, bool), n, n, None
+        self._alive, self._n_alive, self._next_tag = np.ones(n, bool), n, n
         self._tags = np.arange(n)
         self._arrange()
         self._one = np.empty(1, np.intp), np.empty(1, np.intp), np.empty(1), *self._room(1)
@@ -41,8 +41,8 @@ class CpuCentroids:
         return neighbor.item(), distance.item()
 
     def nearest_outside(self, rows: HostArray, groups: HostArray, limits: HostArray) -> Found:
-        if groups is not self._groups:
-            self._groups = self._tags = groups
+        if groups is not self._tags:
+            self._tags = groups
             self._fill()
         # A finish is a power of the total, times a constant.
         unit, doubled = self._formula.finish(np.array([1.0, 2.0]), self._formula.p)
@@ -78,7 +78,7 @@ class CpuCentroids:
         shape = n_nodes + cdiv(n_nodes, LANES), 2, IMAGE + min(points.shape[1], _BOX_COLUMNS), LANES
         boxes = aligned_empty((int(np.prod(shape[:3])), LANES), np.float32).reshape(shape)
         boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
-        self._index = Index(points, images, tiles, boxes, np.empty((2, len(points)), np.int32), scale, n_nodes, ward)
+        self._index = Index(points, images, tiles, boxes, np.empty((2, len(points)), np.intp), scale, n_nodes, ward)
         index.fill(self._index, self._order, self._tags)
 
     def _room(self, count: int) -> tuple[HostArray, HostArray, HostArray]:
@@ -105,7 +105,7 @@ class CpuCentroids:
 
 
 def _images(points: HostArray, rotate: bool) -> tuple[HostArray, float]:
-    """The points about their middle, at a size near 1, with the columns that vary most first. It affects speed alone."""
+    """The points about their middle, at a size near 1, the columns that vary most first. Only speed depends on it."""
     (n, d), few = points.shape, points[:: cdiv(len(points), 64)]
     origin = np.sort(few, axis=0)[len(few) // 2]
     sample = points[:: cdiv(n, _SAMPLE)] - origin

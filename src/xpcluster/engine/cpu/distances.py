@@ -132,20 +132,3 @@ def measure_four(
 def own_distances(formula: Formula, X: HostArray, centers: HostArray, labels: HostArray, result: HostArray) -> None:
     for row in range(X.shape[0]):
         result[row] = finish(formula, exact_total(formula, X, row, centers, np.intp(labels[row])))
-
-
-@kernel
-def pairwise(X: HostArray, rows: HostArray, table: HostArray, tile: HostArray, floor: float, result: HostArray) -> None:
-    """Distances that overflow X's type, or are below `floor`, are measured again in float64."""
-    step = lanes(X)
-    for first in range(0, rows.size, step):
-        measure_tile(SQUARES, X, rows, first, table, tile)
-        for i in range(min(step, rows.size - first)):
-            row = np.intp(rows[first + i])
-            for slot in range(result.shape[1]):
-                value = value_at(tile, (table.shape[1] + slot) * step + i)
-                store(
-                    value if floor < value < np.inf else exact_distance(X, row, table, slot),
-                    result,
-                    row * result.shape[1] + slot,
-                )

@@ -45,7 +45,7 @@ class Index(NamedTuple):
     images: HostArray  # (N, width) float64: the points centred, rotated and times `scale`, then their weights
     tiles: HostArray  # (tiles, IMAGE + width, LANES) float32
     boxes: HostArray  # (nodes + tops, 2, rows, LANES) float32: least and greatest of a tile's first rows
-    places: HostArray  # (2, ·) int32: each slot's cluster, and each cluster's slot
+    places: HostArray  # (2, N): each slot's cluster, and each cluster's slot
     scale: float
     n_nodes: int
     ward: bool
@@ -155,7 +155,7 @@ def _search_tile(formula: Formula, index: Index, tile: int, query: int, probe: H
             return -1
     found, bits = -1, lanes_not_above(total, reach)
     while bits:
-        other = np.intp(value_at(index.places, tile * LANES + lowest_bit(bits)))
+        other = value_at(index.places, tile * LANES + lowest_bit(bits))
         bits &= bits - 1
         exact = exact_total(formula, index.points, query, index.points, other)
         if index.ward:

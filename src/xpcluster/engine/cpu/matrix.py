@@ -99,7 +99,7 @@ def _find_nearest(
         neighbor, distance = -1, np.inf
         for i in range(step):
             if spare[step + i] < distance:
-                neighbor, distance = np.intp(spare[i]) + i, spare[step + i]
+                neighbor, distance = int(spare[i]) + i, spare[step + i]
         for j in range(n - n % step, n):
             if matrix[row, j] < distance:
                 neighbor, distance = j, matrix[row, j]

@@ -1,15 +1,29 @@
-"""Float64 distances by any built-in formula, on all cores."""
+"""Distances by any built-in formula, on all cores."""
+
+from typing import Any
 
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu import distances as kernels
-from xpcluster.engine.cpu.distances import make_table, make_tile, measure_tile
+from xpcluster.engine.cpu.distances import exact_total, make_table, make_tile, measure_tile
 from xpcluster.engine.cpu.formulas import finish
 from xpcluster.engine.cpu.jit import kernel, read_only
 from xpcluster.engine.cpu.threads import row_tasks, run_all
-from xpcluster.engine.cpu.vectors import add_lanes, if_less, lanes, load, maximum, minimum, store, value_at, zeros
+from xpcluster.engine.cpu.vectors import (
+    add_lanes,
+    if_less,
+    lanes,
+    lanes_not_above,
+    load,
+    maximum,
+    minimum,
+    store,
+    value_at,
+    wide_zeros,
+    zeros,
+)
 from xpcluster.engine.protocol import Runs
 
 _TABLE_VALUES = 1 << 15  # a table stays in the second-level cache while rows pass by
@@ -17,25 +31,39 @@ _BLOCK_VALUES = 1 << 16
 _NOWHERE = np.empty((0, 0))
 
 
-def distances(formula: Formula, X: HostArray, Y: HostArray, symmetric: bool) -> HostArray:
-    result = np.empty((len(X), len(Y)))
-    if symmetric and len(Y) >= min(len(X), 64):  # with Y's rows in the lanes, whole vectors are stored
-        X, Y, by_row, by_slot = Y, X, _NOWHERE, result
+def distances(formula: Formula, X: HostArray, Y: HostArray, symmetric: bool, dtype: Any) -> HostArray:
+    """Terms are added up in `dtype`."""
+    result, tables = np.empty((len(X), len(Y))), _table_spans(Y)
+    if symmetric and X is Y:
+        outputs, tasks = (result, result), [(slice(slots.start, len(X)), slots) for slots in tables]
     else:
-        by_row, by_slot = result, _NOWHERE
-    X, tables = _precise(X), _table_spans(Y)
-    parts = row_tasks(X, tables[0].stop) if len(tables) < 4 else [slice(0, len(X))]
-    tasks = [(rows, slots) for slots in tables for rows in parts]
-    run_all(lambda task: _fill_tile(formula, X, Y, *task, by_row, by_slot), tasks)
+        outputs = result, _NOWHERE
+        if symmetric and len(Y) >= min(len(X), 64):  # with Y's rows in the lanes, whole vectors are stored
+            X, Y, outputs, tables = Y, X, (_NOWHERE, result), _table_spans(X)
+        parts = row_tasks(X, tables[0].stop) if len(tables) < 4 else [slice(0, len(X))]
+        tasks = [(rows, slots) for slots in tables for rows in parts]
+    X, info = read_only(np.ascontiguousarray(X, dtype)), np.finfo(dtype)
+    floor = float(info.tiny / info.eps) * X.shape[1] if X.dtype == np.float32 else -np.inf
+
+    def fill(task: tuple[slice, slice]) -> None:
+        slots, numbers = task[1], np.arange(task[0].start, task[0].stop, dtype=np.int32)
+        table = make_table(Y[slots].astype(dtype, copy=False), slots.stop - slots.start)
+        tile = make_tile(table)
+        _fill(
+            formula,
+            X,
+            numbers,
+            table,
+            slots.start,
+            slots.stop,
+            floor,
+            tile,
+            np.empty((len(table), tile.shape[1])),
+            *outputs,
+        )
+
+    run_all(fill, tasks)
     return result
-
-
-def square_matrix(formula: Formula, X: HostArray) -> HostArray:
-    """All distances, with infinity on the diagonal."""
-    matrix, X = np.empty((len(X), len(X))), _precise(X)
-    run_all(lambda slots: _fill_tile(formula, X, X, slice(slots.start, len(X)), slots, matrix, matrix), _table_spans(X))
-    np.fill_diagonal(matrix, np.inf)
-    return matrix
 
 
 def own_distances(formula: Formula, X: HostArray, centers: HostArray, labels: HostArray) -> HostArray:
@@ -80,16 +108,6 @@ def _table_spans(Y: HostArray) -> list[slice]:
     return list(spans(len(Y), round_up(min(max(_TABLE_VALUES // Y.shape[1], 32), 128), 8)))
 
 
-def _fill_tile(
-    formula: Formula, X: HostArray, Y: HostArray, rows: slice, slots: slice, by_row: HostArray, by_slot: HostArray
-) -> None:
-    table, numbers = (
-        make_table(_precise(Y[slots]), slots.stop - slots.start),
-        np.arange(rows.start, rows.stop, dtype=np.int32),
-    )
-    _fill(formula, X, numbers, table, slots.start, slots.stop, make_tile(table), by_row, by_slot)
-
-
 @kernel
 def _fill(
     formula: Formula,
@@ -98,26 +116,39 @@ def _fill(
     table: HostArray,
     start: int,
     stop: int,
+    floor: float,
     tile: HostArray,
+    finished: HostArray,
     by_row: HostArray,
     by_slot: HostArray,
 ) -> None:
-    """by_row[row, slot] and by_slot[slot, row], where not empty, for consecutive rows and slots start to stop."""
-    step, zero, totals = lanes(X), zeros(X), tile[table.shape[1] :]
+    """by_row[row, slot] and by_slot[slot, row], where not empty, for consecutive rows and slots start to stop.
+
+    Totals that overflow X's type, or are below `floor`, are measured again in float64.
+    """
+    step, wide, totals = lanes(X), wide_zeros(X), tile[table.shape[1] :]
     for first in range(0, rows.size, step):
         measure_tile(formula, X, rows, first, table, tile)
         row, count = np.intp(rows[first]), min(step, rows.size - first)
-        for slot in range(start, stop):
-            values = finish(formula, load(zero, totals, (slot - start) * step, step))
-            store(values, totals, (slot - start) * step)
+        for slot in range(stop - start):
+            values = load(wide, totals, slot * step, step)
+            doubtful = lanes_not_above(if_less(values, np.inf, values, floor), floor)
+            if doubtful:
+                store(values, finished, slot * step)
+                for lane in range(count):
+                    if doubtful >> lane & 1:
+                        finished[slot, lane] = exact_total(formula, X, row + lane, table, slot)
+                values = load(wide, finished, slot * step, step)
+            values, at = finish(formula, values), (start + slot) * by_slot.shape[1] + row
+            store(values, finished, slot * step)
             if by_slot.size and count == step:
-                store(values, by_slot, slot * by_slot.shape[1] + row)
+                store(values, by_slot, at)
             elif by_slot.size:
                 for i in range(count):
-                    by_slot[slot, row + i] = totals[slot - start, i]
+                    store(value_at(finished, slot * step + i), by_slot, at + i)
         for i in range(count if by_row.size else 0):
-            for slot in range(start, stop):
-                store(value_at(totals, (slot - start) * step + i), by_row, (row + i) * by_row.shape[1] + slot)
+            for slot in range(stop - start):
+                store(value_at(finished, slot * step + i), by_row, (row + i) * by_row.shape[1] + start + slot)
 
 
 @kernel

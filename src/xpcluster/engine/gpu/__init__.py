@@ -9,21 +9,26 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
-from xpcluster.backend.arrays import Array, Place, copy_of, in_row_order, namespace, spans
-from xpcluster.engine.gpu import columns
-from xpcluster.engine.gpu.exact import pairwise
+from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, in_row_order, namespace, spans
+from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Joining
+from xpcluster.engine.gpu import columns, exact
+from xpcluster.engine.gpu.centroids import GpuCentroids
+from xpcluster.engine.gpu.halves import WIDEST_SCREEN
 from xpcluster.engine.gpu.launch import power_of_two
+from xpcluster.engine.gpu.matrix import GpuMatrix
 from xpcluster.engine.gpu.scatter import WORST_ERROR, half_scatter
 from xpcluster.engine.gpu.sums import ClusterSums
 from xpcluster.engine.gpu.tracker import GpuTracker
+from xpcluster.engine.neighbors import Centroids, InRounds
 from xpcluster.engine.portable import PortableEngine
+from xpcluster.engine.portable.matrix import square_matrix
 from xpcluster.engine.protocol import Moments, Tracker
 
 T = TypeVar("T")
 
 _BLOCK_BYTES = 1 << 27
 _HALF_SCATTER_FROM = 1 << 17, 32  # rows and columns; float64 is quick enough below either
-_WIDEST_SCREEN = 1 << 16  # the screen's error bound holds up to this many columns
 
 
 class GpuEngine(PortableEngine):
@@ -53,16 +58,27 @@ class GpuEngine(PortableEngine):
         result = Place.of(X).empty(X.shape, X.dtype)
         return columns.standardize(X, in_row_order(shift), in_row_order(factor), result, check=True)
 
-    def pairwise(self, X: Array, centers: Array) -> Array:
-        return pairwise(X, centers)
-
     def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
         xp, mask = namespace(X), power_of_two(centers.shape[0]) - 1
         sums = ClusterSums(X, weights, xp.astype(labels, xp.int64), mask, in_row_order(centers), copy_of(centers))
         return sums.update().sums
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
-        return GpuTracker(X, weights) if X.shape[1] <= _WIDEST_SCREEN else super().tracker(X, weights)
+        return GpuTracker(X, weights) if X.shape[1] <= WIDEST_SCREEN else super().tracker(X, weights)
+
+    def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
+        return distance.between(X, Y) if distance.formula is None else exact.pairwise(distance.formula, X, Y)
+
+    def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:
+        if distance.formula is None:
+            return super().own_distances(distance, X, centers, labels)
+        return exact.own_distances(distance.formula, X, centers, labels)
+
+    def centroids(self, distance: Distance, points: Array, ward_weights: HostArray | None) -> Centroids:
+        return GpuCentroids(self, distance, points, ward_weights)
+
+    def matrix(self, distance: Distance, X: Array, joining: Joining) -> InRounds:
+        return GpuMatrix(square_matrix(self, distance, X), joining)
 
     def _each_block(self, X: Array, function: Callable[[slice], T]) -> Iterable[T]:
         return map(function, _blocks(X, X.itemsize))

@@ -20,6 +20,7 @@ BASE_BYTES = 64  # for each row: all that a fit needs without the copy, and with
 GROUP_BYTES = 12
 _SPARE_BYTES = 160 << 20
 MOST_GROUPS = 16
+WIDEST_SCREEN = 1 << 16  # the error bounds hold up to this many columns
 
 
 @triton.jit

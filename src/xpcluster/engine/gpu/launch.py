@@ -13,6 +13,8 @@ import triton
 from triton.compiler import ASTSource
 
 from xpcluster.backend.arrays import HostArray, Place, to_host
+from xpcluster.distances.formulas import rebound
+from xpcluster.engine.gpu import maths
 
 _TYPE_NAMES = {"float16": "fp16", "float32": "fp32", "float64": "fp64", "int16": "i16", "int32": "i32", "int64": "i64"}
 _lock = threading.Lock()
@@ -37,6 +39,16 @@ def _pointer_type(dtype: Any) -> str:
     return "*" + _TYPE_NAMES[str(dtype).removeprefix("torch.")]
 
 
+@cache
+def _jitted(function: Any) -> Any:
+    return triton.jit(rebound(function, m=maths, tl=triton.language))
+
+
+def _for_triton(constants: dict[str, Any]) -> dict[str, Any]:
+    """A constant may be one of a formula's functions."""
+    return {name: _jitted(value) if callable(value) else value for name, value in constants.items()}
+
+
 class Variant(NamedTuple):
     """All that a kernel's machine code depends on."""
 
@@ -49,7 +61,7 @@ class Variant(NamedTuple):
         types = [name for name, _ in self.kinds] + ["constexpr"] * len(self.constants)
         signature = dict(zip(kernel.arg_names, types, strict=True))
         hints = {(index,): [["tt.divisibility", 16]] for index, (_, aligned) in enumerate(self.kinds) if aligned}
-        source = ASTSource(kernel, signature, dict(self.constants), hints)
+        source = ASTSource(kernel, signature, _for_triton(dict(self.constants)), hints)
         return triton.compile(source, target, {"num_warps": self.warps, "num_stages": self.stages})
 
 
@@ -82,11 +94,11 @@ class Launch:
         self.kernel, self.variant = kernel, Variant(tuple(kinds), tuple(constants.items()), warps, stages)
         self._arguments = arguments  # kept alive for as long as their addresses are used
         if interpreted:
-            self._run = partial(_interpret, kernel[(programs,)], *arguments, **constants)
+            self._run = partial(_interpret, kernel[(programs,)], *arguments, **_for_triton(constants))
         else:
             compiled = self._compiled = _compiled(kernel, self.variant, arguments[0].device.id)  # likewise
             where = programs, 1, 1, _current_stream().ptr, compiled.function, compiled.packed_metadata
-            no_hooks, last = (None, None, None), map(constants.get, kernel.arg_names[len(arguments) :])
+            no_hooks, last = (None, None, None), map(_for_triton(constants).get, kernel.arg_names[len(arguments) :])
             self._run = partial(compiled.run, *where, *no_hooks, *values, *last)
 
     def __call__(self) -> None:

@@ -52,3 +52,17 @@ def screen(k: int, width: int, depth: int, copied: bool) -> Tile:
 def settle(d: int, slots: int, depth: int) -> Tile:
     shape = {"ROWS": 16, "COLUMNS": 64} if d > 16 else {"ROWS": 32, "COLUMNS": 4 if d <= 4 else 16}
     return {**shape, "SLOTS": slots, "DEPTH": depth, "warps": 2}
+
+
+# The shapes below follow those above; they have not been timed.
+
+JOIN_LINES = {"PAIRS": 8, "OTHERS": 128}
+LEAST_OF_ROWS = {"ROWS": 4, "COLUMNS": 512}
+
+
+def chunks(n_points: int) -> int:
+    return 64 if n_points > 1024 else 4
+
+
+def neighbors(depth: int) -> Tile:
+    return {"ROWS": 128, "SLOTS": 128, "DEPTH": depth, "warps": 8}

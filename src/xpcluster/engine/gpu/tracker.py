@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from xpcluster.backend.arrays import Array, HostArray, Place, copy_of
+from xpcluster.distances.formulas import Squares
 from xpcluster.engine.gpu.exact import own_distances
 from xpcluster.engine.gpu.halves import HalfRows
 from xpcluster.engine.gpu.search import Search
@@ -44,7 +45,7 @@ class GpuTracker:
         return copy_of(self._tally.labels)
 
     def distances(self, centers: Array) -> Array:
-        return own_distances(self._X, centers, self._tally.labels)
+        return own_distances(Squares(), self._X, centers, self._tally.labels)
 
     def renumber(self, order: HostArray) -> Clusters:
         self._tally.renumber(order)
@@ -58,14 +59,14 @@ class GpuTracker:
             if centers.shape[0] == 1
             else self._labels_for(centers)
         )
-        return labels, own_distances(self._X, centers, labels)
+        return labels, own_distances(Squares(), self._X, centers, labels)
 
     def nearest_labels(self, centers: Array) -> Array:
         self.forget()
         labels = self._labels_for(centers)
         if math.isfinite(float(self._place.xp.sum(self._halves.errors))):  # NaN and infinity in a row spoil its error
             return labels
-        return checked_labels(labels, own_distances(self._X, centers, labels))
+        return checked_labels(labels, own_distances(Squares(), self._X, centers, labels))
 
     def _labels_for(self, centers: Array) -> Array:
         search = Search(self._halves, centers, most_groups=1)

@@ -75,9 +75,6 @@ class PortableEngine:
     def steady_algebra(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def pairwise(self, X: Array, centers: Array) -> Array:
-        return pairwise(X, centers)
-
     def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
         return group_sums(X, weights, centers, labels)
 
@@ -87,9 +84,9 @@ class PortableEngine:
     def take(self, X: Array, rows: HostArray) -> Array:
         return namespace(X).take(X, Place.of(X).put(rows), axis=0)
 
-    def distances(self, distance: Distance, X: Array, Y: Array) -> Array:
+    def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
         if isinstance(formula := distance.formula, Squares):
-            return formula.finish(pairwise(as_float64(X), Y), formula.p)
+            return formula.finish(pairwise(as_float64(X) if precise else X, Y), formula.p)
         return distance.between(X, Y)
 
     def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:

@@ -54,14 +54,14 @@ class PortableCentroids:
         """A query passes over the points whose tag is its own, or at most `reach` higher."""
         put = self._place.put
         halves = None if self._weights is None else put(0.5 / self._weights[self._clusters])
-        positions, distances = map(to_host, self._search(put(queries), put(tags), reach, halves))
+        positions, distances = self._search(queries, put(tags), reach, halves)
         return np.where(distances < np.inf, self._clusters[positions], -1), distances
 
-    def _search(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> tuple[Array, Array]:
+    def _search(self, queries: HostArray, tags: Array, reach: int, halves: Array | None) -> Found:
         xp, images = self._place.xp, self._images
 
         def tile(rows: slice, columns: slice) -> Array:
-            asking = queries[rows]
+            asking = self._place.put(queries[rows])
             block = self._engine.distances(self._distance, xp.take(images, asking, axis=0), images[columns, :])
             if halves is not None:
                 block /= xp.sqrt(xp.take(halves, asking)[:, None] + halves[columns])
@@ -69,4 +69,5 @@ class PortableCentroids:
             block[(tags[columns] >= own) & (tags[columns] <= own + reach)] = xp.inf
             return block
 
-        return least_of_rows(images, queries.shape[0], images.shape[0], tile)
+        positions, distances = least_of_rows(images, len(queries), images.shape[0], tile)
+        return to_host(positions), to_host(distances)

@@ -6,7 +6,6 @@ from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, spans,
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
 from xpcluster.engine.neighbors import Found
-from xpcluster.engine.portable.tiles import least_of_rows
 from xpcluster.engine.protocol import Engine
 
 
@@ -31,14 +30,12 @@ class PortableMatrix:
         self._matrix, self._joining, self._place = matrix, joining, Place.of(matrix)
 
     def nearest(self, clusters: HostArray) -> Found:
-        matrix, rows = self._matrix, self._place.put(clusters)
-        columns, distances = least_of_rows(
-            matrix,
-            len(clusters),
-            matrix.shape[0],
-            lambda some, span: self._place.xp.take(matrix[:, span], rows[some], axis=0),
+        xp, matrix, rows = self._place.xp, self._matrix, self._place.put(clusters)
+        blocks = (
+            xp.take(matrix, rows[span], axis=0) for span in spans(len(clusters), block_rows(matrix, matrix.shape[0]))
         )
-        return to_host(columns), to_host(distances)
+        columns, distances = zip(*((xp.argmin(block, axis=1), xp.min(block, axis=1)) for block in blocks), strict=True)
+        return to_host(xp.concat(columns)), to_host(xp.concat(distances))
 
     def merge(self, kept: HostArray, gone: HostArray, shares: HostArray) -> None:
         matrix = self._matrix
