@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import assert_belong_together, blobs, decaying, host
+from oracle import assert_belong_together, blobs, decaying, host, squared_distances
 
 import xpcluster as xc
 from xpcluster.backend.arrays import Place
@@ -49,7 +49,7 @@ def test_every_kernel_compiles(device, architecture, half_scatter_always, monkey
 
     source = "".join(path.read_text() for path in (Path(xc.__file__).parent / "engine/gpu").glob("*.py"))
     assert {name for _, name, _ in launched} == set(re.findall(r"\bLaunch\(\s*(?:kernels\.)?(\w+),", source))
-    (tmp_path / "variants").write_bytes(pickle.dumps(sorted(launched)))
+    (tmp_path / "variants").write_bytes(pickle.dumps(list(launched)))
     command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), tmp_path / "variants", str(architecture)]
     result = subprocess.run(command, env={**os.environ, "TRITON_INTERPRET": "0"}, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
@@ -101,3 +101,17 @@ def test_a_wild_reading_sends_the_scatter_to_float64(device, half_scatter_always
     with device.open(X) as rows:
         found = rows.engine.scatter(device.put(X), precise=False)
     np.testing.assert_allclose(host(found.scatter), np.cov(X.astype(float), rowvar=False) * 499, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("n", "ward"), [(700, True), (1100, False)])
+def test_neighbours_are_exact_across_tiles_and_chunks(device, n, ward):
+    X, queries = blobs(n, 70, 4), np.arange(0, n, 50)
+    X[:200] = X[:200] * 1e-5 + 3  # too close together for float16
+    X[[250, 333], 5] = 1e30, -1e9
+    weights = np.random.default_rng(0).uniform(0.1, 50, n) if ward else None
+    with device.open(X) as rows:
+        found, distances = rows.engine.centroids(xc.distances.get("euclidean"), rows.whole(), weights).nearest(queries)
+    expected = squared_distances(X[queries], X) / (0.5 / weights[queries, None] + 0.5 / weights if ward else 1)
+    expected[np.arange(len(queries)), queries] = np.inf
+    np.testing.assert_allclose(distances**2, expected.min(axis=1), rtol=1e-12)
+    np.testing.assert_allclose(expected[np.arange(len(queries)), found], expected.min(axis=1), rtol=1e-12)

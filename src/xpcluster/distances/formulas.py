@@ -7,9 +7,11 @@ bound to their own maths, so they use only operators, `m`, and literal numbers.
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xpcluster.distances import maths as m
+
+Value: TypeAlias = Any  # numbers, in whatever form an engine holds them
 
 
 def rebound(function: Callable[..., Any], **names: Any) -> Callable[..., Any]:
@@ -32,7 +34,7 @@ class Formula(_Parameter):
     slope: Any
 
     @staticmethod
-    def finish(total: Any, p: Any) -> Any:
+    def finish(total: Value, p: Value) -> Value:
         return total
 
 
@@ -40,32 +42,32 @@ class Squares(Formula):
     degree = 2
 
     @staticmethod
-    def term(x: Any, c: Any, p: Any) -> Any:
+    def term(x: Value, c: Value, p: Value) -> Value:
         gap = x - c
         return gap * gap
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return 2 * (c - x)
 
 
 class HalfSquares(Squares):
     @staticmethod
-    def finish(total: Any, p: Any) -> Any:
+    def finish(total: Value, p: Value) -> Value:
         return total * 0.5
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return c - x
 
 
 class Euclidean(Squares):
     @staticmethod
-    def finish(total: Any, p: Any) -> Any:
+    def finish(total: Value, p: Value) -> Value:
         return m.sqrt(total)
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return (c - x) * (1 / m.maximum(distance, 1e-300))
 
 
@@ -73,11 +75,11 @@ class Manhattan(Formula):
     degree = 1
 
     @staticmethod
-    def term(x: Any, c: Any, p: Any) -> Any:
+    def term(x: Value, c: Value, p: Value) -> Value:
         return m.abs(x - c)
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return m.sign(c - x)
 
 
@@ -85,55 +87,55 @@ class Chebyshev(Manhattan):
     takes_greatest = True
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return m.sign(c - x) * (1 + m.sign(m.abs(c - x) - distance))
 
 
 class Minkowski(Formula):
     @staticmethod
-    def term(x: Any, c: Any, p: Any) -> Any:
+    def term(x: Value, c: Value, p: Value) -> Value:
         return m.power(m.abs(x - c), p)
 
     @staticmethod
-    def finish(total: Any, p: Any) -> Any:
+    def finish(total: Value, p: Value) -> Value:
         return m.power(total, 1 / p)
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return m.sign(c - x) * m.power(m.abs(c - x) * (1 / m.maximum(distance, 1e-300)), p - 1)
 
 
 class Huber(Formula):
     @staticmethod
-    def term(x: Any, c: Any, p: Any) -> Any:
+    def term(x: Value, c: Value, p: Value) -> Value:
         gap = m.abs(x - c)
         inner = m.minimum(gap, p)
         return inner * (gap - inner * 0.5)
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return m.maximum(m.minimum(c - x, p), -p)
 
 
 class KullbackLeibler(Formula):
     @staticmethod
-    def term(x: Any, c: Any, p: Any) -> Any:
+    def term(x: Value, c: Value, p: Value) -> Value:
         ratio = x / c
         return c * (ratio * m.log(m.maximum(ratio, 1e-300)) - (ratio - 1))
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return (c - x) / c
 
 
 class ItakuraSaito(Formula):
     @staticmethod
-    def term(x: Any, c: Any, p: Any) -> Any:
+    def term(x: Value, c: Value, p: Value) -> Value:
         ratio = x / c
         return (ratio - 1) - m.log(ratio)
 
     @staticmethod
-    def slope(x: Any, c: Any, distance: Any, p: Any) -> Any:
+    def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
         return (c - x) / c / c
 
 
@@ -145,11 +147,11 @@ class Joining(_Parameter):
 
 class Farthest(Joining):
     @staticmethod
-    def join(first: Any, second: Any, share: Any, p: Any) -> Any:
+    def join(first: Value, second: Value, share: Value, p: Value) -> Value:
         return m.maximum(first, second)
 
 
 class Average(Joining):
     @staticmethod
-    def join(first: Any, second: Any, share: Any, p: Any) -> Any:
+    def join(first: Value, second: Value, share: Value, p: Value) -> Value:
         return first * (1 - share) + second * share

@@ -41,7 +41,7 @@ def _pointer_type(dtype: Any) -> str:
 
 @cache
 def _jitted(function: Any) -> Any:
-    return triton.jit(rebound(function, m=maths, tl=triton.language))
+    return triton.jit(rebound(function, m=maths, tl=triton.language, Value=triton.language.tensor))
 
 
 def _for_triton(constants: dict[str, Any]) -> dict[str, Any]:
