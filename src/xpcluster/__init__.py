@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xpcluster import datasets, distances, metrics
+    from xpcluster import datasets, distances, metrics, plot
     from xpcluster.backend.devices import devices
     from xpcluster.distances import Distance
     from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
@@ -12,15 +12,19 @@ if TYPE_CHECKING:
     from xpcluster.hierarchy.divisive import DivisiveClustering
     from xpcluster.hierarchy.linkage import linkage
     from xpcluster.kmeans.estimator import KMeans
+    from xpcluster.kmeans.gradient.estimator import GradientKMeans
     from xpcluster.preprocessing.pca import PCA
     from xpcluster.preprocessing.scaler import StandardScaler
+    from xpcluster.workflows.clusterwise import ClusterwiseClassifier
 
 __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "AgglomerativeClustering",
+    "ClusterwiseClassifier",
     "Distance",
     "DivisiveClustering",
+    "GradientKMeans",
     "KMeans",
     "StandardScaler",
     "cut",
@@ -29,12 +33,15 @@ __all__ = [
     "distances",
     "linkage",
     "metrics",
+    "plot",
 ]
 
 _HOMES = {
     "AgglomerativeClustering": "hierarchy.agglomerative",
+    "ClusterwiseClassifier": "workflows.clusterwise",
     "Distance": "distances",
     "DivisiveClustering": "hierarchy.divisive",
+    "GradientKMeans": "kmeans.gradient.estimator",
     "KMeans": "kmeans.estimator",
     "PCA": "preprocessing.pca",
     "StandardScaler": "preprocessing.scaler",

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from xpcluster.backend.arrays import Array
 from xpcluster.backend.checks import as_matrix, as_weights
 from xpcluster.rows import Rows, open_rows
 
@@ -18,28 +19,39 @@ class Estimator(BaseEstimator):
     backend: str
 
     @contextmanager
-    def _fitting(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
-        """X's rows. The estimator changes only if the block succeeds, so a failed fit loses nothing."""
+    def _changing(self, X: Any) -> Iterator[Array]:
+        """X as a matrix. The estimator changes only if the block succeeds, so a failed fit loses nothing."""
         before = dict(self.__dict__)
         try:
             matrix = as_matrix(X)
             validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True)
-            with open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work) as rows:
-                self.device_, self.engine_ = rows.place.name, rows.engine.name
-                self._column_names = _names_of(X)
-                yield rows
+            self._column_names = _names_of(X)
+            yield matrix
         except BaseException:
             self.__dict__ = before
             raise
 
+    @contextmanager
+    def _fitting(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
+        with (
+            self._changing(X) as matrix,
+            open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work) as rows,
+        ):
+            self.device_, self.engine_ = rows.place.name, rows.engine.name
+            yield rows
+
     def _applying(self, X: Any, work: float, sample_weight: Any = None) -> Any:
-        """The rows of X, which must have the columns that were fitted."""
         self._require_fitted()
+        _, matrix = self._as_fitted(X)
+        return open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work)
+
+    def _as_fitted(self, X: Any) -> tuple[Any, Array]:
+        """X with the columns that were fitted, in their order; and the same as a matrix."""
         X = self._in_fitted_order(X)
         matrix = as_matrix(X)
         if hasattr(X, "columns") or hasattr(self, "feature_names_in_") or matrix.shape[1] != self.n_features_in_:
             validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
-        return open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work)
+        return X, matrix
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "engine_"):  # scikit-learn's own check takes as long as a small job

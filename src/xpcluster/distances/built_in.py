@@ -142,7 +142,7 @@ def _angular(name: str, transform: transforms.Transform, undefined: Callable[[Ar
 
 def _divergence(name: str, formula: formulas.Formula, undefined: Callable[[Array], Array], reason: str) -> BuiltIn:
     traits: dict[str, Any] = {"mean_is_best": True, "is_symmetric": False, "needs_positive_centers": True}
-    return BuiltIn(name, formula, undefined=undefined, reason=reason, **traits)
+    return BuiltIn(name, formula, transforms.AboveZero(), undefined=undefined, reason=reason, **traits)
 
 
 EUCLIDEAN = BuiltIn("euclidean", formulas.Euclidean(), preprocessing="scaling and PCA")

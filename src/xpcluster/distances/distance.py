@@ -1,15 +1,12 @@
 """What algorithms and engines know of a distance, and the user's own."""
 
-from collections.abc import Callable
-
 import array_api_compat as compat
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, namespace, spans, to_host
+from xpcluster.distances.differences import Function, central_differences
 from xpcluster.distances.formulas import Formula
 from xpcluster.distances.transforms import Transform
-
-Function = Callable[[Array, Array], Array]
 
 
 class UndefinedDistanceError(ValueError):
@@ -66,14 +63,11 @@ class Distance:
 
     def images(self, X: Array) -> Array:
         """What engines measure in place of the rows of X: X itself, or float64."""
-        if self.transform is None:
-            return X
-        place, result = Place.of(X), None
-        for rows in spans(X.shape[0], block_rows(X, 8 * X.shape[1])):
-            block = self.transform.apply(as_float64(X[rows, :]))
-            result = place.empty((X.shape[0], block.shape[1]), block.dtype) if result is None else result
-            result[rows, :] = block
-        return result
+        return X if self.transform is None else self.transform.apply(as_float64(X))
+
+    def rows_of(self, images: Array) -> Array:
+        """The rows whose images are nearest to these."""
+        return images if self.transform is None else self.transform.restore(images)
 
     def images_of_means(self, means: Array) -> Array:
         """Rows that all have a direction can have a mean with none."""
@@ -89,8 +83,10 @@ class Distance:
         return self._call("value", x, c, np.broadcast_shapes(tuple(x.shape), tuple(c.shape))[:-1])
 
     def slopes(self, x: Array, c: Array, distances: Array) -> Array:
-        """The gradients of `distances`, which are `measure(x, c)`."""
-        return self._call("gradient", x, c, np.broadcast_shapes(tuple(x.shape), tuple(c.shape)))
+        """The gradients of `distances`, which are `measure(x, c)`, for x and c of one shape."""
+        if self.gradient is None:
+            return central_differences(self.measure, x, c)
+        return self._call("gradient", x, c, tuple(x.shape))
 
     def between(self, X: Array, Y: Array) -> Array:
         """From each image in X to each in Y."""
@@ -114,6 +110,8 @@ class Distance:
                 f"{tuple(c.shape)}, where shape {shape} is needed: it must broadcast x against c and {advice}."
             )
         result = Place.of(x).put(result, xp.float64)
+        if role == "gradient":  # a norm's is 0/0 where a centre lies on a row
+            result = xp.where(xp.all(x == c, axis=-1, keepdims=True), xp.zeros_like(result), result)
         if not xp.all(xp.isfinite(result)):
             cell = tuple(np.argwhere(~np.isfinite(to_host(result)))[0])
             row, center = (side[cell[: x.ndim - 1]] for side in np.broadcast_arrays(to_host(x), to_host(c)))

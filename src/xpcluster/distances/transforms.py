@@ -3,22 +3,33 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from xpcluster.backend.arrays import Array, HostArray, Place, namespace
 
 
 class Transform:
-    """The identity."""
-
     def apply(self, rows: Array) -> Array:
-        return rows
+        raise NotImplementedError
 
     def restore(self, images: Array) -> Array:
         """The rows whose images are nearest to these."""
-        return images
+        return self.apply(images)
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
         """Gradients with respect to `rows`, from those with respect to their images."""
         return gradients
+
+    def greatest_stretch(self, rows: Array) -> float:
+        """Of a small step from any of these rows."""
+        return 1.0
+
+
+class AboveZero(Transform):
+    """A row with a zero can then be a centre, at a great but finite distance from the others."""
+
+    def apply(self, rows: Array) -> Array:
+        return namespace(rows).clip(rows, min=1e-100)
 
 
 class UnitLength(Transform):
@@ -26,10 +37,10 @@ class UnitLength(Transform):
 
     def apply(self, rows: Array) -> Array:
         rows = self._level(rows)
-        return rows / _lengths(rows)
+        return rows * (1 / _lengths(rows))
 
-    def restore(self, images: Array) -> Array:
-        return self.apply(images)
+    def greatest_stretch(self, rows: Array) -> float:
+        return 1 / float(namespace(rows).min(_lengths(self._level(rows))))
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
         directions = self.apply(rows)
@@ -65,6 +76,9 @@ class Circle(Transform):
         turning = gradients[..., d:] * images[..., :d] - gradients[..., :d] * images[..., d:]
         return turning * (math.tau / self.period)
 
+    def greatest_stretch(self, rows: Array) -> float:
+        return math.tau / self.period
+
 
 @dataclass(frozen=True, eq=False)
 class Whitening(Transform):
@@ -83,7 +97,10 @@ class Whitening(Transform):
     def pull_back(self, rows: Array, gradients: Array) -> Array:
         return gradients @ Place.of(rows).put(self.forward).T
 
+    def greatest_stretch(self, rows: Array) -> float:
+        return float(np.linalg.norm(self.forward, 2))
+
 
 def _lengths(rows: Array) -> Array:
     xp = namespace(rows)
-    return xp.sqrt(xp.sum(rows * rows, axis=-1, keepdims=True))
+    return xp.sqrt(xp.vecdot(rows, rows))[..., None]

@@ -149,7 +149,10 @@ class Engine(Protocol):
     def take(self, X: Array, rows: HostArray) -> Array:
         """Those rows of X."""
 
-    # The rest measure by any distance, in float64. X, Y and centres are its images.
+    # The rest measure by any distance, in float64. X, Y and centres are its images, but for `images`.
+
+    def images(self, distance: Distance, X: Array) -> Array:
+        """`distance.images(X)` for many rows, in bounded blocks."""
 
     def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
         """From each row of X to each of Y, in a new array. Unless `precise`, the rows' own accuracy will do."""
@@ -159,6 +162,14 @@ class Engine(Protocol):
 
     def closest(self, distance: Distance, X: Array, centers: Array) -> tuple[Array, Array]:
         """Each row's nearest centre as int32, the lowest in a tie, and the distance to it."""
+
+    def bounded_tracker(self, distance: Distance, X: Array, weights: Array | None) -> Tracker | None:
+        """One whose labels are the distance's, if there is any. Its distances come before the formula's finish."""
+
+    def gradient_sums(
+        self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array
+    ) -> Array:
+        """(K, d + 2): the gradient of each cluster's cost at its float64 centre, that cost, and its weight."""
 
     def run_sums(self, matrix: Array, rows: Runs, columns: Runs) -> tuple[Array, Array]:
         """Weighted sums of each row over each run of columns, and of each column over each run of rows."""

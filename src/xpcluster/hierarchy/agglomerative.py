@@ -101,7 +101,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         self._require_fitted()
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
-        with self._applying(X, len(self._row_labels)) as rows:
+        with self._applying(X, 0 if self._distance.formula is None else len(self._row_labels)) as rows:
             distance, put = measuring.fitted_distance(rows, self._distance), rows.place.put
             known = measuring.images(Rows([put(self._rows)], rows.engine), distance).whole()
 

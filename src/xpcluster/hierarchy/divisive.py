@@ -82,7 +82,8 @@ class DivisiveClustering(ClusterMixin, Estimator):
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, distance, rng = self._checked_stops(), as_distance(self.metric, None), as_generator(self.random_state)
         require_mean(distance, "Divisive clustering")
-        with Progress(self.progress) as progress, self._fitting(X, 100 * (k or 64).bit_length(), sample_weight) as rows:
+        work = 0 if distance.formula is None else 100 * (k or 64).bit_length()
+        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
             most, distance = (
                 checked_n_clusters(k or rows.n_rows, rows.n_rows),
                 measuring.fitted_distance(rows, distance),

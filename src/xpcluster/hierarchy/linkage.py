@@ -78,7 +78,7 @@ def planned_work(X: Array, method: Method, metric: Any, backend: str) -> float:
     """Multiply-adds for each value that a GPU would take over. Refuses a matrix that does not fit."""
     n, choice = X.shape[0], Backend.parse(backend)
     in_order = method.name in ("centroid", "median", "bhattacharyya")  # these wait for the device at each merge
-    work = 0 if in_order or is_precomputed(metric) else n
+    work = 0 if in_order or as_distance(metric, None).formula is None else n
     if method.joining is not None:
         work *= has_room(choice.place_for(X, work), 8 * n * n)
         way_round = "Ward, single, centroid and median linkage, and DivisiveClustering, need memory linear in the rows."

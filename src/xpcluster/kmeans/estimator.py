@@ -3,18 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 
 from xpcluster.backend.arrays import Array, like_input
-from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
-from xpcluster.estimator import Transformer, warn_of_fewer_clusters
+from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count
+from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.estimator import warn_of_fewer_clusters
+from xpcluster.kmeans.base import CenterEstimator
 from xpcluster.kmeans.fitting import center_distances, fit_kmeans, inertia, nearest_centers
-from xpcluster.kmeans.lloyd import Stopping
-from xpcluster.kmeans.starts import RANDOM_STARTS
 from xpcluster.progress import Progress
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
+class KMeans(CenterEstimator):
     """K-means by Lloyd's algorithm, with exact labels on every device.
 
     Parameters
@@ -75,7 +74,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
-        k, n_runs, stopping = positive_count(self.n_clusters, "n_clusters"), self._n_runs(), self._stopping()
+        k, n_runs, stopping = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=1), self._stopping()
         rng, work = as_generator(self.random_state), n_runs * min(stopping.max_iter, 50) * (4 + k / 8)
         with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
             fit = fit_kmeans(rows, checked_n_clusters(k, rows.n_rows), self.init, n_runs, stopping, rng, progress)
@@ -94,37 +93,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
     def transform(self, X: Any) -> Array:
         """The Euclidean distance from each row to each centre, shape (N, K)."""
         with self._measuring(X) as rows:
-            return like_input(center_distances(rows, self.cluster_centers_), X)
+            return like_input(center_distances(rows, self.cluster_centers_, EUCLIDEAN, rows.dtype), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
         with self._measuring(X, sample_weight) as rows:
             return -inertia(rows, self.cluster_centers_)
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, sample_weight=sample_weight).labels_
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
-        return tags
-
-    def _measuring(self, X: Any, sample_weight: Any = None) -> Any:
-        self._require_fitted()
-        return self._applying(X, self.cluster_centers_.shape[0], sample_weight)
-
-    def _n_runs(self) -> int:
-        is_named = isinstance(self.init, str)
-        if (is_named and self.init not in RANDOM_STARTS) or self.init is None or callable(self.init):
-            names = ", ".join(map(repr, RANDOM_STARTS))
-            raise ValueError(f"init must be {names}, centres or a partition; got {self.init!r}.")
-        if self.n_init == "auto":
-            return 10 if is_named and self.init in ("random", "gaussian") else 1
-        n_runs = positive_count(self.n_init, "n_init", "'auto' or ")
-        return n_runs if is_named else 1
-
-    def _stopping(self) -> Stopping:
-        return Stopping(positive_count(self.max_iter, "max_iter"), real_number(self.tol, "tol"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, block_rows, copy_of, spans
 from xpcluster.backend.checks import require_finite
-from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.distances import Distance
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
@@ -27,15 +27,23 @@ def fit_kmeans(
     tracker, is_random, best = rows.tracker(), isinstance(init, str), None
     for run in range(n_runs):
         progress.prefix = f"k-means run {run + 1}/{n_runs}, " if n_runs > 1 else "k-means "
-        start = RANDOM_STARTS[init](rows, tracker, k, rng, progress) if is_random else given_start(rows, init, k)
+        start = (
+            RANDOM_STARTS[init](rows, tracker, k, rng, progress)
+            if is_random
+            else given_start(rows, init, k, rows.dtype)
+        )
         clusters, costs = lloyd(rows, tracker, start, stopping, progress)
-        # A later run must win by more than rounding, or engines would keep different runs of equal cost.
-        if best is None or costs[-1] < best.costs[-1] * (1 - 1e-9):
+        if best is None or beats(costs[-1], best.costs[-1]):
             if is_random:
-                clusters = number_by_weight(clusters, rows, tracker)
+                clusters, _ = number_by_weight(clusters, rows, tracker)
             best = Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, clusters.n_empty)
     assert best is not None
     return best
+
+
+def beats(cost: float, best: float) -> bool:
+    """By more than rounding, or engines would keep different runs of equal cost."""
+    return cost < best - 1e-9 * abs(best)
 
 
 def nearest_centers(rows: Rows, centers: Array) -> Array:
@@ -51,16 +59,16 @@ def inertia(rows: Rows, centers: Array) -> float:
     )
 
 
-def center_distances(rows: Rows, centers: Array) -> Array:
-    """The (N, K) distances, in the rows' type."""
-    xp, k, dtype = rows.place.xp, centers.shape[0], rows.dtype
-    rows, centers = _in_common_type(rows, centers)
+def center_distances(rows: Rows, centers: Array, distance: Distance, dtype: Any) -> Array:
+    """The (N, K) distances between images."""
+    xp, k, centers = rows.place.xp, centers.shape[0], rows.place.put(centers)
 
     def measure(block: Block) -> Array:
         result = rows.place.empty((block.values.shape[0], k), dtype)
         for span in spans(result.shape[0], block_rows(result, k)):
             result[span, :] = xp.astype(
-                rows.engine.distances(EUCLIDEAN, block.values[span, :], centers, precise=False), dtype
+                rows.engine.distances(distance, block.values[span, :], centers, precise=centers.dtype == xp.float64),
+                dtype,
             )
         require_finite(float(xp.max(result)))
         return result

@@ -9,16 +9,18 @@ from xpcluster.rows import Rows
 from xpcluster.rows.tracker import RowTracker
 
 
-def number_by_weight(clusters: Clusters, rows: Rows, tracker: RowTracker) -> Clusters:
+def number_by_weight(clusters: Clusters, rows: Rows, tracker: RowTracker) -> tuple[Clusters, HostArray]:
+    """Also returns the old number of each cluster."""
+    old_numbers = np.arange(clusters.centers.shape[0])
     # New numbers send tied rows to other clusters, which can change the order again. Such rows only
     # ever go to a cluster that ranks higher, so this ends.
     while True:
         order = _order(clusters, rows, tracker)
         if (order == np.arange(len(order))).all():
-            return clusters
-        clusters = tracker.renumber(order)
+            return clusters, old_numbers
+        clusters, old_numbers = tracker.renumber(order), old_numbers[order]
         if clusters.n_moved == 0:
-            return clusters
+            return clusters, old_numbers
 
 
 def _order(clusters: Clusters, rows: Rows, tracker: RowTracker) -> HostArray:

@@ -1,8 +1,8 @@
 """Greedy k-means++, several centres to a pass.
 
-Candidates are drawn with chance in proportion to weight × squared distance from the centres so far,
-and those that lower the cost most are kept. Their gains are estimated on a sample drawn the same way,
-so that all rows are measured only against the centres that are kept.
+Candidates are drawn with chance in proportion to weight × cost (for k-means, squared distance) from the centres
+so far, and those that lower the cost most are kept. Their gains are estimated on a sample drawn
+the same way, so that all rows are measured only against the centres that are kept.
 """
 
 import math
@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, spans, to_host
-from xpcluster.distances.built_in import SQUARED
+from xpcluster.distances import Distance
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Column, Rows
 from xpcluster.rows.tracker import RowTracker
@@ -34,7 +34,9 @@ def plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator,
         drawn = rows.sample(rows.column(Block.weighted, closest), np.concatenate(draws))
         if not len(drawn):
             break
-        latest = _best_candidates(rows, closest, drawn[: count * trials], drawn[count * trials :], count)
+        latest = _best_candidates(
+            rows, tracker.distance, closest, drawn[: count * trials], drawn[count * trials :], count
+        )
         chosen = np.concatenate([chosen, latest])
     return rows.take(np.resize(chosen, k))
 
@@ -46,7 +48,7 @@ def draw_by_weight(rows: Rows, draws: HostArray) -> HostArray:
 
 
 def come_closer(rows: Rows, tracker: RowTracker, closest: Column | None, new_rows: HostArray) -> Column:
-    """Each row's squared distance to its nearest centre, once `new_rows` are centres too."""
+    """Each row's cost at its nearest centre, once `new_rows` are centres too."""
     _, distances = tracker.nearest(rows.take(new_rows))
     if closest is None:
         return distances
@@ -58,22 +60,24 @@ def _evenly_spread(rng: np.random.Generator, count: int) -> HostArray:
     return (np.arange(count) + rng.random(count)) / count
 
 
-def _best_candidates(rows: Rows, closest: Column, candidates: HostArray, judges: HostArray, count: int) -> HostArray:
+def _best_candidates(
+    rows: Rows, distance: Distance, closest: Column, candidates: HostArray, judges: HostArray, count: int
+) -> HostArray:
     candidates, (judges, votes) = np.unique(candidates), np.unique(judges, return_counts=True)
     points, gains = rows.take(candidates), np.full(len(candidates), _UNSEEN_GAIN)
     for span in spans(len(judges), _PAIRS_AT_ONCE // max(points.shape)):
-        savings = _savings(rows, closest, judges[span], points)
+        savings = _savings(rows, distance, closest, judges[span], points)
         gains += to_host(rows.place.xp.sum(savings * rows.place.put(votes[span, None] * 1.0), axis=0))
     if count == 1:
         return candidates[[_first_best(gains)]]
-    return candidates[_best_together(gains, to_host(_savings(rows, closest, candidates, points)), count)]
+    return candidates[_best_together(gains, to_host(_savings(rows, distance, closest, candidates, points)), count)]
 
 
-def _savings(rows: Rows, closest: Column, sample: HostArray, points: Array) -> Array:
+def _savings(rows: Rows, distance: Distance, closest: Column, sample: HostArray, points: Array) -> Array:
     """The share of each sampled row's cost that each point would save as a centre."""
     xp = rows.place.xp
-    squared = rows.engine.distances(SQUARED, rows.take(sample), points, precise=False)
-    savings = 1 - squared / rows.take(sample, closest)[:, None]
+    costs = rows.engine.distances(distance, rows.take(sample), points, precise=False)
+    savings = 1 - costs / rows.take(sample, closest)[:, None]
     return xp.maximum(savings, xp.zeros_like(savings[:1, :1]))
 
 
@@ -91,7 +95,7 @@ def _best_together(gains: HostArray, savings: HostArray, count: int) -> list[int
         taken = np.minimum(savings[served], savings[served, best, None])
         savings[served] -= taken
         left -= taken.sum(axis=0)
-    return kept
+    return kept or [0]  # a distance need not be 0 from a row to itself
 
 
 def _first_best(gains: HostArray) -> int:

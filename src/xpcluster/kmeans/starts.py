@@ -74,22 +74,22 @@ RANDOM_STARTS: dict[str, Callable[[Rows, RowTracker, int, np.random.Generator, P
 }
 
 
-def given_start(rows: Rows, init: Any, k: int) -> Array:
+def given_start(rows: Rows, init: Any, k: int, dtype: Any) -> Array:
     """The user's centres, or the means of the user's partition."""
     centers = as_floats(init, "init")
     given = to_host(centers)
     if given.shape == (rows.n_rows,):
-        return _partition_means(rows, given, k)
+        return rows.place.xp.astype(_partition_means(rows, given, k), dtype)
     if given.shape != (k, rows.n_columns):
         raise ValueError(
             f"init has shape {given.shape}. Centres must have shape ({k}, {rows.n_columns}), to match "
             f"n_clusters and the columns of X; a partition must have shape ({rows.n_rows},)."
         )
-    limit = min(float(rows.place.xp.finfo(rows.dtype).max), 1e150)
+    limit = min(float(rows.place.xp.finfo(dtype).max), 1e150)
     if not float(np.abs(given).max()) <= limit:
         row, column = np.argwhere(~(np.abs(given) <= np.float64(limit)))[0]
         raise ValueError(f"init has {given[row, column]} at row {row}, column {column}, which is out of range.")
-    return rows.place.put(centers, rows.dtype)
+    return rows.place.put(centers, dtype)
 
 
 def _partition_means(rows: Rows, partition: HostArray, k: int) -> Array:
@@ -97,4 +97,4 @@ def _partition_means(rows: Rows, partition: HostArray, k: int) -> Array:
         raise ValueError(
             f"A partition numbers its clusters from 0 to {k - 1}, but init has {partition[row]:g} at row {row}."
         )
-    return rows.place.xp.astype(Partition.of(rows, partition.astype(np.int32), k).means, rows.dtype)
+    return Partition.of(rows, partition.astype(np.int32), k).means

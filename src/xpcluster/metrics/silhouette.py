@@ -7,7 +7,6 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, as_float64, like_input, to_host
 from xpcluster.backend.checks import as_generator, as_matrix, positive_count, require_finite
 from xpcluster.distances import Distance
-from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.portable.tiles import tile_spans
 from xpcluster.engine.protocol import Runs
 from xpcluster.hierarchy.methods import as_distance
@@ -59,7 +58,7 @@ def _silhouettes_of(
     matrix, rng = as_matrix(X), as_generator(seed)
     n = matrix.shape[0]
     count = n if size is None else min(positive_count(size, "sample_size"), n)
-    work = 0 if is_precomputed(metric) else count * count / n
+    work = 0 if as_distance(metric, None).formula is None else count * count / n
     with Progress(progress) as bar, labelled_rows(matrix, labels, sample_weight, backend, work) as (rows, ranks, _):
         distance = measuring.fitted_distance(rows, as_distance(metric, rows.whole()))
         picks = np.arange(n) if count == n else np.sort(rng.choice(n, count, replace=False))

@@ -9,6 +9,8 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.backend.checks import require_finite
+from xpcluster.distances import Distance
+from xpcluster.engine.gradient_tracker import GradientTracker
 from xpcluster.engine.protocol import Engine, Moments
 from xpcluster.rows.tracker import RowTracker
 
@@ -101,6 +103,10 @@ class Rows:
 
     def tracker(self) -> RowTracker:
         return RowTracker(self.column(lambda block: self.engine.tracker(block.values, block.weights)))
+
+    def gradient_tracker(self, distance: Distance) -> RowTracker:
+        """For rows that are the distance's images."""
+        return RowTracker(self.column(lambda block: GradientTracker(self.engine, distance, *block[:2])), distance)
 
     def subset(self, indices: HostArray) -> "Rows":
         """The rows with these rising numbers, and their weights."""

@@ -40,5 +40,4 @@ def fitted_distance(rows: Rows, distance: Distance) -> Distance:
 def images(rows: Rows, distance: Distance) -> Rows:
     if distance.transform is None and not isinstance(distance, Precomputed):
         return rows
-    with rows.engine.steady_algebra():
-        return rows.with_values(distance.images)
+    return rows.with_values(lambda values: rows.engine.images(distance, values))

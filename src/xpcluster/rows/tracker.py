@@ -3,16 +3,23 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
+from typing import Any
 
 from xpcluster.backend.arrays import Array, HostArray
-from xpcluster.engine.protocol import Clusters, Tracker
+from xpcluster.distances import Distance
+from xpcluster.distances.built_in import SQUARED
+from xpcluster.engine.protocol import Clusters
 
 
 class RowTracker:
     """As the engines' `Tracker`, but what it gives for each row comes as a column of the rows."""
 
-    def __init__(self, trackers: Sequence[Tracker]) -> None:
-        self._trackers = trackers
+    def __init__(self, trackers: Sequence[Any], distance: Distance = SQUARED) -> None:
+        self._trackers, self.distance = trackers, distance
+
+    def probe(self, centers: Array) -> Array:
+        """For `GradientTracker`s."""
+        return reduce(add, (tracker.probe(centers) for tracker in self._trackers))
 
     def assign(self, centers: Array) -> Clusters:
         return _merge([tracker.assign(centers) for tracker in self._trackers])

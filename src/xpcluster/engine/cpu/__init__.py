@@ -11,7 +11,7 @@ from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining, Squares
-from xpcluster.engine.cpu import algebra, columns, gaussians, measures
+from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures
 from xpcluster.engine.cpu.centroids import CpuCentroids
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.matrix import CpuMatrix
@@ -113,6 +113,18 @@ class CpuEngine(PortableEngine):
 
     def run_sums(self, matrix: HostArray, rows: Runs, columns: Runs) -> tuple[HostArray, HostArray]:
         return measures.run_sums(matrix, rows, columns)
+
+    def bounded_tracker(self, distance: Distance, X: HostArray, weights: HostArray | None) -> Tracker | None:
+        if distance.formula is not None and distance.formula.degree == 1:
+            return CpuTracker(X, weights, distance.formula)
+        return super().bounded_tracker(distance, X, weights)
+
+    def gradient_sums(
+        self, distance: Distance, X: HostArray, weights: HostArray | None, centers: HostArray, labels: HostArray
+    ) -> HostArray:
+        if distance.formula is None:
+            return super().gradient_sums(distance, X, weights, centers, labels)
+        return gradients.gradient_sums(distance.formula, X, weights, centers, labels)
 
     def centroids(self, distance: Distance, points: HostArray, ward_weights: HostArray | None) -> Centroids:
         if distance.formula is None or not distance.measures_gaps:

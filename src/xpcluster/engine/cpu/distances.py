@@ -1,4 +1,4 @@
-"""Distances by direct differences, whose error is relative to the distance itself. Squared, unless a formula is given.
+"""Distances by direct differences, whose error is relative to the distance itself.
 
 A `table` holds centres in its rows, padded with zero columns to whole vectors and with infinite
 rows to a multiple of four.
@@ -10,11 +10,10 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, round_up
 from xpcluster.distances.formulas import Formula
-from xpcluster.engine.cpu.formulas import SQUARES, add_term, finish, fold
+from xpcluster.engine.cpu.formulas import add_term, finish, fold
 from xpcluster.engine.cpu.jit import helper, kernel
 from xpcluster.engine.cpu.vectors import (
     VECTOR_BYTES,
-    add_lanes,
     if_less,
     keep_order,
     lane_numbers,
@@ -62,11 +61,6 @@ def exact_total(formula: Formula, X: HostArray, row: int, centers: HostArray, ce
     return fold(formula, total)
 
 
-@helper
-def exact_distance(X: HostArray, row: int, centers: HostArray, center: int) -> float:
-    return exact_total(SQUARES, X, row, centers, center)
-
-
 @kernel
 def measure_tile(
     formula: Formula, X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray
@@ -95,19 +89,19 @@ def measure_tile(
 
 
 @helper
-def _add_four(sums: Any, x: Any, table: HostArray, starts: Any, j: int) -> Any:
+def _add_four(formula: Formula, sums: Any, x: Any, table: HostArray, starts: Any, j: int) -> Any:
     step = lanes(table)
     return (
-        add_term(SQUARES, sums[0], x, load(x, table, starts[0] + j, step)),
-        add_term(SQUARES, sums[1], x, load(x, table, starts[1] + j, step)),
-        add_term(SQUARES, sums[2], x, load(x, table, starts[2] + j, step)),
-        add_term(SQUARES, sums[3], x, load(x, table, starts[3] + j, step)),
+        add_term(formula, sums[0], x, load(x, table, starts[0] + j, step)),
+        add_term(formula, sums[1], x, load(x, table, starts[1] + j, step)),
+        add_term(formula, sums[2], x, load(x, table, starts[2] + j, step)),
+        add_term(formula, sums[3], x, load(x, table, starts[3] + j, step)),
     )
 
 
 @helper
 def measure_four(
-    X: HostArray, row: int, ahead: int, table: HostArray, slots: HostArray, i: int, squared: HostArray
+    formula: Formula, X: HostArray, row: int, ahead: int, table: HostArray, slots: HostArray, i: int, squared: HostArray
 ) -> None:
     """squared[i : i + 4]: from one row to the centres in slots[i : i + 4]. Meanwhile fetches the row `ahead`."""
     d, step, width, zero = X.shape[1], lanes(X), table.shape[1], zeros(X)
@@ -120,12 +114,12 @@ def measure_four(
     sums, whole = (zero, zero, zero, zero), d - d % step
     for j in range(0, whole, step):
         prefetch(X, ahead * d + j)
-        sums = _add_four(sums, load(zero, X, row * d + j, step), table, starts, j)
+        sums = _add_four(formula, sums, load(zero, X, row * d + j, step), table, starts, j)
     prefetch(X, ahead * d + d - 1)
     if whole < d:
-        sums = _add_four(sums, load(zero, X, row * d + whole, d - whole), table, starts, whole)
+        sums = _add_four(formula, sums, load(zero, X, row * d + whole, d - whole), table, starts, whole)
     for member in range(4):
-        store(add_lanes(sums[member]), squared, i + member)
+        store(fold(formula, sums[member]), squared, i + member)
 
 
 @kernel

@@ -9,7 +9,7 @@ from numba.extending import overload
 from xpcluster.distances.formulas import Squares, rebound
 from xpcluster.engine.cpu import maths
 from xpcluster.engine.cpu.jit import helper
-from xpcluster.engine.cpu.vectors import add_lanes, greatest_lane, maximum
+from xpcluster.engine.cpu.vectors import add_lanes, greatest_lane, maximum, sqrt
 
 SQUARES = Squares()
 
@@ -28,6 +28,12 @@ def _compiled(function: Callable[..., Any]) -> Any:
 def degree(formula: Any) -> Any:
     value = formula.instance_class.degree
     return lambda formula: value
+
+
+@_by_formula
+def root(formula: Any, total: Any) -> Any:
+    """The norm whose terms add up to `total`."""
+    return (lambda formula, total: sqrt(total)) if formula.instance_class.degree == 2 else lambda formula, total: total
 
 
 @_by_formula

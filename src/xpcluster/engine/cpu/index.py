@@ -12,7 +12,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray
 from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu.distances import exact_total
-from xpcluster.engine.cpu.formulas import add_term, combine, degree, finish
+from xpcluster.engine.cpu.formulas import add_term, combine, degree, finish, root
 from xpcluster.engine.cpu.jit import helper, kernel
 from xpcluster.engine.cpu.vectors import (
     if_less,
@@ -106,7 +106,7 @@ def _narrow(formula: Formula, index: Index, state: HostArray, best: float) -> No
     """
     state[_BEST], own, squared = best, state[_INVERSE], degree(formula) == 2
     least = best * own if index.ward else best  # for the heaviest neighbour
-    reach = (np.sqrt(least) if squared else least) * index.scale + state[_ERROR]
+    reach = root(formula, least) * index.scale + state[_ERROR]
     reach = (reach * reach if squared else reach) * (1 + (index.tiles.shape[1] + 16) * 2.0**-23) + 1e-36
     state[_NEAR], state[_FAR] = reach if best > 0 else -1.0, reach / own + 1e-36 if index.ward and best > 0 else 0.0
 
@@ -193,7 +193,7 @@ def _aim(
         value = index.images[query, j]
         probe[IMAGE + j] = minimum(maximum(value, -_LARGEST), _LARGEST)
         length += value * value if degree(formula) == 2 else abs(value)
-    state[_ERROR] = (np.sqrt(length) if degree(formula) == 2 else length) * 2.0**-22
+    state[_ERROR] = root(formula, length) * 2.0**-22
     state[_INVERSE] = _inverse_weight(index, query)
     _narrow(formula, index, state, limit)
 

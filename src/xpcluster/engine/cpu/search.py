@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.distances import exact_distance, measure_four, measure_tile
-from xpcluster.engine.cpu.formulas import SQUARES
+from xpcluster.distances.formulas import Formula
+from xpcluster.engine.cpu.distances import exact_total, measure_four, measure_tile
+from xpcluster.engine.cpu.formulas import root
 from xpcluster.engine.cpu.jit import helper, kernel
 from xpcluster.engine.cpu.vectors import (
     if_less,
@@ -20,7 +21,6 @@ from xpcluster.engine.cpu.vectors import (
     lowest_bit,
     maximum,
     minimum,
-    sqrt,
     store,
     value_at,
     zeros,
@@ -43,6 +43,7 @@ class Layout(NamedTuple):
     label_of: HostArray  # by slot
     slot_of: HostArray  # by label
     group_size: int
+    formula: Formula  # a norm of the gap, or its square
 
 
 class Moves(NamedTuple):
@@ -71,14 +72,14 @@ def make_spare(layout: Layout) -> HostArray:
 
 
 @helper
-def _above(squared: Any, rounding: Rounding) -> Any:
-    return sqrt(squared + squared * rounding.of_distance + rounding.underflow)
+def _above(formula: Formula, squared: Any, rounding: Rounding) -> Any:
+    return root(formula, squared + squared * rounding.of_distance + rounding.underflow)
 
 
 @helper
-def _below(squared: Any, rounding: Rounding) -> Any:
+def _below(formula: Formula, squared: Any, rounding: Rounding) -> Any:
     finite = minimum(squared, rounding.largest)
-    return sqrt(maximum(finite - finite * rounding.of_distance - rounding.underflow, 0))
+    return root(formula, maximum(finite - finite * rounding.of_distance - rounding.underflow, 0))
 
 
 @kernel
@@ -156,7 +157,7 @@ def _search_crossed(
     """Measure each row against its own centre and the groups whose bounds cross. List the rows with too
     many of those, or near a tie."""
     labels, upper, lower = bounds
-    table, label_of, slot_of, size = layout
+    table, label_of, slot_of, size, formula = layout
     n_left, step, width, like = 0, lanes(X), lower.shape[1], zeros(X)
     most = _FEW_SLOTS + label_of.size // 3
     for item in range(rows.size):
@@ -176,22 +177,24 @@ def _search_crossed(
             for i in range(count, count + 3):
                 store(own, slots, i)
             for i in range(0, count, 4):
-                measure_four(X, np.intp(row), ahead, table, slots, i, tile)
+                measure_four(formula, X, np.intp(row), ahead, table, slots, i, tile)
             best, least, second = own, value_at(tile, 0), rounding.largest
             for i in range(1, count):
                 value = value_at(tile, i) if value_at(slots, i) != own else rounding.largest
                 best = value_at(slots, i) if value < least else best
                 least, second = minimum(value, least), minimum(second, maximum(value, least))
-            high = _above(least, rounding)
-            decided = _below(second, rounding) > high
+            high = _above(formula, least, rounding)
+            decided = _below(formula, second, rounding) > high
             if decided:
                 for first in range(1, count, size):
                     value = rounding.largest
                     for i in range(first, first + size):
                         value = value if value_at(slots, i) == best else minimum(value_at(tile, i), value)
-                    lower[row, np.uint32(value_at(slots, first)) // np.uint32(size)] = _below(value, rounding)
+                    lower[row, np.uint32(value_at(slots, first)) // np.uint32(size)] = _below(formula, value, rounding)
                 if best != own:
-                    lower[row, own // size] = minimum(lower[row, own // size], _below(value_at(tile, 0), rounding))
+                    lower[row, own // size] = minimum(
+                        lower[row, own // size], _below(formula, value_at(tile, 0), rounding)
+                    )
                 labels[row], upper[row] = value_at(label_of, best), high
         if not decided:
             left_over[n_left] = row
@@ -205,20 +208,20 @@ def search_all(
 ) -> None:
     """Measure each row against every centre, and decide near ties in float64."""
     labels, upper, lower = bounds
-    table, label_of, _, size = layout
+    table, label_of, _, size, formula = layout
     k, step, zero, squared = label_of.size, lanes(X), zeros(X), tile[table.shape[1] :]
     for first in range(0, rows.size, step):
-        measure_tile(SQUARES, X, rows, first, table, tile)
+        measure_tile(formula, X, rows, first, table, tile)
         best, least, second = zero, zero + np.inf, zero + np.inf
         for slot in range(k):
             values = load(zero, squared, slot * step, step)
             best = if_less(values, least, slot, best)
             least, second = minimum(values, least), minimum(second, maximum(values, least))
         # The rows' values have served, and their room now carries each lane's results.
-        highs = _above(least, rounding)
+        highs = _above(formula, least, rounding)
         store(best, tile, 0)
         store(highs, tile, step)
-        store((_below(second, rounding) - highs) * rounding.shrink, tile, 2 * step)
+        store((_below(formula, second, rounding) - highs) * rounding.shrink, tile, 2 * step)
         for i in range(min(step, rows.size - first)):
             row, winner = np.uintp(value_at(rows, first + i)), np.intp(value_at(tile, i))
             high, margin = value_at(tile, step + i), value_at(tile, 2 * step + i)
@@ -231,30 +234,32 @@ def search_all(
                 upper[row] = high
                 store(np.inf, squared, winner * step + i)
         if lower.shape[1] > 1:
-            _bound_groups(rows[first : first + step], lower, k, size, rounding, squared)
+            _bound_groups(formula, rows[first : first + step], lower, k, size, rounding, squared)
 
 
 @helper
 def _exactly_nearest(
     X: HostArray, row: int, layout: Layout, rounding: Rounding, squared: HostArray, lane: int, high: float
 ) -> int:
-    winner, nearest, label_of = 0, np.inf, layout.label_of
+    winner, nearest, label_of, formula = 0, np.inf, layout.label_of, layout.formula
     for slot in range(label_of.size):
-        if not _below(squared[slot, lane], rounding) > high:
-            exact = exact_distance(X, row, layout.table, slot)
+        if not _below(formula, squared[slot, lane], rounding) > high:
+            exact = exact_total(formula, X, row, layout.table, slot)
             if exact < nearest or (exact == nearest and label_of[slot] < label_of[winner]):
                 winner, nearest = slot, exact
     return winner
 
 
 @helper
-def _bound_groups(rows: HostArray, lower: HostArray, k: int, size: int, rounding: Rounding, squared: HostArray) -> None:
+def _bound_groups(
+    formula: Formula, rows: HostArray, lower: HostArray, k: int, size: int, rounding: Rounding, squared: HostArray
+) -> None:
     step, n_groups, width = lanes(lower), (k + size - 1) // size, lower.shape[1]
     for group in range(n_groups):
         least = zeros(lower) + np.inf
         for slot in range(group * size, min((group + 1) * size, k)):
             least = minimum(load(least, squared, slot * step, step), least)
-        store(_below(least, rounding), squared, group * step)
+        store(_below(formula, least, rounding), squared, group * step)
     for i in range(rows.size):
         start = value_at(rows, i) * width
         store(zeros(lower) + np.inf, lower, start + width - step)

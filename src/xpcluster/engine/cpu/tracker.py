@@ -3,6 +3,7 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, round_up
+from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu import measures, search
 from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, own_distances
 from xpcluster.engine.cpu.formulas import SQUARES
@@ -20,8 +21,9 @@ class CpuTracker:
     _layout: search.Layout
     _tally: ClusterSums
 
-    def __init__(self, X: HostArray, weights: HostArray | None) -> None:
-        self._X, self._weights = read_only(X), read_only(weights)
+    def __init__(self, X: HostArray, weights: HostArray | None, formula: Formula = SQUARES) -> None:
+        """Under another norm, labels and distances are that norm's; sums and costs stay as they are."""
+        self._X, self._weights, self._formula = read_only(X), read_only(weights), formula
         self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X)
         self._rows, self._were = np.empty((2, len(X)), np.int32)
         self.forget()
@@ -32,7 +34,10 @@ class CpuTracker:
     def assign(self, centers: HostArray) -> Clusters:
         centers = np.array(centers, order="C")
         if len(centers) == self._k:
-            return self._tally.update(*self._follow(centers, self._tally.follow(centers)))
+            before, shifts = self._tally.centers, self._tally.follow(centers)
+            if self._formula.degree == 1:
+                shifts = measures.own_distances(self._formula, before, centers, np.arange(self._k, dtype=np.int32))
+            return self._tally.update(*self._follow(centers, shifts))
         self._start(centers, self._group_size(len(centers)))
         self._k, self._tally = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
         return self._tally.update(np.arange(len(self._X), dtype=np.int32))
@@ -41,7 +46,7 @@ class CpuTracker:
         return self._bounds.labels.copy()
 
     def distances(self, centers: HostArray) -> HostArray:
-        return measures.own_distances(SQUARES, self._X, centers, self._bounds.labels)
+        return measures.own_distances(self._formula, self._X, centers, self._bounds.labels)
 
     def renumber(self, order: HostArray) -> Clusters:
         numbers, (labels, _, _), layout = np.argsort(order).astype(np.int32), self._bounds, self._layout
@@ -74,7 +79,9 @@ class CpuTracker:
         X, n_groups = self._X, cdiv(len(centers), group_size)
         label_of = order_by_group(centers, group_size)
         table = make_table(centers[label_of], n_groups * group_size)
-        layout = self._layout = search.Layout(table, label_of, np.argsort(label_of).astype(np.int32), group_size)
+        layout = self._layout = search.Layout(
+            table, label_of, np.argsort(label_of).astype(np.int32), group_size, self._formula
+        )
         lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
         bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
         precise = read_only(None if distances is None else np.ascontiguousarray(centers, np.float64))
@@ -84,7 +91,7 @@ class CpuTracker:
                 self._rows[span] = np.arange(span.start, span.stop, dtype=np.int32)
                 search.search_all(X, self._rows[span], bounds, layout, self._rounding, make_tile(table))
             if distances is not None:  # now, while the rows are in the cache
-                own_distances(SQUARES, X[span], precise, read_only(bounds.labels[span]), distances[span])
+                own_distances(self._formula, X[span], precise, read_only(bounds.labels[span]), distances[span])
 
         run_all(search_span, row_tasks(X, len(centers)))
 
@@ -107,7 +114,7 @@ class CpuTracker:
         return rows, were
 
     def _moves(self, shifts: HostArray) -> search.Moves:
-        width, (_, label_of, _, size) = self._bounds.lower.shape[1], self._layout
+        width, (_, label_of, _, size, _) = self._bounds.lower.shape[1], self._layout
         by_slot, shifts = np.zeros(width * size + 1), shifts * (1 + float(self._rounding.of_distance))
         by_slot[: len(shifts)] = shifts[label_of]
         if width == 1:

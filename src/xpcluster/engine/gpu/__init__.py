@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, in_row_order, namespace, spans
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.gpu import columns, exact
+from xpcluster.engine.gpu import columns, exact, gradients
 from xpcluster.engine.gpu.centroids import GpuCentroids
 from xpcluster.engine.gpu.halves import WIDEST_SCREEN
 from xpcluster.engine.gpu.launch import power_of_two
@@ -73,6 +73,13 @@ class GpuEngine(PortableEngine):
         if distance.formula is None:
             return super().own_distances(distance, X, centers, labels)
         return exact.own_distances(distance.formula, X, centers, labels)
+
+    def gradient_sums(
+        self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array
+    ) -> Array:
+        if distance.formula is None:
+            return super().gradient_sums(distance, X, weights, centers, labels)
+        return gradients.gradient_sums(distance.formula, X, weights, centers, labels)
 
     def centroids(self, distance: Distance, points: Array, ward_weights: HostArray | None) -> Centroids:
         return GpuCentroids(self, distance, points, ward_weights)

@@ -84,6 +84,18 @@ class PortableEngine:
     def take(self, X: Array, rows: HostArray) -> Array:
         return namespace(X).take(X, Place.of(X).put(rows), axis=0)
 
+    def images(self, distance: Distance, X: Array) -> Array:
+        if distance.transform is None:
+            return distance.images(X)
+        result = Place.of(X).empty((X.shape[0], distance.images(X[:1, :]).shape[1]), namespace(X).float64)
+
+        def transform_block(rows: slice) -> None:
+            result[rows, :] = distance.images(X[rows, :])
+
+        for _ in self._each_block(X, transform_block):
+            pass
+        return result
+
     def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
         if isinstance(formula := distance.formula, Squares):
             return formula.finish(pairwise(as_float64(X) if precise else X, Y), formula.p)
@@ -108,6 +120,15 @@ class PortableEngine:
             X, X.shape[0], centers.shape[0], lambda rows, some: self.distances(distance, X[rows, :], centers[some, :])
         )
         return xp.astype(labels, xp.int32), distances
+
+    def bounded_tracker(self, distance: Distance, X: Array, weights: Array | None) -> Tracker | None:
+        return self.tracker(X, weights) if isinstance(distance.formula, Squares) else None
+
+    def gradient_sums(
+        self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array
+    ) -> Array:
+        with self.steady_algebra():
+            return group_sums(X, weights, centers, labels, distance)
 
     def run_sums(self, matrix: Array, rows: Runs, columns: Runs) -> tuple[Array, Array]:
         def members(runs: Runs) -> Array:

@@ -15,7 +15,7 @@ class PortableCentroids:
     def __init__(self, engine: Engine, distance: Distance, points: Array, ward_weights: HostArray | None) -> None:
         self._engine, self._distance, self._place = engine, distance, Place.of(points)
         self._points, self._weights = as_float64(points), None if ward_weights is None else ward_weights.copy()
-        self._images = distance.images(self._points)
+        self._images = engine.images(distance, self._points)
         self._clusters, self._positions = np.arange(points.shape[0]), np.arange(points.shape[0])
 
     def nearest(self, clusters: HostArray) -> Found:

@@ -1,23 +1,40 @@
 """The tracker that keeps nothing but labels, and measures everything each time."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, copy_of, count_true, namespace, spans
+from xpcluster.backend.arrays import (
+    Array,
+    HostArray,
+    Place,
+    as_float64,
+    block_rows,
+    copy_of,
+    count_true,
+    namespace,
+    spans,
+)
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.portable.distances import gaps, nearest_labels, own_distances, squared_lengths
+from xpcluster.distances import Distance
+from xpcluster.engine.portable.distances import nearest_labels, own_distances, squared_lengths
 from xpcluster.engine.protocol import Clusters
 
 
-def group_sums(X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
-    """`Clusters.sums` for any labels. With no scatter-add in the array API, a 0/1 matrix picks the rows."""
-    xp, place = namespace(X), Place.of(X)
+def group_sums(
+    X: Array, weights: Array | None, centers: Array, labels: Array, distance: Distance | None = None
+) -> Array:
+    """`Clusters.sums` for any labels, or the gradient sums of a distance.
+
+    With no scatter-add in the array API, a 0/1 matrix picks the rows.
+    """
+    xp, place, centers = namespace(X), Place.of(X), as_float64(centers)
     sums = place.zeros((centers.shape[0], X.shape[1] + 2), xp.float64)
     numbers = place.arange(centers.shape[0])[:, None]
-    for rows in spans(X.shape[0], block_rows(X, max(centers.shape))):
-        offsets = gaps(X[rows, :], xp.take(centers, labels[rows], axis=0))
-        costs = squared_lengths(offsets)[:, None]
+    for rows in spans(X.shape[0], block_rows(X, max(centers.shape) * (1 if distance is None else 4))):
+        x, own = as_float64(X[rows, :]), xp.take(centers, labels[rows], axis=0)
+        costs = squared_lengths(x - own) if distance is None else distance.measure(x, own)
+        vectors = x - own if distance is None else distance.slopes(x, own, costs)
         members = xp.astype(labels[rows] == numbers, xp.float64)
         if weights is not None:
             members *= weights[rows]
-        sums += members @ xp.concat([offsets, costs, xp.ones_like(costs)], axis=1)
+        sums += members @ xp.concat([vectors, costs[:, None], xp.ones_like(costs)[:, None]], axis=1)
     return sums
 
 

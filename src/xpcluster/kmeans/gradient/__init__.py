@@ -1,0 +1,1 @@
+"""K-means for any distance, by gradient descent."""

@@ -1,0 +1,105 @@
+"""The loop of gradient k-means, for every optimiser and device."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, as_float64, spans
+from xpcluster.backend.checks import NotFiniteError
+from xpcluster.distances import Distance
+from xpcluster.distances.distance import UndefinedDistanceError
+from xpcluster.engine.protocol import WEIGHT, Clusters
+from xpcluster.kmeans.gradient.optimizers import Newton, Optimizer, Secant, Textbook
+from xpcluster.kmeans.gradient.scales import Scales
+from xpcluster.kmeans.lloyd import Stopping, repair_empty
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows
+from xpcluster.rows.tracker import RowTracker
+
+_MEMORY_OF_A_PASS = 0.25  # rows of earlier passes were shared out among worse centres
+
+
+class Plan(NamedTuple):
+    distance: Distance
+    textbook: bool
+    rate: float | None
+    batch_size: int | None
+    stopping: Stopping
+
+    def optimizer(self, images: Rows, start: Array, centers: Array) -> Optimizer:
+        if self.distance.mean_is_best and not self.textbook:
+            return Newton(self.distance)
+        scales = Scales.of(images, self.distance, centers)
+        return (
+            Textbook(self.distance, scales, start, centers, self.rate)
+            if self.textbook
+            else Secant(self.distance, scales)
+        )
+
+
+class Descent(NamedTuple):
+    clusters: Clusters
+    centers: Array  # in the data's own columns
+    costs: list[float]  # of the start and of each iteration
+    settled: bool
+
+
+def descend(
+    images: Rows, tracker: RowTracker, start: Array, plan: Plan, rng: np.random.Generator, progress: Progress
+) -> Descent:
+    """`start` is in the data's own columns."""
+    xp, (max_iter, tol) = images.place.xp, plan.stopping
+    tracker.forget()
+    clusters = tracker.assign(plan.distance.images(start))
+    optimizer, costs, settled = plan.optimizer(images, start, clusters.centers), [clusters.cost], False
+    seen = xp.zeros_like(clusters.sums[:, WEIGHT])
+    in_batches = plan.batch_size is not None and plan.batch_size < images.n_rows
+    while len(costs) <= max_iter and not settled:
+        progress.show("iterations", len(costs) - 1, max_iter)
+        was_whole = not clusters.n_empty
+        try:
+            if in_batches:
+                if not plan.textbook:  # the clusters have changed, and their scales with them
+                    optimizer = plan.optimizer(images, start, clusters.centers)
+                centers, seen = _pass_in_batches(
+                    images, optimizer, clusters.centers, seen * _MEMORY_OF_A_PASS, plan, rng
+                )
+            else:
+                centers, at_rest = optimizer.step(clusters, tracker, tol)
+            clusters = tracker.assign(repair_empty(clusters._replace(means=centers), images, tracker))
+        except (NotFiniteError, UndefinedDistanceError) as error:
+            if not isinstance(optimizer, Textbook):
+                raise
+            raise _diverges(optimizer, costs, f"no number ({error})" if error.args else "infinity") from None
+        if isinstance(optimizer, Textbook) and clusters.cost - costs[0] > abs(costs[0]) > 0:
+            raise _diverges(optimizer, costs, f"{clusters.cost:.6g}")
+        # In full batches the default optimisers can rise by rounding alone.
+        costs.append(min(clusters.cost, costs[-1]) if optimizer.never_rises and not in_batches else clusters.cost)
+        fall = costs[-2] - costs[-1]
+        is_level = fall <= tol * abs(costs[-1]) if in_batches else at_rest and abs(fall) <= tol * abs(costs[-1])
+        settled = (is_level and was_whole and not clusters.n_empty) or clusters.cost == 0
+    centers = xp.astype(optimizer.as_rows(clusters.centers), images.dtype)
+    if plan.distance.transform is not None:  # the labels must be those of the centres as they are stored
+        clusters = tracker.assign(plan.distance.images(centers))
+    return Descent(clusters, centers, costs, settled)
+
+
+def _pass_in_batches(
+    images: Rows, optimizer: Optimizer, centers: Array, seen: Array, plan: Plan, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    engine, order = images.engine, rng.permutation(images.n_rows)
+    for span in spans(images.n_rows, plan.batch_size or images.n_rows):
+        batch = images.subset(np.sort(order[span]))
+        X, weights = batch.whole(), batch.place.put(batch.host_weights())
+        labels, _ = engine.closest(plan.distance, X, centers)
+        sums = engine.gradient_sums(plan.distance, X, weights, as_float64(centers), labels)
+        seen = seen + sums[:, WEIGHT]
+        centers = optimizer.batch_step(centers, sums, seen)
+    return centers, seen
+
+
+def _diverges(optimizer: Textbook, costs: list[float], now: str) -> ValueError:
+    return ValueError(
+        f"Gradient descent diverges at learning_rate={optimizer.rate:g}: by iteration {len(costs)} the cost went "
+        f"from {costs[0]:.6g} to {now}. Lower the rate, or use optimizer='auto', which needs none."
+    )

@@ -1,0 +1,177 @@
+"""The `GradientKMeans` estimator."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from xpcluster import distances
+from xpcluster.backend.arrays import Array, as_float64, like_input, to_host
+from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters, positive_count, real_number
+from xpcluster.distances import Distance
+from xpcluster.estimator import warn_of_fewer_clusters
+from xpcluster.kmeans.base import CenterEstimator
+from xpcluster.kmeans.fitting import beats, center_distances
+from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
+from xpcluster.kmeans.gradient.scales import check_gradient
+from xpcluster.kmeans.numbering import number_by_weight
+from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
+from xpcluster.progress import Progress
+from xpcluster.rows import Rows, measuring
+
+
+class GradientKMeans(CenterEstimator):
+    """K-means for any distance f: gradient descent on J = Σ min f(x, c) over the centres c.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    distance : str or Distance, default="sqeuclidean"
+        One of `xpcluster.distances.NAMES`, such as "manhattan" or "huber:0.5", or your own.
+    optimizer : {"auto", "gd"}, default="auto"
+        "auto" needs no tuning, and its full-batch cost never rises. "gd" is the textbook step,
+        c ← c − learning_rate · gradient / N.
+    learning_rate : float or "auto", default="auto"
+        Used by "gd" alone. "auto" is estimated from a sample: 1 for half the squared distance.
+    batch_size : int, optional
+        Take a step for each so many shuffled rows. An iteration is still one pass over all.
+    init : str or array, default="k-means++"
+        As for `KMeans`; k-means++ draws and judges by `distance`.
+    n_init : int or "auto", default="auto"
+        "auto" is 10 for "random" and "gaussian", otherwise 3. Given centres or a partition run once.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop once J changes by at most this share of itself and the centres have come to rest.
+    random_state, backend, progress
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (K, d)
+        Unless a start is given, in order of falling total weight, then of first row.
+    labels_ : int32 array of shape (N,)
+    cost_ : float
+        J for those centres and labels.
+    cost_history_ : NumPy array of shape (n_iter_ + 1,)
+        J at the start and after each iteration.
+    distance_ : Distance
+        With what it learned from the rows.
+    n_iter_ : int
+    device_, engine_ : str
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        distance: str | Distance = "sqeuclidean",
+        *,
+        optimizer: str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int | None = None,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Any = None,
+        backend: str = "auto",
+        progress: bool | str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.distance = distance
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.backend = backend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
+        k, n_runs, plan = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=3), self._plan()
+        # A user's function may be written for NumPy alone, so "auto" leaves the rows where they are.
+        work = 0 if plan.distance.formula is None else n_runs * min(plan.stopping.max_iter, 50) * (8 + k)
+        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
+            self.distance_ = measuring.fitted_distance(rows, plan.distance)
+            check_gradient(rows, self.distance_)
+            plan = plan._replace(distance=self.distance_)
+            best, labels = self._best_run(rows, checked_n_clusters(k, rows.n_rows), n_runs, plan, progress)
+            self.cluster_centers_, self.labels_ = like_input(best.centers, X), like_input(labels, X)
+            self.cost_history_, self.cost_, self.n_iter_ = np.array(best.costs), best.costs[-1], len(best.costs) - 1
+            self._n_features_out = k
+        if best.clusters.n_empty:
+            warn_of_fewer_clusters(k - best.clusters.n_empty, k, unfinished=not best.settled)
+        elif plan.textbook and not best.settled and (np.diff(best.costs[-3:]) >= 0).any():
+            message = "The centres keep swinging and the cost no longer falls: lower learning_rate."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The number of each row's nearest centre."""
+        with self._measuring(X) as rows:
+            return like_input(self._closest(rows)[0], X)
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre, shape (N, K)."""
+        with self._measuring(X) as rows:
+            return like_input(center_distances(*self._images(rows), self.distance_, rows.dtype), X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the cost of X."""
+        with self._measuring(X, sample_weight) as rows:
+            return -float(np.sum(to_host(self._closest(rows)[1]) * rows.host_weights()))
+
+    def _work_to_apply(self) -> float:
+        return 0 if self.distance_.formula is None else super()._work_to_apply()
+
+    def _plan(self) -> Plan:
+        if self.optimizer not in ("auto", "gd"):
+            raise ValueError(f"optimizer must be 'auto' or 'gd'; got {self.optimizer!r}.")
+        is_auto = isinstance(self.learning_rate, str) and self.learning_rate == "auto"
+        rate = None if is_auto else real_number(self.learning_rate, "learning_rate", True, "'auto' or ")
+        size = None if self.batch_size is None else positive_count(self.batch_size, "batch_size", "None or ")
+        return Plan(distances.get(self.distance), self.optimizer == "gd", rate, size, self._stopping())
+
+    def _best_run(self, rows: Rows, k: int, n_runs: int, plan: Plan, progress: Progress) -> tuple[Descent, Array]:
+        xp, rng, distance = rows.place.xp, as_generator(self.random_state), plan.distance
+        images, best = measuring.images(rows, distance), None
+        tracker = images.gradient_tracker(distance)
+        for run in range(n_runs):
+            progress.prefix = f"run {run + 1}/{n_runs}, " * (n_runs > 1)
+            if isinstance(self.init, str):
+                start = distance.rows_of(RANDOM_STARTS[self.init](images, tracker, k, rng, progress))
+            else:
+                start = self._given_start(rows, images, k, distance)
+            result = descend(images, tracker, start, plan, rng, progress)
+            if best is None or beats(result.costs[-1], best[0].costs[-1]):
+                if isinstance(self.init, str):
+                    clusters, order = number_by_weight(result.clusters, images, tracker)
+                    result = result._replace(
+                        clusters=clusters, centers=xp.take(result.centers, rows.place.put(order), axis=0)
+                    )
+                best = result, rows.gather(tracker.labels())
+        assert best is not None
+        return best
+
+    def _given_start(self, rows: Rows, images: Rows, k: int, distance: Distance) -> Array:
+        if not distance.has_mean and as_floats(self.init, "init").ndim == 1:
+            return distance.rows_of(given_start(images, self.init, k, images.dtype))
+        start = given_start(rows, self.init, k, images.dtype)
+        distance.require_defined(start, "init")
+        return start
+
+    def _images(self, rows: Rows) -> tuple[Rows, Array]:
+        measuring.require_suited(rows, self.distance_)
+        centers = rows.place.put(self.cluster_centers_)
+        with rows.engine.steady_algebra():
+            return measuring.images(rows, self.distance_), self.distance_.images(centers)
+
+    def _closest(self, rows: Rows) -> tuple[Array, Array]:
+        images, centers = self._images(rows)
+        parts = images.map(lambda block: rows.engine.closest(self.distance_, block.values, centers))
+        labels, distances = map(rows.gather, zip(*parts, strict=True))
+        return labels, as_float64(distances)

@@ -1,0 +1,145 @@
+"""Ways to move the centres, given their clusters' gradients. Centres are images, and sums are `Clusters.sums`."""
+
+from typing import Any, Protocol
+
+from xpcluster.backend.arrays import Array, as_float64, namespace
+from xpcluster.backend.checks import NotFiniteError
+from xpcluster.distances import Distance
+from xpcluster.distances.distance import UndefinedDistanceError
+from xpcluster.engine.protocol import COST, WEIGHT, Clusters
+from xpcluster.kmeans.gradient.scales import Scales
+from xpcluster.rows.tracker import RowTracker
+
+_MOST_GROWTH = 4.0
+_PATIENCE = 10
+
+
+class Optimizer(Protocol):
+    never_rises: bool
+
+    def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
+        """The next centres, and whether they have come to rest."""
+
+    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
+        """`sums` are those of a few rows; `seen` is the weight that each centre stands for, theirs included."""
+
+    def as_rows(self, centers: Array) -> Array:
+        """The centres in the data's own columns."""
+
+
+class _InImages:
+    never_rises = True
+
+    def __init__(self, distance: Distance) -> None:
+        self._distance = distance
+
+    def as_rows(self, centers: Array) -> Array:
+        return self._distance.rows_of(centers)
+
+    def _moved(self, centers: Array, steps: Array) -> Array:
+        xp, old = namespace(centers), as_float64(centers)
+        # Where a centre falls by many powers of ten, the difference keeps no digits: get there in stages.
+        new = xp.maximum(old - steps, old * 1e-9) if self._distance.needs_positive_centers else old - steps
+        if self._distance.transform is not None:
+            new = self._distance.images(self._distance.rows_of(new))
+            new = xp.where(xp.isnan(new), old, new)  # directions that cancel
+        return xp.astype(new, centers.dtype, copy=False)
+
+
+class Newton(_InImages):
+    """Where the slope is linear in the row, dividing by its coefficient lands on the optimum: the mean."""
+
+    def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
+        xp, sums = namespace(clusters.sums), clusters.sums
+        centers = self.batch_step(clusters.centers, sums, sums[:, WEIGHT])
+        shift = float(xp.sum(self._distance.measure(as_float64(centers), as_float64(clusters.centers))))
+        return centers, shift <= tol * clusters.cost / clusters.weight
+
+    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
+        formula: Any = self._distance.formula
+        at = as_float64(centers) if self._distance.needs_positive_centers else 1.0
+        return self._moved(centers, _per_weight(sums, seen) / (formula.slope(0.0, at, None, formula.p) / at))
+
+
+class Secant(_InImages):
+    """A rate for each coordinate of each centre, set by how its gradient changed over the last step.
+
+    On a smooth cost that is the secant method, and across a kink it is bisection. A centre moves only
+    if its cluster's cost does not rise.
+    """
+
+    def __init__(self, distance: Distance, scales: Scales) -> None:
+        super().__init__(distance)
+        self._scales, self._rates = scales, scales.rates
+        self._costs: list[float] = []
+        self._growth = namespace(scales.rates).full_like(scales.rates, _MOST_GROWTH)
+
+    def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
+        xp, centers, sums = namespace(clusters.sums), clusters.centers, clusters.sums
+        gradients, ones = _per_weight(sums, sums[:, WEIGHT]), xp.ones_like(self._rates)
+        trial = self._moved(centers, self._rates * gradients)
+        try:
+            probed = tracker.probe(trial)
+        except (UndefinedDistanceError, NotFiniteError):  # the step left the function's domain
+            self._rates, self._growth = self._rates / 4, ones
+            return centers, False
+        is_taken = (probed[:, COST] <= sums[:, COST])[:, None]
+        left = _per_weight(probed, sums[:, WEIGHT]) / xp.where(gradients == 0, ones, gradients)
+        secants, overshot = 1 / xp.maximum(1 - left, 1 / self._growth), left < 0
+        factors = xp.where(is_taken, secants, xp.minimum(secants, xp.where(overshot, ones * 0.5, ones * 0.8)))
+        # A step too small to be stored says nothing; it may grow only while there is a real pull.
+        pull = abs(gradients) * self._scales.rates / self._scales.spread
+        is_idle = (gradients == 0) | ((trial == centers) & (self._rates >= self._scales.rates))
+        self._rates = self._rates * xp.where(is_idle, ones, xp.clip(factors, min=0.01))
+        self._growth = xp.where(overshot | ~is_taken, ones, xp.clip(self._growth * 1.25, max=_MOST_GROWTH))
+        is_speeding_up = ~is_idle & (factors >= _MOST_GROWTH) & (pull > tol**0.5)
+        at_rest = self._scales.are_at_rest(centers, trial, tol) and not xp.any(is_speeding_up)
+        # Among thousands of kinks, some coordinate is always on the move long after the cost has settled.
+        self._costs = [*self._costs[-_PATIENCE:], clusters.cost]
+        least_fall = tol / _PATIENCE * min(abs(clusters.cost), self._scales.cost * clusters.weight)
+        has_stalled = len(self._costs) > _PATIENCE and self._costs[0] - clusters.cost < least_fall
+        return xp.where(is_taken, trial, centers), at_rest or has_stalled
+
+    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
+        return self._moved(centers, _per_weight(sums, seen) * self._scales.rates)
+
+
+class Textbook:
+    """c ← c − rate · gradient / N, in the data's own columns."""
+
+    never_rises = False
+
+    def __init__(self, distance: Distance, scales: Scales, start: Array, images: Array, rate: float | None) -> None:
+        self._distance, self._scales, self._rows, self._images = distance, scales, as_float64(start), images
+        self.rate = self._safe_rate(scales) if rate is None else rate
+
+    def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
+        centers = self.batch_step(clusters.centers, clusters.sums, None)
+        return centers, self._scales.are_at_rest(clusters.centers, centers, tol)
+
+    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
+        xp, rows, gradients = namespace(sums), self.as_rows(centers), sums[:, :COST]
+        if self._distance.transform is not None:
+            gradients = self._distance.transform.pull_back(rows, gradients)
+        moved = rows - self.rate * gradients / (float(xp.sum(sums[:, WEIGHT])) or 1.0)
+        self._rows = xp.where(moved > 0, moved, rows / 2) if self._distance.needs_positive_centers else moved
+        self._images = xp.astype(self._distance.images(self._rows), centers.dtype)
+        return self._images
+
+    def as_rows(self, centers: Array) -> Array:
+        """Centres that were moved from outside, to repair a cluster, are taken as they are."""
+        xp = namespace(centers)
+        is_own = xp.all(centers == self._images, axis=1, keepdims=True)
+        return xp.where(is_own, self._rows, as_float64(self._distance.rows_of(centers)))
+
+    def _safe_rate(self, scales: Scales) -> float:
+        """That of the stiffest column, allowing for how much the transform stretches."""
+        xp, stretch = namespace(scales.rates), 1.0
+        if self._distance.transform is not None:
+            stretch = self._distance.transform.greatest_stretch(self._rows)
+        return float(xp.min(scales.rates)) / stretch**2
+
+
+def _per_weight(sums: Array, weights: Array) -> Array:
+    xp = namespace(sums)
+    return sums[:, :COST] / xp.where(weights > 0, weights, xp.ones_like(weights))[:, None]

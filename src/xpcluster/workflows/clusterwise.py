@@ -1,0 +1,116 @@
+"""The `ClusterwiseClassifier` estimator."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import array_api_compat as compat
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.checks import as_weights
+from xpcluster.estimator import Estimator
+
+
+class ClusterwiseClassifier(ClassifierMixin, Estimator):
+    """Cluster the rows, then fit a classifier inside each cluster.
+
+    Parameters
+    ----------
+    clusterer : estimator
+        Anything with `fit_predict` and `predict`, or a `Pipeline` that ends in one.
+    classifier : scikit-learn classifier
+        Gets the rows as they were given, on the host. A cluster that holds one class always predicts it.
+    backend : str, default="auto"
+        Unless "auto", replaces the clusterer's.
+
+    Attributes
+    ----------
+    clusterer_ : the fitted clusterer
+    classifiers_ : dict
+        The fitted classifier of each cluster, by its number.
+    classes_ : NumPy array
+    """
+
+    def __init__(self, clusterer: BaseEstimator, classifier: BaseEstimator, *, backend: str = "auto") -> None:
+        self.clusterer = clusterer
+        self.classifier = classifier
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with self._changing(X) as matrix:
+            n, clusterer = matrix.shape[0], clone(self.clusterer)
+            if y is None:
+                raise ValueError("ClusterwiseClassifier requires y to be passed, but the target y is None.")
+            classes, weights = column_or_1d(_on_host(y), warn=True), as_weights(sample_weight, n)
+            check_classification_targets(classes)
+            if len(classes) != n:
+                raise ValueError(f"y must have one class for each of the {n} rows; it has {len(classes)}.")
+            if self.backend != "auto":
+                clusterer.set_params(
+                    **{name: self.backend for name in clusterer.get_params() if name.endswith("backend")}
+                )
+            prefix = f"{clusterer.steps[-1][0]}__" if isinstance(clusterer, Pipeline) else ""
+            labels = to_host(clusterer.fit_predict(X, **_weighted(weights, slice(None), prefix)))
+            counted = np.arange(n) if weights is None else np.flatnonzero(weights)
+            self.clusterer_, self.classes_, self.classifiers_ = clusterer, np.unique(classes), {}
+            self._fallback = DummyClassifier().fit(np.zeros((n, 1)), classes, weights)
+            table = X if hasattr(X, "columns") else to_host(matrix)
+            for cluster, members in _members(labels[counted]):
+                rows = counted[members]
+                model = clone(self.classifier) if len(np.unique(classes[rows])) > 1 else DummyClassifier()
+                try:
+                    model.fit(_safe_indexing(table, rows), classes[rows], **_weighted(weights, rows))
+                except ValueError as error:
+                    raise ValueError(
+                        f"The classifier failed on the {len(rows)} rows of cluster {cluster}: {error}"
+                    ) from error
+                self.classifiers_[cluster] = model
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class that the classifier of each row's cluster gives it."""
+        rows, classes = zip(*((rows, model.predict(table)) for rows, table, model in self._by_cluster(X)), strict=True)
+        result = np.concatenate(classes).astype(self.classes_.dtype)[np.argsort(np.concatenate(rows))]
+        return like_input(result, X) if result.dtype.kind in "biuf" else result
+
+    @available_if(lambda self: hasattr(self.classifier, "predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        """Shape (N, len(classes_)). A class that a cluster never saw has probability 0 in it."""
+        parts = list(self._by_cluster(X))
+        result = np.zeros((sum(len(rows) for rows, _, _ in parts), len(self.classes_)))
+        for rows, table, model in parts:
+            result[np.ix_(rows, np.searchsorted(self.classes_, model.classes_))] = model.predict_proba(table)
+        return like_input(result, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified rightly."""
+        predicted, classes = _on_host(self.predict(X)), column_or_1d(_on_host(y))
+        return float(np.average(predicted == classes, weights=as_weights(sample_weight, len(predicted))))
+
+    def _by_cluster(self, X: Any) -> Iterator[tuple[HostArray, Any, Any]]:
+        check_is_fitted(self)
+        X, matrix = self._as_fitted(X)
+        table = X if hasattr(X, "columns") else to_host(matrix)
+        for cluster, rows in _members(to_host(self.clusterer_.predict(X))):
+            yield rows, _safe_indexing(table, rows), self.classifiers_.get(cluster, self._fallback)
+
+
+def _members(labels: HostArray) -> Iterator[tuple[int, HostArray]]:
+    order = np.argsort(labels, kind="stable")
+    clusters, starts = np.unique(labels[order], return_index=True)
+    return zip(clusters.tolist(), np.split(order, starts[1:]), strict=True)
+
+
+def _weighted(weights: HostArray | None, rows: Any, prefix: str = "") -> dict[str, HostArray]:
+    return {} if weights is None else {f"{prefix}sample_weight": weights[rows]}
+
+
+def _on_host(values: Any) -> Any:
+    return to_host(values) if compat.is_array_api_obj(values) else values
