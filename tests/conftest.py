@@ -60,7 +60,8 @@ class Device:
         return self.put(np.reshape(values, (-1, 1)), dtype)
 
     def kmeans(self, k, **parameters):
-        return xc.KMeans(k, backend=self.backend, **{"random_state": 0, **parameters})
+        refine = False if self.name == "gpu-interpreter" else "auto"  # the search is tested there by itself
+        return xc.KMeans(k, backend=self.backend, **{"random_state": 0, "refine": refine, **parameters})
 
     def pca(self, *arguments, **parameters):
         return xc.PCA(*arguments, backend=self.backend, **parameters)

@@ -108,6 +108,22 @@ class Tracker(Protocol):
         """Start afresh: the next `assign` owes nothing to the last."""
 
 
+class Fits(NamedTuple):
+    """Several runs of k-means, as host arrays."""
+
+    centers: HostArray  # (runs, K, d): the means of each run's last clusters
+    weights: HostArray  # (runs, K)
+    costs: HostArray  # before that last move
+
+
+class SmallFits(Protocol):
+    def run(self, starts: HostArray, max_iter: int, tol: float) -> Fits:
+        """Lloyd's loop from each start, until an iteration lowers the cost by at most `tol` of itself.
+
+        Near ties may go either way, and empty clusters stay where they are.
+        """
+
+
 class Engine(Protocol):
     name: str
 
@@ -145,6 +161,9 @@ class Engine(Protocol):
         """`Clusters.sums` for any int32 labels."""
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker: ...
+
+    def small_fits(self, X: Array, weights: Array | None, most_clusters: int) -> SmallFits | None:
+        """If such runs are so small that the engine does them faster together than by a tracker."""
 
     def take(self, X: Array, rows: HostArray) -> Array:
         """Those rows of X."""

@@ -25,6 +25,9 @@ class KMeans(CenterEstimator):
     n_init : int or "auto", default="auto"
         Runs, of which the best is kept. "auto" is 10 for "random" and "gaussian", otherwise 1.
         Given centres or a partition run once.
+    refine : bool or "auto", default="auto"
+        Once the best run has converged, search for a better optimum. It never ends worse than it began.
+        "auto" searches unless centres or a partition are given.
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop once the centres' summed squared moves are at most `tol` times the inertia per unit of
@@ -44,7 +47,7 @@ class KMeans(CenterEstimator):
     inertia_ : float
         Weighted sum of squared distances from the rows to those centres.
     cost_history_ : NumPy array of shape (n_iter_ + 1,)
-        The inertia of the start and after each iteration.
+        The inertia of the start and after each iteration. A better optimum adds its own iterations.
     n_iter_ : int
         How many times the centres were moved.
     device_, engine_ : str
@@ -57,6 +60,7 @@ class KMeans(CenterEstimator):
         *,
         init: Any = "k-means++",
         n_init: int | str = "auto",
+        refine: bool | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -66,6 +70,7 @@ class KMeans(CenterEstimator):
         self.n_clusters = n_clusters
         self.init = init
         self.n_init = n_init
+        self.refine = refine
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -75,14 +80,19 @@ class KMeans(CenterEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, n_runs, stopping = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=1), self._stopping()
-        rng, work = as_generator(self.random_state), n_runs * min(stopping.max_iter, 50) * (4 + k / 8)
+        if not (isinstance(self.refine, bool | np.bool_) or self.refine == "auto"):
+            raise ValueError(f"refine must be True, False or 'auto'; got {self.refine!r}.")
+        refine = isinstance(self.init, str) if self.refine == "auto" else bool(self.refine)
+        rng, work = as_generator(self.random_state), (n_runs + refine) * min(stopping.max_iter, 50) * (4 + k / 8)
         with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
-            fit = fit_kmeans(rows, checked_n_clusters(k, rows.n_rows), self.init, n_runs, stopping, rng, progress)
+            fit = fit_kmeans(
+                rows, checked_n_clusters(k, rows.n_rows), self.init, n_runs, refine, stopping, rng, progress
+            )
             self.cluster_centers_, self.labels_ = like_input(fit.centers, X), like_input(fit.labels, X)
             self.cost_history_, self.inertia_, self.n_iter_ = np.array(fit.costs), fit.costs[-1], len(fit.costs) - 1
             self._n_features_out = k
-        if fit.n_empty:
-            warn_of_fewer_clusters(k - fit.n_empty, k, unfinished=self.inertia_ > 0)
+        if not fit.sizes.all():
+            warn_of_fewer_clusters(int(np.count_nonzero(fit.sizes)), k, unfinished=self.inertia_ > 0)
         return self
 
     def predict(self, X: Any) -> Array:

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, block_rows, copy_of, spans
+from xpcluster.backend.arrays import Array, HostArray, block_rows, copy_of, spans, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
+from xpcluster.engine.protocol import WEIGHT, Clusters
+from xpcluster.kmeans.breathing import MOST_CLUSTERS, Breathing, sample_for_search
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
@@ -18,13 +20,27 @@ class Fit(NamedTuple):
     centers: Array
     labels: Array
     costs: list[float]  # of the start and of each iteration
-    n_empty: int
+    sizes: HostArray  # each cluster's weight
 
 
 def fit_kmeans(
-    rows: Rows, k: int, init: Any, n_runs: int, stopping: Stopping, rng: np.random.Generator, progress: Progress
+    rows: Rows,
+    k: int,
+    init: Any,
+    n_runs: int,
+    refine: bool,
+    stopping: Stopping,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Fit:
     tracker, is_random, best = rows.tracker(), isinstance(init, str), None
+
+    def finished(clusters: Clusters, costs: list[float]) -> Fit:
+        if is_random:
+            clusters, _ = number_by_weight(clusters, rows, tracker)
+        sizes = to_host(clusters.sums[:, WEIGHT]).copy()
+        return Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, sizes)
+
     for run in range(n_runs):
         progress.prefix = f"k-means run {run + 1}/{n_runs}, " if n_runs > 1 else "k-means "
         start = (
@@ -34,10 +50,22 @@ def fit_kmeans(
         )
         clusters, costs = lloyd(rows, tracker, start, stopping, progress)
         if best is None or beats(costs[-1], best.costs[-1]):
-            if is_random:
-                clusters, _ = number_by_weight(clusters, rows, tracker)
-            best = Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, clusters.n_empty)
+            best = finished(clusters, costs)
     assert best is not None
+    left = stopping.max_iter - len(best.costs)
+    if not refine or left < 0 or not 1 < k <= MOST_CLUSTERS or not best.costs[-1]:
+        return best
+    progress.prefix = "k-means "
+    if n_runs > 1:
+        tracker.assign(best.centers)
+    sample = sample_for_search(rows, tracker, best.centers, best.sizes, rng)
+    found = Breathing(sample, k + 5 + k // 20, rng).improve(to_host(best.centers), progress)
+    if found is not None:
+        clusters, costs = lloyd(
+            rows, tracker, rows.place.put(found, rows.dtype), stopping._replace(max_iter=left), progress
+        )
+        if beats(costs[-1], best.costs[-1]) and not clusters.n_empty:
+            return finished(clusters, best.costs + [cost for cost in costs if cost < best.costs[-1]])
     return best
 
 

@@ -11,7 +11,7 @@ from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining, Squares
-from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures
+from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures, small_fits
 from xpcluster.engine.cpu.centroids import CpuCentroids
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.matrix import CpuMatrix
@@ -21,7 +21,7 @@ from xpcluster.engine.cpu.tracker import CpuTracker
 from xpcluster.engine.neighbors import Centroids, InRounds
 from xpcluster.engine.portable import PortableEngine
 from xpcluster.engine.portable.matrix import square_matrix
-from xpcluster.engine.protocol import Moments, Runs, Tracker
+from xpcluster.engine.protocol import Moments, Runs, SmallFits, Tracker
 
 T = TypeVar("T")
 
@@ -88,6 +88,9 @@ class CpuEngine(PortableEngine):
 
     def tracker(self, X: HostArray, weights: HostArray | None) -> Tracker:
         return CpuTracker(X, weights)
+
+    def small_fits(self, X: HostArray, weights: HostArray | None, most_clusters: int) -> SmallFits | None:
+        return small_fits.CpuSmallFits(X, weights) if X.size * most_clusters <= small_fits.MOST_PRODUCTS else None
 
     def take(self, X: HostArray, rows: HostArray) -> HostArray:
         result = np.empty((len(rows), X.shape[1]), X.dtype)

@@ -61,19 +61,19 @@ def exact_total(formula: Formula, X: HostArray, row: int, centers: HostArray, ce
     return fold(formula, total)
 
 
-@kernel
-def measure_tile(
-    formula: Formula, X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray
-) -> None:
-    """Fill each slot's vector with its totals for rows[first:], one row in each lane."""
-    d, step, width = X.shape[1], lanes(X), table.shape[1]
-    for lane in range(0, step, step // 2):
-        for j in range(0, d, step // 2):
+@helper
+def transpose_tile(X: HostArray, rows: HostArray, first: int, tile: HostArray) -> None:
+    """A vector for each column of rows[first:], one row in each lane. Up to half a vector's more are zeroed."""
+    for lane in range(0, lanes(X), lanes(X) // 2):
+        for j in range(0, X.shape[1], lanes(X) // 2):
             transpose_square(X, rows, first, lane, j, tile)
-    for i in range(first + step, min(first + 2 * step, rows.size)):
-        prefetch(X, value_at(rows, i) * d)
+
+
+@helper
+def measure_transposed(formula: Formula, tile: HostArray, d: int, table: HostArray, totals: HostArray) -> None:
+    step, width = lanes(tile), table.shape[1]
     for slot in range(0, table.shape[0], 4):
-        a = b = c = e = zeros(X)
+        a = b = c = e = zeros(tile)
         for j in range(d):
             x, offset = load(a, tile, j * step, step), slot * width + j
             a = add_term(formula, a, x, value_at(table, offset))
@@ -82,10 +82,21 @@ def measure_tile(
             c = add_term(formula, c, x, value_at(table, offset + 2 * width))
             e = add_term(formula, e, x, value_at(table, offset + 3 * width))
             keep_order()
-        store(a, tile, (width + slot) * step)
-        store(b, tile, (width + slot + 1) * step)
-        store(c, tile, (width + slot + 2) * step)
-        store(e, tile, (width + slot + 3) * step)
+        store(a, totals, slot * step)
+        store(b, totals, (slot + 1) * step)
+        store(c, totals, (slot + 2) * step)
+        store(e, totals, (slot + 3) * step)
+
+
+@kernel
+def measure_tile(
+    formula: Formula, X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray
+) -> None:
+    """Fill each slot's vector with its totals for rows[first:], one row in each lane."""
+    transpose_tile(X, rows, first, tile)
+    for i in range(first + lanes(X), min(first + 2 * lanes(X), rows.size)):
+        prefetch(X, value_at(rows, i) * X.shape[1])
+    measure_transposed(formula, tile, X.shape[1], table, tile[table.shape[1] :])
 
 
 @helper

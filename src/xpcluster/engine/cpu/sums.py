@@ -52,14 +52,14 @@ class ClusterSums:
 
         def add_part(task: tuple[int, slice]) -> None:
             part, clusters = task
-            _add_moves(*inputs, rows[parts[part]], old[parts[part]], clusters.start, clusters.stop, changes[part])
+            add_moves(*inputs, rows[parts[part]], old[parts[part]], clusters.start, clusters.stop, changes[part])
 
         run_all(add_part, [(part, stripe) for part in range(len(parts)) for stripe in spans(k, cdiv(k, n_stripes))])
         return changes
 
 
 @kernel
-def _add_moves(
+def add_moves(
     X: HostArray,
     weights: HostArray,
     centers: HostArray,

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, in_row_order, namespace, spans
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.gpu import columns, exact, gradients
+from xpcluster.engine.gpu import columns, exact, gradients, small_fits
 from xpcluster.engine.gpu.centroids import GpuCentroids
 from xpcluster.engine.gpu.halves import WIDEST_SCREEN
 from xpcluster.engine.gpu.launch import power_of_two
@@ -23,7 +23,7 @@ from xpcluster.engine.gpu.tracker import GpuTracker
 from xpcluster.engine.neighbors import Centroids, InRounds
 from xpcluster.engine.portable import PortableEngine
 from xpcluster.engine.portable.matrix import square_matrix
-from xpcluster.engine.protocol import Moments, Tracker
+from xpcluster.engine.protocol import Moments, SmallFits, Tracker
 
 T = TypeVar("T")
 
@@ -65,6 +65,10 @@ class GpuEngine(PortableEngine):
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
         return GpuTracker(X, weights) if X.shape[1] <= WIDEST_SCREEN else super().tracker(X, weights)
+
+    def small_fits(self, X: Array, weights: Array | None, most_clusters: int) -> SmallFits | None:
+        is_small = X.shape[0] * X.shape[1] * most_clusters <= small_fits.MOST_PRODUCTS
+        return small_fits.GpuSmallFits(X, weights) if is_small else None
 
     def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
         return distance.between(X, Y) if distance.formula is None else exact.pairwise(distance.formula, X, Y)

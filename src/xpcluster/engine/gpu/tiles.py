@@ -66,3 +66,7 @@ def chunks(n_points: int) -> int:
 
 def neighbors(depth: int) -> Tile:
     return {"ROWS": 128, "SLOTS": 128, "DEPTH": depth, "warps": 8}
+
+
+def small_fits(d: int) -> Tile:
+    return {**by_columns(d, 2048, widest=32), "ROWS": 128 if d <= 16 else 64}

@@ -1,0 +1,167 @@
+"""The search for a better optimum: add centres where the cost is high, then merge the closest clusters.
+
+Each round tries several such breaths side by side, and keeps the best. The idea is Fritzke's; merging by
+Ward's rule takes the place of his utilities, and so needs nothing but the centres and their weights.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, cdiv, to_host
+from xpcluster.engine.protocol import WEIGHT, Fits
+from xpcluster.progress import Progress
+from xpcluster.rows import Block, Rows
+from xpcluster.rows.tracker import RowTracker
+
+MOST_CLUSTERS = 4096  # the costs of merging take K² numbers
+_DEPTHS = 5, 2  # centres added, and one more for each 20; a round that gains little moves on to the next
+_WORTHWHILE, _MOST_ROUNDS = 1e-3, 12
+_ITERATIONS_IN, _ITERATIONS_OUT, _TOL = 3, 30, 1e-3
+_SAMPLE, _SAMPLE_PER_CLUSTER, _SAMPLE_VALUES = 8192, 128, 1 << 23
+
+
+def sample_for_search(
+    rows: Rows, tracker: RowTracker, centers: Array, sizes: HostArray, rng: np.random.Generator
+) -> Rows:
+    """All rows if they are few. Otherwise a weighted sample that misses neither small clusters nor far rows."""
+    k, xp = len(sizes), rows.place.xp
+    count = min(max(_SAMPLE, _SAMPLE_PER_CLUSTER * k), max(_SAMPLE_VALUES // rows.n_columns, rows.n_rows // 8))
+    if rows.n_rows < 2 * count:
+        return rows
+    distances = tracker.distances(centers)
+    cost = sum(rows.map(lambda block, squared: float(xp.sum(block.weighted(squared))), distances))
+    by_cluster = rows.place.put(1 / (k * np.maximum(sizes, 1e-300)) + 1 / sizes.sum())
+    chances = rows.column(
+        lambda _, squared, labels: squared / cost + xp.take(by_cluster, labels), distances, tracker.labels()
+    )
+    drawn = rows.sample(rows.column(Block.weighted, chances), (np.arange(count) + rng.random(count)) / count)
+    picks, repeats = np.unique(drawn, return_counts=True)
+    return Rows([rows.take(picks)], rows.engine, rows.place.put(repeats * 1.0) / rows.take(picks, chances))
+
+
+class Breathing:
+    """Centres are host arrays here. Costs are for choosing only: the caller measures the result exactly."""
+
+    def __init__(self, rows: Rows, most_clusters: int, rng: np.random.Generator) -> None:
+        self._rows, self._rng, self._weights = rows, rng, rows.host_weights()
+        self._together = rows.engine.small_fits(rows.whole(), rows.place.put(self._weights), most_clusters)
+        self._trackers: dict[int, RowTracker] = {}
+        self._plain = rows.tracker()
+
+    def improve(self, centers: HostArray, progress: Progress, effort: float = 1) -> HostArray | None:
+        """Centres of lower cost, if any are found."""
+        k, best, failures = len(centers), None, 0
+        cost, draw = self._measure(centers)
+        for done in range(_MOST_ROUNDS):
+            if failures == len(_DEPTHS) or not cost:
+                break
+            progress.show("search", done, _MOST_ROUNDS)
+            tried = self._breathe(centers, draw, min(k, _DEPTHS[failures] + k // 20), k, effort)
+            new, new_cost = _first_best(tried)
+            is_worthwhile = new_cost < cost * (1 - _WORTHWHILE)
+            if new_cost < cost * (1 - 1e-6):
+                best = centers = new
+                cost, draw = self._measure(centers) if is_worthwhile else (new_cost, draw)
+            failures += not is_worthwhile
+        return best
+
+    def grow(self, centers: HostArray, k: int, effort: float) -> HostArray:
+        """K centres from fewer."""
+        while len(centers) < k:
+            cost, draw = self._measure(centers)
+            if not cost:
+                return np.resize(centers, (k, centers.shape[1]))
+            goal = min(k, len(centers) + cdiv(len(centers), 4))
+            centers = _first_best(self._breathe(centers, draw, goal - len(centers) + 2, goal, effort))[0]
+        return centers
+
+    def _breathe(
+        self, centers: HostArray, draw: Callable[[int, int], HostArray], added: int, k: int, effort: float
+    ) -> Fits:
+        # Few clusters have few optima, far apart; many have many, each easy to improve on.
+        count = max(round(effort * 32 / max(k, 5) ** 0.7), 1)
+        new = to_host(self._rows.take(draw(count, added).ravel())).reshape(count, added, -1)
+        starts = np.concatenate([np.broadcast_to(centers, (count, *centers.shape)), new], axis=1)
+        grown = self._run(starts, _ITERATIONS_IN)
+        with self._rows.engine.steady_algebra():
+            return self._run(_merge_closest(grown.centers, grown.weights, k), _ITERATIONS_OUT)
+
+    def _measure(self, centers: HostArray) -> tuple[float, Callable[[int, int], HostArray]]:
+        """The cost, and a function that draws rows: by their cost, from clusters that mostly differ."""
+        found = self._plain.nearest(self._rows.place.put(centers, self._rows.dtype))
+        labels, squared = (to_host(self._rows.gather(parts)) for parts in found)
+        order, costs = np.argsort(labels.astype(np.int16), kind="stable"), squared * self._weights
+        ends, errors = np.cumsum(costs[order]), np.bincount(labels, costs, len(centers))
+        befores, used = np.cumsum(errors) - errors, np.count_nonzero(errors)
+
+        def draw(count: int, size: int) -> HostArray:
+            ranking = np.argsort(-errors * self._rng.exponential(size=(count, len(errors))), axis=1)
+            clusters = ranking[:, np.arange(size) % used]
+            return order[
+                np.searchsorted(ends[:-1], befores[clusters] + errors[clusters] * self._rng.random((count, size)))
+            ]
+
+        return float(ends[-1]), draw
+
+    def _run(self, starts: HostArray, max_iter: int) -> Fits:
+        if self._together is not None:
+            return self._together.run(starts, max_iter, _TOL)
+        # One tracker for each size. Most centres keep their number and place, so its bounds carry over.
+        tracker = self._trackers.pop(starts.shape[1], None) or self._rows.tracker()
+        self._trackers = dict([*list(self._trackers.items())[-1:], (starts.shape[1], tracker)])
+        fits = []
+        for start in starts:
+            centers, before = self._rows.place.put(start, self._rows.dtype), np.inf
+            for _ in range(max_iter):
+                clusters = tracker.assign(centers)
+                centers, fall, before = clusters.means, before - clusters.cost, clusters.cost
+                if fall <= _TOL * clusters.cost:
+                    break
+            fits.append((to_host(centers).copy(), to_host(clusters.sums[:, WEIGHT]).copy(), clusters.cost))
+        return Fits(*map(np.array, zip(*fits, strict=True)))
+
+
+def _first_best(fits: Fits) -> tuple[HostArray, float]:
+    """Costs that agree but for rounding count as equal, so that every engine picks the same run."""
+    costs = np.where(np.isfinite(fits.costs), fits.costs, np.inf)
+    best = np.argmax(costs <= costs.min() * (1 + 1e-6))
+    return fits.centers[best], costs[best]
+
+
+def _merge_closest(centers: HostArray, weights: HostArray, k: int) -> HostArray:
+    """In each run, merge by Ward's rule until K centres are left. Those from beyond K fill the gaps."""
+    count, size, _ = centers.shape
+    origin = np.sort(centers[0, :: cdiv(size, 16)], axis=0)[cdiv(size, cdiv(size, 16)) // 2].astype(np.float64)
+    points, inverses, runs = centers - origin, 1 / np.maximum(weights, 1e-300), np.arange(count)
+    lengths = (points * points).sum(axis=2)
+    costs = points @ points.transpose(0, 2, 1) * -2 + lengths[:, None]
+    costs += lengths[:, :, None]
+    costs /= inverses[:, None] + inverses[:, :, None]
+    costs[:, np.arange(size), np.arange(size)] = np.inf
+    is_gone, least = np.zeros((count, size), bool), costs.min(axis=2)
+    for _ in range(size - k):
+        while True:  # `least` may be too low for a centre whose partner has merged
+            first = least.argmin(axis=1)
+            lines = costs[runs, first]
+            second, claimed = lines.argmin(axis=1), least[runs, first]
+            least[runs, first] = lines[runs, second]
+            if not (least[runs, first] > claimed).any():
+                break
+        kept, gone = np.minimum(first, second), np.maximum(first, second)
+        a, b, between = inverses[runs, kept, None], inverses[runs, gone, None], lines[runs, second, None]
+        points[runs, kept] += (points[runs, gone] - points[runs, kept]) * (a / (a + b))
+        # Lance and Williams's update, with every weight as its inverse.
+        joined, own = (
+            (1 / a + 1 / inverses) * costs[runs, kept] + (1 / b + 1 / inverses) * costs[runs, gone],
+            1 / a + 1 / b,
+        )
+        costs[runs, kept] = costs[runs, :, kept] = (joined - between / inverses) / (own + 1 / inverses)
+        costs[runs, :, gone], inverses[runs, kept], least[runs, gone], is_gone[runs, gone] = (
+            np.inf,
+            1 / own[:, 0],
+            np.inf,
+            True,
+        )
+    points[:, :k][is_gone[:, :k]] = points[:, k:][~is_gone[:, k:]]
+    return points[:, :k] + origin
