@@ -9,7 +9,7 @@ from sklearn.base import ClusterMixin
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
-from xpcluster.engine.merges import linkage_matrix
+from xpcluster.engine.host.linkage_matrix import linkage_matrix
 from xpcluster.estimator import Estimator, warn_of_fewer_clusters
 from xpcluster.hierarchy.growing_error import ERROR_SLACK
 from xpcluster.hierarchy.methods import as_distance, require_mean

@@ -11,7 +11,7 @@ from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import has_room, require_room
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import as_square, is_precomputed
-from xpcluster.engine.merges import linkage_matrix
+from xpcluster.engine.host.linkage_matrix import linkage_matrix
 from xpcluster.hierarchy.gaussians import Gaussians, standardized
 from xpcluster.hierarchy.in_order import merge_in_order
 from xpcluster.hierarchy.leaves import hosts

@@ -8,29 +8,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, cdiv, to_host
-from xpcluster.engine.protocol import WEIGHT, Fits
+from xpcluster.backend.arrays import HostArray, cdiv, to_host
+from xpcluster.engine.host.ward_merges import merge_closest
+from xpcluster.engine.protocol import WEIGHT, Clusters, Fits
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
 
-MOST_CLUSTERS = 4096  # the costs of merging take K² numbers
 _DEPTHS = 5, 2  # centres added, and one more for each 20; a round that gains little moves on to the next
-_WORTHWHILE, _MOST_ROUNDS = 1e-3, 12
+_WORTHWHILE, _MOST_ROUNDS = 0.1, 12  # of one cluster's share of the cost
 _ITERATIONS_IN, _ITERATIONS_OUT, _TOL = 3, 30, 1e-3
+_WIDE_FROM = 1 << 21
 _SAMPLE, _SAMPLE_PER_CLUSTER, _SAMPLE_VALUES = 8192, 128, 1 << 23
 
 
-def sample_for_search(
-    rows: Rows, tracker: RowTracker, centers: Array, sizes: HostArray, rng: np.random.Generator
-) -> Rows:
+def sample_for_search(rows: Rows, tracker: RowTracker, clusters: Clusters, rng: np.random.Generator) -> Rows:
     """All rows if they are few. Otherwise a weighted sample that misses neither small clusters nor far rows."""
-    k, xp = len(sizes), rows.place.xp
+    k, xp = clusters.centers.shape[0], rows.place.xp
     count = min(max(_SAMPLE, _SAMPLE_PER_CLUSTER * k), max(_SAMPLE_VALUES // rows.n_columns, rows.n_rows // 8))
     if rows.n_rows < 2 * count:
         return rows
-    distances = tracker.distances(centers)
-    cost = sum(rows.map(lambda block, squared: float(xp.sum(block.weighted(squared))), distances))
+    distances, sizes, cost = tracker.distances(clusters.centers), to_host(clusters.sums[:, WEIGHT]), clusters.cost
     by_cluster = rows.place.put(1 / (k * np.maximum(sizes, 1e-300)) + 1 / sizes.sum())
     chances = rows.column(
         lambda _, squared, labels: squared / cost + xp.take(by_cluster, labels), distances, tracker.labels()
@@ -43,9 +41,9 @@ def sample_for_search(
 class Breathing:
     """Centres are host arrays here. Costs are for choosing only: the caller measures the result exactly."""
 
-    def __init__(self, rows: Rows, most_clusters: int, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Rows, k: int, rng: np.random.Generator) -> None:
         self._rows, self._rng, self._weights = rows, rng, rows.host_weights()
-        self._together = rows.engine.small_fits(rows.whole(), rows.place.put(self._weights), most_clusters)
+        self._together = rows.engine.small_fits(rows.whole(), rows.place.put(self._weights), k + _DEPTHS[0] + k // 20)
         self._trackers: dict[int, RowTracker] = {}
         self._plain = rows.tracker()
 
@@ -53,13 +51,15 @@ class Breathing:
         """Centres of lower cost, if any are found."""
         k, best, failures = len(centers), None, 0
         cost, draw = self._measure(centers)
+        # Where bounds make each run cheap beside a pass by brute force, more runs are affordable.
+        effort *= 1 if self._rows.n_rows * self._rows.n_columns < _WIDE_FROM else 2
         for done in range(_MOST_ROUNDS):
             if failures == len(_DEPTHS) or not cost:
                 break
             progress.show("search", done, _MOST_ROUNDS)
             tried = self._breathe(centers, draw, min(k, _DEPTHS[failures] + k // 20), k, effort)
             new, new_cost = _first_best(tried)
-            is_worthwhile = new_cost < cost * (1 - _WORTHWHILE)
+            is_worthwhile = new_cost < cost * (1 - _WORTHWHILE / k)
             if new_cost < cost * (1 - 1e-6):
                 best = centers = new
                 cost, draw = self._measure(centers) if is_worthwhile else (new_cost, draw)
@@ -84,8 +84,7 @@ class Breathing:
         new = to_host(self._rows.take(draw(count, added).ravel())).reshape(count, added, -1)
         starts = np.concatenate([np.broadcast_to(centers, (count, *centers.shape)), new], axis=1)
         grown = self._run(starts, _ITERATIONS_IN)
-        with self._rows.engine.steady_algebra():
-            return self._run(_merge_closest(grown.centers, grown.weights, k), _ITERATIONS_OUT)
+        return self._run(merge_closest(grown.centers, grown.weights, k), _ITERATIONS_OUT)
 
     def _measure(self, centers: HostArray) -> tuple[float, Callable[[int, int], HostArray]]:
         """The cost, and a function that draws rows: by their cost, from clusters that mostly differ."""
@@ -127,41 +126,3 @@ def _first_best(fits: Fits) -> tuple[HostArray, float]:
     costs = np.where(np.isfinite(fits.costs), fits.costs, np.inf)
     best = np.argmax(costs <= costs.min() * (1 + 1e-6))
     return fits.centers[best], costs[best]
-
-
-def _merge_closest(centers: HostArray, weights: HostArray, k: int) -> HostArray:
-    """In each run, merge by Ward's rule until K centres are left. Those from beyond K fill the gaps."""
-    count, size, _ = centers.shape
-    origin = np.sort(centers[0, :: cdiv(size, 16)], axis=0)[cdiv(size, cdiv(size, 16)) // 2].astype(np.float64)
-    points, inverses, runs = centers - origin, 1 / np.maximum(weights, 1e-300), np.arange(count)
-    lengths = (points * points).sum(axis=2)
-    costs = points @ points.transpose(0, 2, 1) * -2 + lengths[:, None]
-    costs += lengths[:, :, None]
-    costs /= inverses[:, None] + inverses[:, :, None]
-    costs[:, np.arange(size), np.arange(size)] = np.inf
-    is_gone, least = np.zeros((count, size), bool), costs.min(axis=2)
-    for _ in range(size - k):
-        while True:  # `least` may be too low for a centre whose partner has merged
-            first = least.argmin(axis=1)
-            lines = costs[runs, first]
-            second, claimed = lines.argmin(axis=1), least[runs, first]
-            least[runs, first] = lines[runs, second]
-            if not (least[runs, first] > claimed).any():
-                break
-        kept, gone = np.minimum(first, second), np.maximum(first, second)
-        a, b, between = inverses[runs, kept, None], inverses[runs, gone, None], lines[runs, second, None]
-        points[runs, kept] += (points[runs, gone] - points[runs, kept]) * (a / (a + b))
-        # Lance and Williams's update, with every weight as its inverse.
-        joined, own = (
-            (1 / a + 1 / inverses) * costs[runs, kept] + (1 / b + 1 / inverses) * costs[runs, gone],
-            1 / a + 1 / b,
-        )
-        costs[runs, kept] = costs[runs, :, kept] = (joined - between / inverses) / (own + 1 / inverses)
-        costs[runs, :, gone], inverses[runs, kept], least[runs, gone], is_gone[runs, gone] = (
-            np.inf,
-            1 / own[:, 0],
-            np.inf,
-            True,
-        )
-    points[:, :k][is_gone[:, :k]] = points[:, k:][~is_gone[:, k:]]
-    return points[:, :k] + origin

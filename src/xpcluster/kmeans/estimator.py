@@ -91,8 +91,8 @@ class KMeans(CenterEstimator):
             self.cluster_centers_, self.labels_ = like_input(fit.centers, X), like_input(fit.labels, X)
             self.cost_history_, self.inertia_, self.n_iter_ = np.array(fit.costs), fit.costs[-1], len(fit.costs) - 1
             self._n_features_out = k
-        if not fit.sizes.all():
-            warn_of_fewer_clusters(int(np.count_nonzero(fit.sizes)), k, unfinished=self.inertia_ > 0)
+        if fit.n_empty:
+            warn_of_fewer_clusters(k - fit.n_empty, k, unfinished=self.inertia_ > 0)
         return self
 
     def predict(self, X: Any) -> Array:

@@ -4,23 +4,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, block_rows, copy_of, spans, to_host
+from xpcluster.backend.arrays import Array, block_rows, copy_of, spans, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
-from xpcluster.engine.protocol import WEIGHT, Clusters
-from xpcluster.kmeans.breathing import MOST_CLUSTERS, Breathing, sample_for_search
+from xpcluster.engine.protocol import Clusters
+from xpcluster.kmeans.breathing import Breathing, sample_for_search
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
+from xpcluster.rows.tracker import RowTracker
 
 
 class Fit(NamedTuple):
     centers: Array
     labels: Array
     costs: list[float]  # of the start and of each iteration
-    sizes: HostArray  # each cluster's weight
+    n_empty: int
 
 
 def fit_kmeans(
@@ -33,14 +34,7 @@ def fit_kmeans(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Fit:
-    tracker, is_random, best = rows.tracker(), isinstance(init, str), None
-
-    def finished(clusters: Clusters, costs: list[float]) -> Fit:
-        if is_random:
-            clusters, _ = number_by_weight(clusters, rows, tracker)
-        sizes = to_host(clusters.sums[:, WEIGHT]).copy()
-        return Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, sizes)
-
+    tracker, is_random, runs = rows.tracker(), isinstance(init, str), _Runs()
     for run in range(n_runs):
         progress.prefix = f"k-means run {run + 1}/{n_runs}, " if n_runs > 1 else "k-means "
         start = (
@@ -48,25 +42,38 @@ def fit_kmeans(
             if is_random
             else given_start(rows, init, k, rows.dtype)
         )
-        clusters, costs = lloyd(rows, tracker, start, stopping, progress)
-        if best is None or beats(costs[-1], best.costs[-1]):
-            best = finished(clusters, costs)
-    assert best is not None
-    left = stopping.max_iter - len(best.costs)
-    if not refine or left < 0 or not 1 < k <= MOST_CLUSTERS or not best.costs[-1]:
-        return best
-    progress.prefix = "k-means "
-    if n_runs > 1:
-        tracker.assign(best.centers)
-    sample = sample_for_search(rows, tracker, best.centers, best.sizes, rng)
-    found = Breathing(sample, k + 5 + k // 20, rng).improve(to_host(best.centers), progress)
-    if found is not None:
-        clusters, costs = lloyd(
-            rows, tracker, rows.place.put(found, rows.dtype), stopping._replace(max_iter=left), progress
-        )
-        if beats(costs[-1], best.costs[-1]) and not clusters.n_empty:
-            return finished(clusters, best.costs + [cost for cost in costs if cost < best.costs[-1]])
-    return best
+        runs.add(*lloyd(rows, tracker, start, stopping, progress))
+    clusters, costs = runs.best(tracker)
+    if refine and k > 1 and costs[-1] and len(costs) <= stopping.max_iter:
+        progress.prefix = "k-means "
+        sample = sample_for_search(rows, tracker, clusters, rng)
+        if (found := Breathing(sample, k, rng).improve(to_host(clusters.centers), progress)) is not None:
+            rest = stopping._replace(max_iter=stopping.max_iter - len(costs))
+            better, later = lloyd(rows, tracker, rows.place.put(found, rows.dtype), rest, progress)
+            runs.add(better, costs + ([cost for cost in later if cost < costs[-1]] if not better.n_empty else []))
+            clusters, costs = runs.best(tracker)
+    if is_random:
+        clusters, _ = number_by_weight(clusters, rows, tracker)
+    return Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, clusters.n_empty)
+
+
+class _Runs:
+    """Keeps the best of the runs that one tracker makes."""
+
+    def __init__(self) -> None:
+        self._costs: list[float] = []
+        self._tracked: Clusters | None = None
+
+    def add(self, clusters: Clusters, costs: list[float]) -> None:
+        self._tracked = None
+        if not self._costs or beats(costs[-1], self._costs[-1]):
+            self._tracked, self._centers, self._costs = clusters, copy_of(clusters.centers), costs
+
+    def best(self, tracker: RowTracker) -> tuple[Clusters, list[float]]:
+        """With the tracker brought back to it."""
+        if self._tracked is None:
+            self._tracked = tracker.assign(self._centers)
+        return self._tracked, self._costs
 
 
 def beats(cost: float, best: float) -> bool:

@@ -11,6 +11,8 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, spans, to_host
 from xpcluster.distances import Distance
+from xpcluster.distances.built_in import SQUARED
+from xpcluster.engine.host.few_rows import greedy_rows
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Column, Rows
 from xpcluster.rows.tracker import RowTracker
@@ -18,12 +20,16 @@ from xpcluster.rows.tracker import RowTracker
 _MOST_PER_PASS = 64
 _JUDGES_AT_FIRST, _JUDGES_PER_CENTER = 512, 16
 _UNSEEN_GAIN = 1e-3  # for a candidate with no judge near it: it still saves its own cost
+_FEW_PRODUCTS = 1 << 21
 _PAIRS_AT_ONCE = 1 << 22
 
 
 def plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
     """K centres; with fewer distinct rows than that, some are repeated."""
     trials = 5 + int(math.log(k))
+    if tracker.distance is SQUARED and rows.n_rows * (rows.n_columns + 2) * k <= _FEW_PRODUCTS:
+        chosen = greedy_rows(to_host(rows.whole()), rows.host_weights(), rng.random((k, trials)))
+        return rows.take(np.resize(chosen, k))
     chosen = latest = draw_by_weight(rows, rng.random(1))
     closest = None
     while len(chosen) < k:

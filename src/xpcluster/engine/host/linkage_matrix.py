@@ -1,4 +1,4 @@
-"""The one step of a tree that cannot be done on whole arrays. It runs on the host for every engine."""
+"""Naming a tree's clusters as SciPy does."""
 
 import numpy as np
 
