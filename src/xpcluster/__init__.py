@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from xpcluster.preprocessing.pca import PCA
     from xpcluster.preprocessing.scaler import StandardScaler
     from xpcluster.workflows.clusterwise import ClusterwiseClassifier
+    from xpcluster.workflows.quantize import quantize
+    from xpcluster.workflows.selection.select import select_k
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +36,8 @@ __all__ = [
     "linkage",
     "metrics",
     "plot",
+    "quantize",
+    "select_k",
 ]
 
 _HOMES = {
@@ -48,6 +52,8 @@ _HOMES = {
     "cut": "hierarchy.cutting",
     "devices": "backend.devices",
     "linkage": "hierarchy.linkage",
+    "quantize": "workflows.quantize",
+    "select_k": "workflows.selection.select",
 }
 
 

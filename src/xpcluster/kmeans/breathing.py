@@ -8,24 +8,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, cdiv, to_host
+from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.engine.host.ward_merges import merge_closest
 from xpcluster.engine.protocol import WEIGHT, Clusters, Fits
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
 
-_DEPTHS = 5, 2  # centres added, and one more for each 20; a round that gains little moves on to the next
+_DEPTHS = 10, 5, 2  # centres added, and one more for each 20; a round that gains little moves on to the next
 _WORTHWHILE, _MOST_ROUNDS = 0.1, 12  # of one cluster's share of the cost
-_ITERATIONS_IN, _ITERATIONS_OUT, _TOL = 3, 30, 1e-3
+_ITERATIONS_IN, _ITERATIONS_OUT, _TOL = 2, 30, 1e-3
+_GROWING_EFFORT, _ON_A_ROW = 0.3, 0.2
 _WIDE_FROM = 1 << 21
 _SAMPLE, _SAMPLE_PER_CLUSTER, _SAMPLE_VALUES = 8192, 128, 1 << 23
+
+Draw = Callable[[int, int], tuple[HostArray, HostArray]]  # for so many runs, so many rows and their clusters
 
 
 def sample_for_search(rows: Rows, tracker: RowTracker, clusters: Clusters, rng: np.random.Generator) -> Rows:
     """All rows if they are few. Otherwise a weighted sample that misses neither small clusters nor far rows."""
     k, xp = clusters.centers.shape[0], rows.place.xp
-    count = min(max(_SAMPLE, _SAMPLE_PER_CLUSTER * k), max(_SAMPLE_VALUES // rows.n_columns, rows.n_rows // 8))
+    count = min(
+        max(_SAMPLE, 8 * _SAMPLE // rows.n_columns, _SAMPLE_PER_CLUSTER * k),
+        max(_SAMPLE_VALUES // rows.n_columns, rows.n_rows // 8),
+    )
     if rows.n_rows < 2 * count:
         return rows
     distances, sizes, cost = tracker.distances(clusters.centers), to_host(clusters.sums[:, WEIGHT]), clusters.cost
@@ -47,18 +53,18 @@ class Breathing:
         self._trackers: dict[int, RowTracker] = {}
         self._plain = rows.tracker()
 
-    def improve(self, centers: HostArray, progress: Progress, effort: float = 1) -> HostArray | None:
+    def improve(self, centers: HostArray, progress: Progress) -> HostArray | None:
         """Centres of lower cost, if any are found."""
         k, best, failures = len(centers), None, 0
         cost, draw = self._measure(centers)
         # Where bounds make each run cheap beside a pass by brute force, more runs are affordable.
-        effort *= 1 if self._rows.n_rows * self._rows.n_columns < _WIDE_FROM else 2
+        effort = 1 if self._rows.n_rows * self._rows.n_columns < _WIDE_FROM else 2
         for done in range(_MOST_ROUNDS):
             if failures == len(_DEPTHS) or not cost:
                 break
             progress.show("search", done, _MOST_ROUNDS)
             tried = self._breathe(centers, draw, min(k, _DEPTHS[failures] + k // 20), k, effort)
-            new, new_cost = _first_best(tried)
+            (new,), _, (new_cost,) = _first_best(tried)
             is_worthwhile = new_cost < cost * (1 - _WORTHWHILE / k)
             if new_cost < cost * (1 - 1e-6):
                 best = centers = new
@@ -66,40 +72,44 @@ class Breathing:
             failures += not is_worthwhile
         return best
 
-    def grow(self, centers: HostArray, k: int, effort: float) -> HostArray:
-        """K centres from fewer."""
-        while len(centers) < k:
-            cost, draw = self._measure(centers)
-            if not cost:
-                return np.resize(centers, (k, centers.shape[1]))
-            goal = min(k, len(centers) + cdiv(len(centers), 4))
-            centers = _first_best(self._breathe(centers, draw, goal - len(centers) + 2, goal, effort))[0]
-        return centers
+    def path(self, ks: list[int]) -> list[HostArray]:
+        """Centres for each K, rising from 1. Each grows from the last; then each tries the next one's, merged."""
+        centers = to_host(self._rows.moments().mean)[None, :]
+        fits = [Fits(centers[None], np.ones((1, 1)), np.zeros(1))]
+        for k in ks[1:]:
+            _, draw = self._measure(fits[-1].centers[0])
+            added = k - fits[-1].centers.shape[1] + min(k // 2 + 1, _DEPTHS[0] + k // 20)
+            fits.append(_first_best(self._breathe(fits[-1].centers[0], draw, added, k, _GROWING_EFFORT)))
+        for place in range(len(ks) - 2, 0, -1):
+            merged = self._run(merge_closest(*fits[place + 1][:2], ks[place]), _ITERATIONS_OUT)
+            fits[place] = min(fits[place], merged, key=lambda fit: fit.costs[0])
+        return [fit.centers[0] for fit in fits]
 
-    def _breathe(
-        self, centers: HostArray, draw: Callable[[int, int], HostArray], added: int, k: int, effort: float
-    ) -> Fits:
+    def _breathe(self, centers: HostArray, draw: Draw, added: int, k: int, effort: float) -> Fits:
         # Few clusters have few optima, far apart; many have many, each easy to improve on.
         count = max(round(effort * 32 / max(k, 5) ** 0.7), 1)
-        new = to_host(self._rows.take(draw(count, added).ravel())).reshape(count, added, -1)
+        rows, clusters = draw(count, added)
+        gaps = to_host(self._rows.take(rows.ravel())).reshape(count, added, -1) - centers[clusters]
+        # Among many columns a row is nearest to itself alone, so most new centres go only part of the way.
+        shares = np.where(self._rng.random((count, added, 1)) < _ON_A_ROW, 1, min(1, 1.5 / gaps.shape[2] ** 0.5))
+        new = centers[clusters] + gaps * shares
         starts = np.concatenate([np.broadcast_to(centers, (count, *centers.shape)), new], axis=1)
-        grown = self._run(starts, _ITERATIONS_IN)
+        grown = self._run(starts, _ITERATIONS_IN + (starts.shape[2] > 16))
         return self._run(merge_closest(grown.centers, grown.weights, k), _ITERATIONS_OUT)
 
-    def _measure(self, centers: HostArray) -> tuple[float, Callable[[int, int], HostArray]]:
+    def _measure(self, centers: HostArray) -> tuple[float, Draw]:
         """The cost, and a function that draws rows: by their cost, from clusters that mostly differ."""
         found = self._plain.nearest(self._rows.place.put(centers, self._rows.dtype))
         labels, squared = (to_host(self._rows.gather(parts)) for parts in found)
         order, costs = np.argsort(labels.astype(np.int16), kind="stable"), squared * self._weights
         ends, errors = np.cumsum(costs[order]), np.bincount(labels, costs, len(centers))
-        befores, used = np.cumsum(errors) - errors, np.count_nonzero(errors)
+        befores, used = np.cumsum(errors) - errors, max(int(np.count_nonzero(errors)), 1)
 
-        def draw(count: int, size: int) -> HostArray:
+        def draw(count: int, size: int) -> tuple[HostArray, HostArray]:
             ranking = np.argsort(-errors * self._rng.exponential(size=(count, len(errors))), axis=1)
             clusters = ranking[:, np.arange(size) % used]
-            return order[
-                np.searchsorted(ends[:-1], befores[clusters] + errors[clusters] * self._rng.random((count, size)))
-            ]
+            masses = befores[clusters] + errors[clusters] * self._rng.random((count, size))
+            return order[np.searchsorted(ends[:-1], masses)], clusters
 
         return float(ends[-1]), draw
 
@@ -121,8 +131,8 @@ class Breathing:
         return Fits(*map(np.array, zip(*fits, strict=True)))
 
 
-def _first_best(fits: Fits) -> tuple[HostArray, float]:
+def _first_best(fits: Fits) -> Fits:
     """Costs that agree but for rounding count as equal, so that every engine picks the same run."""
     costs = np.where(np.isfinite(fits.costs), fits.costs, np.inf)
     best = np.argmax(costs <= costs.min() * (1 + 1e-6))
-    return fits.centers[best], costs[best]
+    return Fits(fits.centers[[best]], fits.weights[[best]], costs[[best]])

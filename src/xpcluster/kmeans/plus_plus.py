@@ -26,25 +26,33 @@ _PAIRS_AT_ONCE = 1 << 22
 
 def plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
     """K centres; with fewer distinct rows than that, some are repeated."""
-    trials = 5 + int(math.log(k))
     if tracker.distance is SQUARED and rows.n_rows * (rows.n_columns + 2) * k <= _FEW_PRODUCTS:
-        chosen = greedy_rows(to_host(rows.whole()), rows.host_weights(), rng.random((k, trials)))
+        chosen = greedy_rows(to_host(rows.whole()), rows.host_weights(), rng.random((k, _trials(k))))
         return rows.take(np.resize(chosen, k))
-    chosen = latest = draw_by_weight(rows, rng.random(1))
-    closest = None
-    while len(chosen) < k:
-        progress.show("centres", len(chosen), k)
-        closest = come_closer(rows, tracker, closest, latest)
-        count = min(1 + len(chosen) // 2, _MOST_PER_PASS, k - len(chosen))
-        draws = rng.random(count * trials), _evenly_spread(rng, _JUDGES_AT_FIRST + _JUDGES_PER_CENTER * len(chosen))
+    return more_centers(rows, tracker, rows.take(draw_by_weight(rows, rng.random(1))), k, rng, progress)
+
+
+def more_centers(
+    rows: Rows, tracker: RowTracker, given: Array, k: int, rng: np.random.Generator, progress: Progress
+) -> Array:
+    """The given centres, and others up to K."""
+    xp, trials, chosen, closest, total = rows.place.xp, _trials(k), [given], None, given.shape[0]
+    while total < k:
+        progress.show("centres", total, k)
+        closest, count = come_closer(rows, tracker, closest, chosen[-1]), min(1 + total // 2, _MOST_PER_PASS, k - total)
+        draws = rng.random(count * trials), _evenly_spread(rng, _JUDGES_AT_FIRST + _JUDGES_PER_CENTER * total)
         drawn = rows.sample(rows.column(Block.weighted, closest), np.concatenate(draws))
         if not len(drawn):
             break
-        latest = _best_candidates(
+        best = _best_candidates(
             rows, tracker.distance, closest, drawn[: count * trials], drawn[count * trials :], count
         )
-        chosen = np.concatenate([chosen, latest])
-    return rows.take(np.resize(chosen, k))
+        chosen, total = [*chosen, rows.take(best)], total + len(best)
+    return xp.take(xp.concat(chosen), rows.place.put(np.arange(k) % total), axis=0)
+
+
+def _trials(k: int) -> int:
+    return 5 + int(math.log(k))
 
 
 def draw_by_weight(rows: Rows, draws: HostArray) -> HostArray:
@@ -53,12 +61,12 @@ def draw_by_weight(rows: Rows, draws: HostArray) -> HostArray:
     return rows.sample(rows.column(lambda block: block.weights), draws)
 
 
-def come_closer(rows: Rows, tracker: RowTracker, closest: Column | None, new_rows: HostArray) -> Column:
-    """Each row's cost at its nearest centre, once `new_rows` are centres too."""
-    _, distances = tracker.nearest(rows.take(new_rows))
+def come_closer(rows: Rows, tracker: RowTracker, closest: Column | None, new: Array) -> Column:
+    """Each row's cost at its nearest centre, once `new` are centres too."""
+    _, distances = tracker.nearest(new)
     if closest is None:
         return distances
-    return rows.column(lambda _, old, new: rows.place.xp.minimum(old, new), closest, distances)
+    return rows.column(lambda _, *both: rows.place.xp.minimum(*both), closest, distances)
 
 
 def _evenly_spread(rng: np.random.Generator, count: int) -> HostArray:

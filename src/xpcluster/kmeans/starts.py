@@ -25,7 +25,7 @@ def parallel_plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.G
     closest, done = None, 0
     while done < _PARALLEL_ROUNDS or len(candidates) < k:
         progress.show("passes", min(done, _PARALLEL_ROUNDS), _PARALLEL_ROUNDS)
-        closest = come_closer(rows, tracker, closest, latest)
+        closest = come_closer(rows, tracker, closest, rows.take(latest))
         latest = np.unique(rows.sample(rows.column(Block.weighted, closest), rng.random(2 * k)))
         if not len(latest):
             break

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, like_input, to_host
 from xpcluster.backend.checks import as_generator, as_matrix, positive_count, require_finite
 from xpcluster.distances import Distance
 from xpcluster.engine.portable.tiles import tile_spans
-from xpcluster.engine.protocol import Runs
+from xpcluster.engine.protocol import Engine, Runs
 from xpcluster.hierarchy.methods import as_distance
 from xpcluster.metrics.labels import labelled_rows, require_clusters
 from xpcluster.progress import Progress
@@ -90,12 +90,24 @@ def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: P
         to_host(images.gather(parts)) for parts in zip(*(tally.totals() for tally in tallies), strict=True)
     )
     require_finite(within.max() + nearest.max())
-    others = sizes[clusters] - np.minimum(weights, 1)
-    has_others = (np.bincount(clusters, weights > 0)[clusters] > (weights > 0)) | (weights > 1)
-    within /= others
     result = np.empty(len(order))
-    result[order] = np.where(has_others & (within != nearest), (nearest - within) / np.maximum(within, nearest), 0)
+    result[order] = _widths(within, nearest, clusters, weights)
     return result
+
+
+def silhouettes_of_matrix(engine: Engine, matrix: Array, labels: HostArray) -> HostArray:
+    """For trying many labellings on the same few rows."""
+    members, rows = labels == np.arange(labels.max() + 1)[:, None], np.arange(len(labels))
+    sums = to_host(engine.multiply(Place.of(matrix).put(members * 1.0), matrix.T))
+    means = np.where(members | ~members.any(axis=1, keepdims=True), np.inf, sums / members.sum(axis=1, keepdims=True))
+    return _widths(sums[labels, rows], means.min(axis=0), labels, np.ones(len(labels)))
+
+
+def _widths(within: HostArray, nearest: HostArray, clusters: HostArray, weights: HostArray) -> HostArray:
+    """From each row's sum of distances in its own cluster, and its least mean distance to another."""
+    has_others = (np.bincount(clusters, weights > 0)[clusters] > (weights > 0)) | (weights > 1)
+    within = within / (np.bincount(clusters, weights)[clusters] - np.minimum(weights, 1))
+    return np.where(has_others & (within != nearest), (nearest - within) / np.maximum(within, nearest), 0)
 
 
 class _Tally:

@@ -61,6 +61,11 @@ class Rows:
         parts = list(parts)
         return parts[0] if len(parts) == 1 else self.place.xp.concat(parts)
 
+    @property
+    def backend(self) -> str:
+        """The ``backend=`` that keeps these rows on their device and engine."""
+        return ("numpy" if self.place.is_host else "auto") + "+portable" * (self.engine.name == "portable")
+
     def whole(self) -> Array:
         """All rows in one array, for methods that pair each with every other."""
         return self.gather(block.values for block in self._blocks)

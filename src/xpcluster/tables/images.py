@@ -1,0 +1,115 @@
+"""Reading and writing pictures. Pillow has no colour of 16 bits, so imagecodecs takes those."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from xpcluster.backend.arrays import HostArray
+
+_ORIENTATION, _BITS_PER_SAMPLE, _PLANAR = ExifTags.Base.Orientation, 258, 284
+# What each format keeps, of those that keep colours exactly.
+_ANY, _CLEAR, _NONE = "any transparency", "only fully clear pixels", "no transparency"
+_FORMATS = {"PNG": _ANY, "TIFF": _ANY, "WEBP": _ANY, "BMP": _NONE, "GIF": _CLEAR}
+
+
+class Picture(NamedTuple):
+    pixels: HostArray
+    profile: bytes | None  # ICC
+
+
+def read_image(path: Path) -> Picture:
+    """Turned upright, as its EXIF orientation says."""
+    content = path.read_bytes()
+    try:
+        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(content))
+        if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with a preview
+            raise ValueError(f"it has {image.n_frames} frames, and only one can be quantised")  # type: ignore[attr-defined]
+        profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
+        deep = _deep_pixels(image, content)
+        return Picture(upright_pixels(image) if deep is None else _upright(deep, image), profile)
+    except Image.UnidentifiedImageError:
+        raise ValueError(f"{path} is not an image of a known format.") from None
+    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError, Warning) as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+def upright_pixels(image: Any) -> HostArray:
+    image = ImageOps.exif_transpose(image)
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        values = np.asarray(image)
+        if image.mode == "F" or values.min() < 0 or values.max() > 0xFFFF:
+            raise ValueError("only whole numbers of 8 or 16 bits can be quantised")
+        return values.astype(np.uint16)
+    mode = "L" if image.getbands()[0] in "1L" and image.mode != "LAB" else "RGB"
+    return np.asarray(image.convert(mode + "A" * image.has_transparency_data))
+
+
+def _deep_pixels(image: Any, content: bytes) -> HostArray | None:
+    """Colour of 16 bits, which Pillow would cut to 8."""
+    import imagecodecs
+
+    if image.format == "PNG" and content[24] == 16:
+        return imagecodecs.png_decode(content)
+    if image.format == "TIFF" and image.mode in ("RGB", "RGBA") and max(image.tag_v2.get(_BITS_PER_SAMPLE, [8])) == 16:
+        pixels: HostArray = imagecodecs.tiff_decode(content)
+        return np.moveaxis(pixels, 0, -1) if image.tag_v2.get(_PLANAR) == 2 else pixels
+    return None
+
+
+def _upright(pixels: HostArray, image: Any) -> HostArray:
+    def turned(channel: HostArray) -> HostArray:
+        plane = Image.fromarray(channel)
+        plane.getexif()[_ORIENTATION] = image.getexif().get(_ORIENTATION, 1)
+        return np.asarray(ImageOps.exif_transpose(plane))
+
+    return turned(pixels) if pixels.ndim == 2 else np.dstack([turned(plane) for plane in np.moveaxis(pixels, -1, 0)])
+
+
+def format_for(path: Path, pixels: HostArray, n_colors: int) -> str:
+    """The format that the name asks for, if it can hold the result exactly."""
+    name = Image.registered_extensions().get(path.suffix.lower(), "")
+    alpha = pixels[..., -1] if pixels.ndim == 3 and pixels.shape[2] in (2, 4) else np.full(1, 255)
+    if name not in _FORMATS:
+        problem = "is not a format that keeps colours exactly"
+    elif pixels.itemsize > 1 and name not in ("PNG", "TIFF"):
+        problem = "cannot hold 16 bits"
+    elif name == "GIF" and n_colors > 256:
+        problem = "holds at most 256 colours"
+    elif _FORMATS[name] != _ANY and not np.isin(alpha, [0, 255] if _FORMATS[name] == _CLEAR else [255]).all():
+        problem = f"holds {_FORMATS[name]}"
+    else:
+        return name
+    raise ValueError(f"{path}: {path.suffix or 'a name with no suffix'} {problem}; write a .png or .tif file.")
+
+
+def encoded(palette: HostArray, indices: HostArray, profile: bytes | None, name: str) -> bytes | bytearray:
+    pixels, channels = palette[indices], palette.size // len(palette)
+    if palette.itemsize > 1 and channels > 1:
+        import imagecodecs
+
+        if name == "PNG":
+            return imagecodecs.png_encode(pixels)
+        return imagecodecs.tiff_encode(
+            pixels, photometric="rgb" if channels > 2 else "minisblack", extrasample=2 if channels % 2 == 0 else None,
+            compression="adobe_deflate",
+        )  # fmt: skip
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    if name == "PNG" and channels > 2 and len(palette) <= 256:
+        image = Image.fromarray(indices)
+        image.putpalette(palette.tobytes(), "RGBA"[:channels])
+    elif name == "GIF":
+        table, image = np.asarray(Image.fromarray(palette[None]).convert("RGBA"))[0], Image.fromarray(indices)
+        clear = np.flatnonzero(table[:, 3] == 0)
+        if len(clear):
+            image = Image.fromarray(np.where(table[indices, 3] == 0, clear[0], indices).astype(np.uint8))
+            image.info["transparency"] = int(clear[0])
+        image.putpalette(table[:, :3].tobytes())
+    elif name == "BMP" and channels % 2 == 0:
+        image = image.convert("RGB")
+    image.save(file, name, lossless=True, exact=True, icc_profile=profile)
+    return file.getvalue()
