@@ -12,6 +12,7 @@ import xpcluster as xc
 from xpcluster.backend.arrays import Place
 from xpcluster.rows import opening
 
+os.environ["MPLBACKEND"] = "Agg"
 GPU = xc.devices()[1]
 if not GPU.available:
     os.environ["TRITON_INTERPRET"] = "1"  # read when the kernels are imported
@@ -68,6 +69,9 @@ class Device:
 
     def scaler(self, **parameters):
         return xc.StandardScaler(backend=self.backend, **parameters)
+
+    def gradient(self, *arguments, **parameters):
+        return xc.GradientKMeans(*arguments, backend=self.backend, **{"random_state": 0, "n_init": 1, **parameters})
 
     def linkage(self, X, *arguments, **parameters):
         return xc.linkage(self.put(X), *arguments, backend=self.backend, **parameters)

@@ -43,6 +43,8 @@ def test_every_kernel_compiles(device, architecture, half_scatter_always, monkey
         device.linkage(tight, method)
     for name in xc.distances.NAMES:
         device.score("silhouette_score", abs(narrow[:8]), np.arange(8) % 2, name + ":3" * (name == "minkowski"))
+        device.gradient(2, name + ":3" * (name == "minkowski"), max_iter=1).fit(device.put(abs(narrow[:8])))
+    device.kmeans(2, refine=True).fit(device.put(narrow[:8]))
     monkeypatch.setattr("xpcluster.engine.gpu.halves._SPARE_BYTES", 0)
     device.kmeans(2, max_iter=1).fit(device.put(narrow), sample_weight=np.ones(40))
     device.scaler().fit_transform(device.put(narrow), sample_weight=np.ones(40))

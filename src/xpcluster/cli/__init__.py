@@ -53,6 +53,10 @@ def _run(options: argparse.Namespace) -> None:
             if device.note:
                 print(f"{'':8} {device.note}")
         return
+    if options.command == "quantize":
+        from xpcluster.cli import quantize
+
+        return quantize.run(options.image, options.colors, options.seed, options.backend, options.out)
     from xpcluster.cli import fit
 
     if options.command == "demo":
@@ -95,7 +99,12 @@ def _parser() -> argparse.ArgumentParser:
         default=Path("xpcluster-demo"),
         help="folder for labels.csv (default: xpcluster-demo)",
     )
-    for command in (fit, demo):
+    quantize = commands.add_parser("quantize", help="reduce an image to a few colours")
+    quantize.add_argument("image", metavar="IMAGE", type=Path)
+    quantize.add_argument("--colors", metavar="N", type=_at_least(1), required=True, help="most colours to keep")
+    quantize.add_argument("--out", metavar="FILE", type=Path, required=True, help=".png, .tif, .webp, .gif or .bmp")
+    quantize.add_argument("--seed", metavar="S", type=_at_least(0), default=0, help="seed of the start (default: 0)")
+    for command in (fit, demo, quantize):
         command.add_argument(
             "--backend", metavar="B", type=_backend, default="auto", help="auto (default), numpy, cupy or cupy:N"
         )

@@ -19,7 +19,7 @@ _DEPTHS = 10, 5, 2  # centres added, and one more for each 20; a round that gain
 _WORTHWHILE, _MOST_ROUNDS = 0.1, 12  # of one cluster's share of the cost
 _ITERATIONS_IN, _ITERATIONS_OUT, _TOL = 2, 30, 1e-3
 _GROWING_EFFORT, _ON_A_ROW = 0.3, 0.2
-_WIDE_FROM = 1 << 21
+_LARGE_FROM = 1 << 25
 _SAMPLE, _SAMPLE_PER_CLUSTER, _SAMPLE_VALUES = 8192, 128, 1 << 23
 
 Draw = Callable[[int, int], tuple[HostArray, HostArray]]  # for so many runs, so many rows and their clusters
@@ -56,14 +56,15 @@ class Breathing:
     def improve(self, centers: HostArray, progress: Progress) -> HostArray | None:
         """Centres of lower cost, if any are found."""
         k, best, failures = len(centers), None, 0
+        depths = [min(k, depth + k // 20) for depth in (_DEPTHS if k >= _DEPTHS[0] else (k, _DEPTHS[-1]))]
         cost, draw = self._measure(centers)
         # Where bounds make each run cheap beside a pass by brute force, more runs are affordable.
-        effort = 1 if self._rows.n_rows * self._rows.n_columns < _WIDE_FROM else 2
+        effort = 1 if self._rows.n_rows * self._rows.n_columns * k < _LARGE_FROM else 2
         for done in range(_MOST_ROUNDS):
-            if failures == len(_DEPTHS) or not cost:
+            if failures == len(depths) or not cost:
                 break
             progress.show("search", done, _MOST_ROUNDS)
-            tried = self._breathe(centers, draw, min(k, _DEPTHS[failures] + k // 20), k, effort)
+            tried = self._breathe(centers, draw, depths[failures], k, effort)
             (new,), _, (new_cost,) = _first_best(tried)
             is_worthwhile = new_cost < cost * (1 - _WORTHWHILE / k)
             if new_cost < cost * (1 - 1e-6):

@@ -1,6 +1,6 @@
 """Figures of one number against another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,24 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from xpcluster.plot.style import axes_or_new, plain
+
+
+def selection(result: Any, scores: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
+    """Scores of `select_k` against K, with their spread; by default the one that chose. The best K is marked."""
+    names = [result.criterion] if scores is None else [scores] if isinstance(scores, str) else list(scores)
+    for name in names:
+        if f"{name}_spread" not in result.scores:
+            raise ValueError(f"{name!r} is not a score; there are {', '.join(result.scores.columns[::2])}.")
+    ax, table = axes_or_new(ax), result.scores
+    for name in names:
+        values, spread = table[name].to_numpy(), table[f"{name}_spread"].to_numpy()
+        (line,) = ax.plot(table.index, values, marker=".", label=name)
+        ax.fill_between(table.index, values - spread, values + spread, color=line.get_color(), alpha=0.25, linewidth=0)
+    ax.axvline(result.best_k, color="0.3", linestyle=":", label=f"K = {result.best_k}")
+    ax.set(xlabel="Number of clusters", ylabel="Score on held-out rows")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
+    return ax
 
 
 def cost_history(fits: Any, *, ax: Axes | None = None) -> Axes:
