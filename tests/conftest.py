@@ -1,6 +1,7 @@
 """The `device` fixture runs a test on every array library and engine that this machine has."""
 
 import os
+import signal
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import pairwise
@@ -12,6 +13,7 @@ import xpcluster as xc
 from xpcluster.backend.arrays import Place
 from xpcluster.rows import opening
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for background jobs
 os.environ["MPLBACKEND"] = "Agg"
 GPU = xc.devices()[1]
 if not GPU.available:

@@ -42,7 +42,7 @@ def test_zero_tolerance_runs_until_no_row_moves(device):
     centers, labels = oracle.lloyd(X, host(model.cluster_centers_), 1)
     np.testing.assert_allclose(host(model.cluster_centers_), centers, atol=1e-13)
     np.testing.assert_array_equal(host(model.labels_), labels)
-    assert device.kmeans(3, tol=10).fit(device.put(X)).n_iter_ == 1 < model.n_iter_
+    assert device.kmeans(3, tol=10, refine=False).fit(device.put(X)).n_iter_ == 1 < model.n_iter_
 
 
 @pytest.mark.parametrize("init", STARTS)
@@ -98,8 +98,10 @@ def test_a_start_far_from_the_data(device):
 def test_restarts_keep_the_best(device):
     X = device.put(blobs(300, 2, 12, apart=8))
     rng = np.random.default_rng(3)
-    runs = [device.kmeans(12, init="random", n_init=1, random_state=rng).fit(X).inertia_ for _ in range(10)]
-    best = device.kmeans(12, init="random", random_state=3).fit(X)
+    runs = [
+        device.kmeans(12, init="random", n_init=1, refine=False, random_state=rng).fit(X).inertia_ for _ in range(10)
+    ]
+    best = device.kmeans(12, init="random", refine=False, random_state=3).fit(X)
     assert best.inertia_ == min(runs) < max(runs)
     assert_belong_together(best, X)
 
@@ -200,7 +202,7 @@ def test_ten_fits_give_identical_bits(device):
 @pytest.mark.parametrize("offset", [0, 1000])
 def test_har_labels_agree_with_brute_force(device, har, offset):
     X = har + np.float32(offset)
-    model = device.kmeans(6).fit(device.put(X))
+    model = device.kmeans(6, refine=device.engine != "portable").fit(device.put(X))
     assert_belong_together(model, X)
     np.testing.assert_array_equal(host(model.predict(device.put(X))), host(model.labels_))
 

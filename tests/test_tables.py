@@ -1,32 +1,60 @@
-"""A file as people save it gives the clean file's numbers, or a message that names the cause and the place."""
+"""A file as people save it gives the clean file's table, or a message that names the cause and the place."""
 
 import os
 import threading
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
-from xpcluster.tables import read_matrix
+from xpcluster.tables.files import Reading, read_table
+from xpcluster.tables.frames import as_table
+from xpcluster.tables.roles import guess_roles
 
 CLEAN = [[1.5, -2, 300], [4, 5.25, 6], [7, 8, 0.09]]
 BODY = "1.5,-2,300\n4,5.25,6\n7,8,9e-2\n"
 
 
+def readings(table, missing=()):
+    left_out = guess_roles(table, table.names, missing)
+    values, places = table.matrix([name for name in table.names if name not in left_out], missing)
+    return values[:, places]
+
+
+def read_matrix(path, array=None, **options):
+    return readings(read_table(path, Reading(array, **options)), options.get("missing", ()))
+
+
 @pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="data.csv", **options):
+def saved(tmp_path):
+    def write(content, name="data.csv"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_matrix(tmp_path / name, **options)
+        return tmp_path / name
 
-    return write_and_read
+    return write
 
 
-@pytest.mark.filterwarnings("ignore:lines 1 to")
+@pytest.fixture
+def read(saved):
+    return lambda content, name="data.csv", **options: read_matrix(saved(content, name), **options)
+
+
 @pytest.mark.parametrize(
     "content",
     [
         BODY,
         BODY.rstrip(),
+        BODY.encode("utf-16"),
+        "a,a,a\n" + BODY,
+        '"1,5","-2","300"\n4,"5,25",6\n7,8,"0,09"\n',
+        "1,5 -2 300\n4 5,25 6\n7 8 0,09\n",
+        "Log\nid,a,b,c\n\n#1,1.5,-2,300\n,,,\n#2,4,5.25,6\n#3,7,8,.09\n",
+        "when\ta\tb\tc\n2027-01-02 10:00\t1.5\t-2\t300\n2027-01-02 10:01\t4\t5.25\t6\n2027-01-02 10:02\t7\t8\t.09\n",
+        'a,b,c,note\n1.5,-2,300,"on; two\nlines, too"\n4,5.25,6,\n7,8,.09,x|y\n',
+        ",a,b,c\n0,1.5,-2,300\n1,4,5.25,6\n5,7,8,.09\n",
+        '"a" "b" "c"\n"1" 1.5 -2 300\n"2" 4 5.25 6\n"3" 7 8 .09\n',
         "a,b,c\n" + BODY,
         "\ufeff" + BODY.replace("\n", "\r\n"),
         BODY.replace("\n", "\r"),
@@ -49,24 +77,107 @@ def test_forms_of_one_table(read, content):
     assert read(content).tolist() == CLEAN
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,°C,flow,flow\nM7,1.5,-2,300\nM8,4,5.25,6\n",
+        "id;°C;flow;flow\r\nM7;1,5;-2;300\r\nM8;4;5,25;6\r\n".encode("cp1252"),
+        "Pump 7, run 2\n\nid,°C,flow,flow\n,[K],l/s,l/s\nM7,1.5,-2,300\nM8,4,5.25,6\n".encode("utf-8-sig"),
+        "Report\t\t\t\nid\t°C\tflow\tflow\nM7\t1.5\t-2\t300\nM8\t4\t5.25\t6\n".encode("utf-16"),
+        "# id °C flow flow\nM7 1.5 -2 300\nM8 4 5.25 6\n",
+    ],
+)
+def test_names_and_ids_are_kept(saved, content):
+    table = read_table(saved(content))
+    assert (table.names, table.column("id").tolist()) == (["id", "°C", "flow", "flow.1"], ["M7", "M8"])
+    assert readings(table).tolist() == CLEAN[:2]
+
+
 def test_one_column_and_one_row(read):
     assert read("level\n1\n2.5\n").tolist() == [[1], [2.5]]
     assert read("1 2.5\n").tolist() == [[1, 2.5]]
 
 
-@pytest.mark.parametrize("content", [",a\n0,1.5\n1,3\n5,4\n", '"a"\n"1" 1.5\n"2" 3\n"3" 4\n'])
-def test_row_numbers_without_a_name_are_left_out(read, content):
-    with pytest.warns(UserWarning, match="row numbers"):
-        assert read(content).tolist() == [[1.5], [3], [4]]
-
-
 @pytest.mark.parametrize(
-    ("content", "note"),
-    [("a,b\n1,2\n,\n3,4\n,\n", "1 rows have no values, the first on line 3"), ("a,b\nV,V\n1,2\n3,4\n", "lines 1 to 2")],
+    "word", ["", "NA", "n/a", "NaN", "null", "None", "#N/A", "?", "-", " ", "#DIV/0!", "nUll", "gone"]
 )
-def test_no_line_that_might_be_a_reading_is_skipped_silently(read, content, note):
-    with pytest.warns(UserWarning, match=note):
-        assert read(content).tolist() == [[1, 2], [3, 4]]
+def test_spellings_of_missing(read, word):
+    values = read(f"a,b\n{word},2\n" + "3,4.5\n" * 5 + f"5,{word}\n", missing=["Gone"])
+    np.testing.assert_array_equal(values[[0, 1, -1]], [[np.nan, 2], [3, 4.5], [5, np.nan]])
+
+
+def test_an_empty_row_is_a_dropout_only_where_rows_have_no_id(read):
+    assert np.isnan(read("a,b\n1,2\n,\n\n3,4\n,\n")).all(axis=1).tolist() == [False, True, False]
+    assert np.isnan(read("id,a\np,2\n,\nq,\nr,4\ns,5\n")).ravel().tolist() == [False, True, False, False]
+
+
+def test_a_sensor_that_starts_late(read):
+    assert read("a;b\n" + "1,5;\n" * 300 + "2;7,25\n3;1,5\n")[-2:].tolist() == [[2, 7.25], [3, 1.5]]
+
+
+def test_no_line_is_skipped_silently(saved):
+    assert "line 1, 3." in read_table(saved("Pump\na,b,c\nV,V,V\n" + BODY)).notes[0]
+
+
+def test_roles():
+    rng, n = np.random.default_rng(0), 60
+    left_out = {
+        "stamp": (pd.date_range("2027-01-02", periods=n, freq="s"), "a time"),
+        "when": ([f"02.01.2027 10:{minute:02}" for minute in range(n)], "a time"),
+        "e": (1.8e12 + np.cumsum(rng.random(n) * 1000), "a time"),
+        "time (s)": (np.cumsum(rng.random(n)), "a time"),
+        "ticks": (np.arange(n) % 32 * 5, "a counter"),
+        "odometer": (np.cumsum(rng.integers(1, 9, n)), "a counter"),
+        "shuffled": (rng.permutation(n) + 100, "an id or label"),
+        "machineId": (rng.integers(5, size=n), "an id or label"),
+        "code": ([f"{number:04}" for number in rng.integers(500, size=n)], "an id or label"),
+        "ok": (rng.random(n) < 0.5, "an id or label"),
+        "site": (rng.choice(["north", "south", "7"], n), "text"),
+        "dead": (np.full(n, np.nan), "empty"),
+    }
+    kept = {
+        "rise_time": rng.random(n),
+        "x": rng.integers(9, size=n),
+        "y": rng.integers(9, size=n),
+        "sensor 1": rng.integers(4096, size=n),
+        "drift": np.sort(rng.random(n)),
+        "as text": rng.random(n).astype(str),
+        "stuck": np.ones(n),
+    }
+    table = as_table(pd.DataFrame({name: values for name, (values, _) in left_out.items()} | kept))
+    assert guess_roles(table, table.names, ()) == {name: role for name, (_, role) in left_out.items()}
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow", "parquet", "xlsx", "csv"])
+def test_every_container(kind, tmp_path):
+    frame = pd.DataFrame(CLEAN, columns=["a", "b", "c"]).assign(
+        when=pd.date_range("2027-01-02", periods=3), tag=["007", "=1", "x"], b=[-2, None, 8]
+    )
+    path = tmp_path / f"data.{kind}"
+    if kind in ("pandas", "polars", "arrow"):
+        table = as_table({"pandas": pd.DataFrame, "polars": pl.from_pandas, "arrow": pa.table}[kind](frame))
+    else:
+        frame.loc[1, "tag"] = "y"
+        {
+            "parquet": frame.to_parquet,
+            "xlsx": lambda path: frame.to_excel(path, startrow=2, startcol=1, index=False),
+            "csv": lambda path: frame.to_csv(path, index=False),
+        }[kind](path)
+        table = read_table(path)
+    assert (table.names, table.column("tag").tolist()) == (list(frame.columns), frame["tag"].tolist())
+    np.testing.assert_array_equal(readings(table), frame[["a", "b", "c"]])
+
+
+def test_workbooks_and_damage(tmp_path, read):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for name in ("Monday", "Tuesday"):
+            pd.DataFrame(CLEAN, columns=["a", "b", "c"]).to_excel(book, sheet_name=name, index=False)
+    assert read_matrix(tmp_path / "two.xlsx", "Tuesday").tolist() == CLEAN
+    with pytest.raises(ValueError, match="--sheet; it has 'Monday', 'Tuesday'"):
+        read_matrix(tmp_path / "two.xlsx")
+    for name in ("a.xlsx", "a.parquet"):
+        with pytest.raises(ValueError, match=f"{name}: it cannot be read as"):
+            read(b"PK junk", name)
 
 
 def test_decimal_commas_with_three_places(read):
@@ -82,7 +193,7 @@ def test_a_pipe_loses_no_rows(tmp_path):
 
 
 def test_a_header_of_numbers_takes_an_option(read):
-    with pytest.raises(ValueError, match=r"line 1 reads 0, 1, .*--header"):
+    with pytest.raises(ValueError, match=r"line 1 rises .*--header"):
         read("0,1,2\n" + BODY)
     assert read("0,1,2\n" + BODY, header=True).tolist() == CLEAN
     assert read("0,1,2\n" + BODY, header=False).tolist() == [[0, 1, 2], *CLEAN]
@@ -91,33 +202,27 @@ def test_a_header_of_numbers_takes_an_option(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b,c\n\n1,2,3\n4,idle,6\n", r"line 4, column 2 \('b'\): 'idle' is not a number"),
+        ("a,b,c\n\n1,2,3\n4,idle,6\n1,2,3\n", r"line 4, column 2 \('b'\): 'idle' is not a number"),
+        ("a,b\n" + "1,OFF\n" * 300 + "1,2.5\n2,3\n1,4\n3,7\n", r"line 2, column 2 \('b'\): 'OFF' is not a number"),
         ("1,idle,3\n" + BODY, "line 1, column 2: 'idle' is not a number.*--header"),
-        ("NA,NA,NA\n" + BODY, "line 1, column 1: 'NA' is missing"),
-        (",,3\n" + BODY, "line 1, column 1: the cell is empty"),
-        (BODY + "#N/A,1,2\n", "line 4, column 1: '#N/A' is missing"),
         (BODY + "#####,1,2\n", "line 4, column 1: '#####' is not a number"),
-        (BODY + "1,,2\n", "line 4, column 2: the cell is empty"),
-        ("1\t2\t3\n\t5\t6\n7\t8\t9\n", "line 2, column 1: the cell is empty"),
-        (BODY * 100 + "1,nan,2\n", "line 301, column 2: 'nan' is missing"),
-        (BODY + "1,2\n", "line 4 has 2 values, but line 1 has 3"),
-        ("time,a\n2027-01-02 10:00,1\n", r"line 2, column 1 \('time'\): '2027-01-02 10:00' is not a number"),
+        (BODY * 2 + "1,2\n", "line 7 has 2 values, but other lines have 3"),
         ("1,234;5\n950;6\n", "lines 1 and 2 leave it ambiguous"),
-        ("a,b\n" + "ERR,ERR\n" * 3 + "1,2\n" * 9, "line 3, column 1.*'ERR' is not a number"),
-        ('a,b\n"1,5","2,5"\n1,2\n3,4\n', "line 2, column 1.*'1,5' is ambiguous"),
+        ("a,b\n" + "ERR,ERR\n" * 3 + "1,2\n" * 9, "line 2, column 1.*'ERR' is not a number"),
+        ('a,b\n1,2\n3,4\n"1,234",7\n', "line 4, column 1.*'1,234' is ambiguous"),
         ("a\n1 234\n2 345\n", "line 2.*a space in it"),
         (BODY * 300_000 + "1,2,3,4\n", "line 900001 has 4 values"),
-        ("a,b\n1,True\n2,False\n", "line 2, column 2.*'True' is not a number"),
-        ("a;b\n1,5;1.200\n", "line 2, column 2.*'1.200' is ambiguous"),
+        ("a;b\n1,5;2\n1,5;1.200\n", "line 3, column 2.*'1.200' is ambiguous"),
         ("level\n1,5\n2,25\n", "line 2.*decimal comma"),
+        ("id,400,410,420,430,440\np,1,5,2,7,1\nq,2,1,8,3,3\n", "line 1 rises in even steps"),
         ("", "no rows"),
         ("a,b\n", "no rows of numbers"),
-        (BODY.encode("utf-16"), "UTF-16"),
+        (bytes(range(256)), "not"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
 def test_faults_in_text(read, content, message):
-    with pytest.raises(ValueError, match=f"data.csv: .*{message}"):
+    with pytest.raises(ValueError, match=message):
         read(content)
 
 

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from xpcluster.hierarchy.linkage import linkage
     from xpcluster.kmeans.estimator import KMeans
     from xpcluster.kmeans.gradient.estimator import GradientKMeans
+    from xpcluster.persistence import load, save
     from xpcluster.preprocessing.pca import PCA
     from xpcluster.preprocessing.scaler import StandardScaler
+    from xpcluster.report import write_report
+    from xpcluster.workflows.auto.estimator import AutoCluster
     from xpcluster.workflows.clusterwise import ClusterwiseClassifier
     from xpcluster.workflows.quantize import quantize
     from xpcluster.workflows.selection.select import select_k
@@ -23,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "AgglomerativeClustering",
+    "AutoCluster",
     "ClusterwiseClassifier",
     "Distance",
     "DivisiveClustering",
@@ -34,14 +38,18 @@ __all__ = [
     "devices",
     "distances",
     "linkage",
+    "load",
     "metrics",
     "plot",
     "quantize",
+    "save",
     "select_k",
+    "write_report",
 ]
 
 _HOMES = {
     "AgglomerativeClustering": "hierarchy.agglomerative",
+    "AutoCluster": "workflows.auto.estimator",
     "ClusterwiseClassifier": "workflows.clusterwise",
     "Distance": "distances",
     "DivisiveClustering": "hierarchy.divisive",
@@ -52,8 +60,11 @@ _HOMES = {
     "cut": "hierarchy.cutting",
     "devices": "backend.devices",
     "linkage": "hierarchy.linkage",
+    "load": "persistence",
     "quantize": "workflows.quantize",
+    "save": "persistence",
     "select_k": "workflows.selection.select",
+    "write_report": "report",
 }
 
 

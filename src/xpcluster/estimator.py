@@ -19,17 +19,23 @@ class Estimator(BaseEstimator):
     backend: str
 
     @contextmanager
-    def _changing(self, X: Any) -> Iterator[Array]:
-        """X as a matrix. The estimator changes only if the block succeeds, so a failed fit loses nothing."""
+    def _all_or_nothing(self) -> Iterator[None]:
+        """The estimator changes only if the block succeeds, so a failed fit loses nothing."""
         before = dict(self.__dict__)
         try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    @contextmanager
+    def _changing(self, X: Any) -> Iterator[Array]:
+        """X as a matrix, whose columns are the fitted ones from now on."""
+        with self._all_or_nothing():
             matrix = as_matrix(X)
             validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True)
             self._column_names = _names_of(X)
             yield matrix
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     @contextmanager
     def _fitting(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
@@ -60,7 +66,8 @@ class Estimator(BaseEstimator):
     def _in_fitted_order(self, X: Any) -> Any:
         """A data frame's columns are matched by name."""
         fitted, given = self._column_names, _names_of(X)
-        return X[fitted] if given != fitted and len(given) == len(set(fitted)) and set(given) == set(fitted) else X
+        select = X.select if hasattr(X, "select") else lambda names: X[names]  # Arrow and Polars, or pandas
+        return select(fitted) if given != fitted and len(given) == len(set(fitted)) and set(given) == set(fitted) else X
 
     def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
         """The rows of X, which must have the columns that `transform` gives."""
@@ -82,7 +89,7 @@ class Transformer(TransformerMixin, Estimator):
 
 def _names_of(X: Any) -> list[Any]:
     """Numbers count too (wavelengths, say), though scikit-learn's `feature_names_in_` takes only text."""
-    return [name for name in getattr(X, "columns", ()) if isinstance(name, str | Real)]
+    return [name for name in getattr(X, "column_names", getattr(X, "columns", ())) if isinstance(name, str | Real)]
 
 
 def warn_of_fewer_clusters(found: int, wanted: int, unfinished: bool = False) -> None:

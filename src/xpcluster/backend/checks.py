@@ -70,6 +70,11 @@ def _host_numbers(data: Any, name: str) -> HostArray:
     if np.ma.is_masked(data):
         cell = np.argwhere(np.ma.getmaskarray(data))[0]
         raise ValueError(f"{name} has a masked (missing) value at {_describe(cell)}.")
+    if hasattr(data, "schema") and hasattr(data, "dtypes"):  # Polars would turn times into numbers
+        for column in (column for column, dtype in data.schema.items() if dtype.is_temporal()):
+            raise ValueError(
+                f"{name} must hold numbers, but column {column!r} holds times. AutoCluster leaves such out."
+            )
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -27,7 +27,7 @@ class BuiltIn(Distance):
     is_symmetric: bool = True
     needs_positive_centers: bool = False
     needs_covariance: bool = False
-    undefined: Callable[[Array], Array] | None = None  # marks the cells, or the rows, that have no distance
+    undefined: Callable[[Array], Array] | None = None
     reason: str = ""
 
     def __repr__(self) -> str:
@@ -54,6 +54,9 @@ class BuiltIn(Distance):
     def on_images(self) -> "BuiltIn":
         return replace(self, transform=None)
 
+    def undefined_in(self, X: Array) -> Array | None:
+        return None if self.undefined is None else self.undefined(X)
+
     def require_defined(self, X: Array, name: str = "X", first_row: int = 0) -> None:
         if isinstance(self.transform, transforms.Whitening) and len(self.transform.mean) != X.shape[1]:
             raise ValueError(f"The covariance has {len(self.transform.mean)} columns, but {name} has {X.shape[1]}.")
@@ -76,6 +79,9 @@ class BuiltIn(Distance):
         kept = variances >= _NULL_VARIANCE * variances[-1]
         lengths, axes = np.sqrt(np.maximum(variances[kept], 1e-300)), axes[:, kept]
         whitening = transforms.Whitening(mean, axes * inverse[:, None] / lengths, (axes * lengths).T * spread)
+        return self.with_whitening(whitening)
+
+    def with_whitening(self, whitening: transforms.Whitening) -> "BuiltIn":
         return replace(self, transform=whitening, needs_covariance=False)
 
     def _image_of(self, rows: Any) -> Array:
@@ -92,20 +98,20 @@ def minkowski(p: float = 2) -> BuiltIn:
     if not 1 <= (p := real_number(p, "Minkowski's p")) <= _LARGEST_POWER:
         raise ValueError(f"Minkowski's p must lie between 1 and {_LARGEST_POWER}; got {p:g}. Its limit is 'chebyshev'.")
     formula = {1.0: formulas.Manhattan(), 2.0: formulas.Euclidean()}.get(p, formulas.Minkowski(p))
-    return BuiltIn(f"minkowski:{p:g}", formula, preprocessing="scaling")
+    return BuiltIn(_named("minkowski", p), formula, preprocessing="scaling")
 
 
 def huber(delta: float = 1) -> BuiltIn:
     """In each column, half the squared gap up to `delta` (in the data's units), and a straight line beyond."""
     delta = real_number(delta, "Huber's delta", positive=True)
-    return BuiltIn(f"huber:{delta:g}", formulas.Huber(delta), preprocessing="scaling")
+    return BuiltIn(_named("huber", delta), formulas.Huber(delta), preprocessing="scaling")
 
 
 def periodic(period: float = math.tau) -> BuiltIn:
     """Σ 1 − cos(2π (x − c) / period), for angles. Use 360 for degrees and 24 for hours."""
     period = real_number(period, "The period", positive=True)
     circle = transforms.Circle(period)
-    return BuiltIn(f"periodic:{period:g}", formulas.HalfSquares(), circle, mean_is_best=True, has_mean=False)
+    return BuiltIn(_named("periodic", period), formulas.HalfSquares(), circle, mean_is_best=True, has_mean=False)
 
 
 def mahalanobis(covariance: Any = None) -> BuiltIn:
@@ -118,6 +124,11 @@ def mahalanobis(covariance: Any = None) -> BuiltIn:
     if not is_square or (abs(matrix - matrix.T) > 1e-5 * np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))).any():
         raise ValueError("covariance must be a finite, symmetric matrix with no negative variance.")
     return distance.with_covariance(np.zeros(len(matrix)), matrix)
+
+
+def _named(name: str, number: float) -> str:
+    """With every digit, as model files keep only the name."""
+    return f"{name}:{number!r}".removesuffix(".0")
 
 
 def _zero_rows(X: Array) -> Array:

@@ -38,6 +38,7 @@ class Distance:
     mean_is_best = False  # whether the mean of some images is the centre nearest to them
     needs_positive_centers = False
     needs_covariance = False
+    reason = ""
     preprocessing = "none"  # what keeps its meaning: "none", "scaling" or "scaling and PCA"
 
     def __init__(self, value: Function, gradient: Function | None = None) -> None:
@@ -57,6 +58,10 @@ class Distance:
     def on_images(self) -> "Distance":
         """The same distance, for rows that are images already."""
         return self
+
+    def undefined_in(self, X: Array) -> Array | None:
+        """Marks the rows (N,) or the cells (N, d) that have no distance, for `reason`."""
+        return None
 
     def require_defined(self, X: Array, name: str = "X", first_row: int = 0) -> None:
         """Refuse rows that the distance has no value for."""

@@ -30,7 +30,7 @@ def cut(Z: Any, n_clusters: int | None = None, height: float | None = None, *, s
     labels : int32 NumPy array of shape (N,)
         Numbered from 0 by falling total weight, then by first row.
     """
-    tree = _checked_tree(Z)
+    tree = checked_tree(Z)
     n = count = len(tree) + 1
     if n_clusters is not None or height is None:
         count -= checked_n_clusters(min(2, n) if n_clusters is None else n_clusters, n)
@@ -54,7 +54,7 @@ def labels_after(tree: HostArray, n_merges: int, weights: HostArray | None) -> H
     return falling_weight_numbers(labels, n - n_merges, weights)[labels]
 
 
-def _checked_tree(Z: Any) -> HostArray:
+def checked_tree(Z: Any) -> HostArray:
     tree = to_host(as_floats(Z, "Z"))
     if tree.ndim != 2 or tree.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix, of shape (N − 1, 4); got shape {tree.shape}.")

@@ -1,6 +1,19 @@
 """Figures. Each function draws on the Matplotlib axes `ax`, or on new ones, and returns them."""
 
+from xpcluster.plot.bars import explained_variance, silhouettes, timeline
 from xpcluster.plot.curves import cost_history, selection
+from xpcluster.plot.grids import contingency, profiles
 from xpcluster.plot.scatter import clusters
+from xpcluster.plot.trees import dendrogram
 
-__all__ = ["clusters", "cost_history", "selection"]
+__all__ = [
+    "clusters",
+    "contingency",
+    "cost_history",
+    "dendrogram",
+    "explained_variance",
+    "profiles",
+    "selection",
+    "silhouettes",
+    "timeline",
+]

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import as_matrix, positive_count
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import axes_or_new, colors, plain
+from xpcluster.plot.style import add_legend, axes_or_new, colors_of
 from xpcluster.preprocessing.pca import PCA
 
-_MOST_DOTS, _BINS, _MOST_IN_LEGEND = 10_000, 300, 20
+_MOST_DOTS, _BINS = 10_000, 200
 
 
 def clusters(
@@ -29,13 +28,17 @@ def clusters(
         raise ValueError(f"components must be two numbers from 1 to {min(matrix.shape)}; got {components!r}.")
     pca = PCA(max(chosen), backend=backend).set_output(transform="default")
     points = to_host(pca.fit_transform(matrix))[:, np.subtract(chosen, 1)]
-    shares = to_host(pca.explained_variance_ratio_)
-    return draw_points(points, labels, [f"Component {i} ({shares[i - 1]:.1%} of the variance)" for i in chosen], ax)
+    return draw_points(points, labels, component_names(pca, chosen), ax)
+
+
+def component_names(pca: PCA | None, numbers: Sequence[int]) -> list[str]:
+    shares = () if pca is None else to_host(pca.explained_variance_ratio_)
+    return [f"Component {i} ({shares[i - 1]:.1%} of the variance)" if i <= len(shares) else "" for i in numbers]
 
 
 def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], ax: Axes | None) -> Axes:
     names, ranks = ranked(labels, len(points))
-    ax, palette = axes_or_new(ax), colors(len(names))
+    ax, palette = axes_or_new(ax), colors_of(names)
     (left, right), (bottom, top) = limits = [_limits(column) for column in points.T]
     inside = ((points >= (left, bottom)) & (points <= (right, top))).all(axis=1)
     if len(points) <= _MOST_DOTS:
@@ -48,10 +51,7 @@ def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], ax: A
     ax.set(xlim=limits[0], ylim=limits[1], xlabel=axis_names[0], ylabel=axis_names[1])
     if not inside.all():
         ax.text(0.01, 0.01, f"{np.count_nonzero(~inside):,} far rows lie outside", transform=ax.transAxes, size="small")
-    listed = np.sort(np.argsort(-np.bincount(ranks), kind="stable")[:_MOST_IN_LEGEND])
-    dots = [Line2D([], [], marker="o", linestyle="", color=palette[i], label=plain(names[i])) for i in listed]
-    title = None if len(listed) == len(names) else f"{len(listed)} largest of {len(names):,}"
-    ax.legend(handles=dots, title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    add_legend(ax, names, ranks)
     return ax
 
 

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from xpcluster.backend.arrays import HostArray
+
+_MOST_IN_LEGEND = 20
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -17,10 +20,27 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def colors(count: int) -> HostArray:
-    """RGB rows: ten strong colours, ten pale ones, and then evenly scattered hues."""
-    listed = colormaps["tab20"](np.r_[0:20:2, 1:20:2])
-    return np.concatenate([listed, colormaps["turbo"](np.arange(max(count - 20, 0)) * 0.618034 % 1)])[:count, :3]
+def colors_of(names: HostArray) -> HostArray:
+    """An RGB row for each sorted label: ten strong colours, ten pale, then scattered hues. A number keeps its own."""
+    places = names if names.dtype.kind in "iu" and names.min() >= 0 else np.arange(len(names))
+    listed = colormaps["tab20"](np.r_[0:20:2, 1:20:2])[places % 20]
+    return np.where(places[:, None] < 20, listed, colormaps["turbo"](places * 0.618034 % 1))[:, :3]
+
+
+def add_legend(ax: Axes, names: HostArray, ranks: HostArray) -> None:
+    """Beside the axes, for the largest groups."""
+    listed, palette = np.sort(np.argsort(-np.bincount(ranks), kind="stable")[:_MOST_IN_LEGEND]), colors_of(names)
+    dots = [Line2D([], [], marker="o", linestyle="", color=palette[i], label=plain(names[i])) for i in listed]
+    title = None if len(listed) == len(names) else f"{len(listed)} of {len(names):,}"
+    ax.legend(
+        handles=dots,
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize="small",
+        labelspacing=0.2,
+    )
 
 
 def plain(text: Any, longest: int = 32) -> str:

@@ -1,80 +1,92 @@
-"""The rows of a text file. pandas parses them in batches; only a batch that fails is looked at line by line."""
+"""The rows of a text file. Arrow parses each batch; only one that it refuses is looked at line by line."""
 
+import csv
 import io
-import math
-import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.tables.dialect import MISSING, CommaDoubt, Dialect, Line, content_lines
+from xpcluster.tables.dialect import Line, split_lines
+from xpcluster.tables.layout import Layout
+from xpcluster.tables.table import not_a_number
 
 
-def parse_body(
-    batches: Iterable[list[str]], first: Line, dialect: Dialect, names: list[str]
-) -> tuple[HostArray, list[int]]:
-    """The numbers from line `first` on, and the lines between them that had only empty cells."""
-    width, commas, blocks = len(dialect.cells(first.text)), CommaDoubt(first), []
-    start = last = first.number
-    empty: list[int] = []
-    for texts in batches:
-        block = _numbers(texts, dialect, width) if dialect == Dialect(dialect.delimiter) else None
-        if block is not None:
-            blocks.append(block)
-            last = start + len(texts) - 1
-        elif lines := list(content_lines(texts, start, empty)):
-            block = _numbers([dialect.parsable(line.text) + "\n" for line in lines], dialect, width)
-            if block is None:
-                raise ValueError(_first_fault(lines, first, dialect, names))
-            if dialect.decimal_comma:
-                commas.watch(lines)
-            blocks.append(block)
-            last = lines[-1].number
-        start += len(texts)
-    commas.require_none()
-    return np.concatenate(blocks), [number for number in empty if number < last]
+class Body:
+    def __init__(self, layout: Layout, missing: Collection[str]) -> None:
+        self._layout, self._missing, dialect = layout, missing, layout.dialect
+        self._delimiter = dialect.delimiter or "\t"
+        kinds = dict(zip(layout.places, layout.is_numeric, strict=True))
+        self._numeric = {place for place, is_numeric in kinds.items() if is_numeric}
+        spellings = {form for word in missing for form in (word, word.upper(), word.capitalize())}
+        types = {
+            str(place): pa.null() if place not in kinds else pa.float64() if kinds[place] else pa.string()
+            for place in range(layout.width)
+        }
+        self._options = {
+            "read_options": pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=1 << 30),
+            "parse_options": pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
+            "convert_options": pyarrow.csv.ConvertOptions(
+                column_types=types, null_values=list(spellings), decimal_point="," if dialect.decimal_comma else "."
+            ),
+        }
 
-
-def _numbers(texts: list[str], dialect: Dialect, width: int) -> HostArray | None:
-    """None unless each line is `width` finite numbers."""
-    source, separator = "".join(texts), dialect.delimiter or r"\s+"
-    if "\0" in source:  # pandas would end the cell there
-        return None
-    try:
-        frame = pd.read_csv(
-            io.StringIO(source), sep=separator, header=None, na_filter=False, skipinitialspace=True, low_memory=False
+    def parse(self, text: str, start: int, n_lines: int) -> tuple[HostArray, pa.Table, HostArray]:
+        """The numbers, the text columns, and each row's line."""
+        table, numbers = (
+            self._by_arrow(text) if self._layout.dialect.delimiter else None,
+            np.arange(start, start + n_lines),
         )
-        block = frame.to_numpy(np.float64)
-    except ValueError:
-        return None
-    if np.dtype(bool) in set(frame.dtypes):  # True and False are words
-        return None
-    return block if block.shape == (len(texts), width) and np.isfinite(block).all() else None
+        if table is None or len(table) != n_lines:
+            lines = [line for line in split_lines(text, start) if not self._layout.is_comment(line)]
+            numbers, table = np.array([line.number for line in lines], np.int64), self._tidied(lines)
+        numeric = table.select([str(place) for place in sorted(self._numeric)]).combine_chunks()
+        if numeric.num_columns and len(table):
+            values = numeric.to_batches()[0].to_tensor(null_to_nan=True).to_numpy()
+        else:
+            values = np.empty((len(table), numeric.num_columns))
+        return (
+            values,
+            table.select([str(place) for place in self._layout.places if place not in self._numeric]),
+            numbers,
+        )
 
+    def _by_arrow(self, text: str) -> pa.Table | None:
+        try:
+            return pyarrow.csv.read_csv(pa.BufferReader(text.encode()), **self._options)
+        except pa.ArrowInvalid:
+            return None
 
-def _first_fault(batch: list[Line], first: Line, dialect: Dialect, names: list[str]) -> str:
-    width = len(dialect.cells(first.text))
-    for line in batch:
-        cells = dialect.cells(line.text)
-        for column, cell in enumerate(cells):
-            number = dialect.number(cell)
-            if number is None or not math.isfinite(number):
-                name = f" ({names[column]!r})" if len(names) == len(cells) else ""
-                remedy = "start it with #" if names else "pass --header for names, or start it with #"
-                hint = f" If that line is not data, {remedy}." * (line == first and number is None)
-                return f"line {line.number}, column {column + 1}{name}: {_describe(cell, number)}.{hint}"
-        if len(cells) != width:
-            return f"line {line.number} has {len(cells)} values, but line {first.number} has {width}."
-    return f"lines {batch[0].number} to {batch[-1].number} have unbalanced quotes or stray characters."
+    def _tidied(self, lines: list[Line]) -> pa.Table:
+        if not lines:
+            return pa.schema(self._options["convert_options"].column_types).empty_table()
+        delimiter = self._layout.dialect.delimiter
+        table = self._by_arrow("\n".join(line.text if delimiter else "\t".join(line.text.split()) for line in lines))
+        if table is None or len(table) != len(lines):
+            tidy = io.StringIO()
+            csv.writer(tidy, delimiter=self._delimiter, quoting=csv.QUOTE_ALL).writerows(
+                map(self._checked_cells, lines)
+            )
+            table = self._by_arrow(tidy.getvalue())
+        if table is None:
+            raise ValueError(f"lines {lines[0].number} to {lines[-1].number} have stray characters among the numbers.")
+        return table
 
-
-def _describe(cell: str, number: float | None) -> str:
-    if not cell:
-        return "the cell is empty, and missing values cannot be clustered"
-    if number is not None or cell.lower() in MISSING:
-        return f"{cell!r} is missing or infinite, and cannot be clustered"
-    if re.fullmatch(r"[-+]?\d[\d.,' \xa0]*", cell):
-        return f"{cell!r} is ambiguous; write all numbers with decimal points and no thousands separators"
-    return f"{cell[:40]!r} is not a number; every column must be numeric"
+    def _checked_cells(self, line: Line) -> list[str]:
+        layout = self._layout
+        cells = [""] * layout.width if line.is_empty else layout.dialect.cells(line.text)
+        if len(cells) <= layout.places[-1] or any(cells[layout.places[-1] + 1 :]) or any(cells[: layout.places[0]]):
+            hint = " If it is not data, delete it or start it with #."
+            raise ValueError(f"line {line.number} has {len(cells)} values, but other lines have {layout.width}.{hint}")
+        for place in sorted(self._numeric):
+            if cells[place].lower() in self._missing:
+                cells[place] = ""
+            elif layout.dialect.is_number(cells[place]):
+                cells[place] = cells[place].replace("−", "-")
+            else:
+                name = f" ({layout.names[layout.places.index(place)]!r})" * layout.has_names
+                hint = " If that line holds names, pass --header." * (line == layout.first and not layout.has_names)
+                raise ValueError(f"line {line.number}, column {place + 1}{name}: {not_a_number(cells[place])}{hint}")
+        return [*cells, *[""] * layout.width][: layout.width]

@@ -2,99 +2,91 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections import Counter
 from typing import NamedTuple
 
-_PADDING = " \r\n\xa0\ufeff\x1a"
+from xpcluster.tables.table import looks_numeric
+
+PADDING = " \r\n\xa0\ufeff\x1a"
+_QUOTED = re.compile(r'"[^"]*"')
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+[,;\t])")
-_OPEN_QUOTE = re.compile(r'(^|[,;\t])"[^"]*$')
-_SURELY_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b0,|\d{4},")
-
-
-MISSING = {"na", "n/a", "#n/a", "null"}
+_SURELY_DECIMAL_COMMA = re.compile(r"\d,(?!\d{3}\b)\d|\b0,\d|\d{4},\d")
 
 
 class Line(NamedTuple):
     number: int
     text: str
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.text.strip(PADDING + '\t,;|"')
 
-def content_lines(texts: list[str], start: int, empty: list[int]) -> Iterator[Line]:
-    """All but blank lines and comments. The numbers of rows of empty cells go to `empty` instead."""
-    numbered = enumerate(texts, start)
-    for number, text in numbered:
-        while start == 1 and '"' in text and _OPEN_QUOTE.search(text) and text.count("\n") < 10:
-            text += next(numbered, (0, '"'))[1]  # a name with a line break in it
-        bare, text = text.strip(_PADDING + '\t,;|"'), text.strip(_PADDING)
-        if not bare and text:
-            empty.append(number)
-        elif bare and (not bare.startswith("#") or _SPREADSHEET_ERROR.match(bare)):
-            yield Line(number, text)
+    @property
+    def may_be_comment(self) -> bool:
+        return self.text.lstrip('"').startswith("#") and not _SPREADSHEET_ERROR.match(self.text)
+
+
+def split_lines(text: str, start: int) -> list[Line]:
+    """All that are not blank. A quoted cell may span several."""
+    lines, numbered = [], enumerate(re.split(r"\r\n|\n|\r", text) if "\r" in text else text.split("\n"), start)
+    for number, line in numbered:
+        while line.count('"') % 2 and re.search(r'(^|[,;\t|])"([^"]|"")*$', line) and line.count("\n") < 50:
+            line += "\n" + next(numbered, (0, '"'))[1]
+        if line := line.strip(PADDING):
+            lines.append(Line(number, line))
+    return lines
 
 
 class Dialect(NamedTuple):
     delimiter: str | None  # None for runs of spaces
-    margins: tuple[str, str] = ("", "")  # empty columns to the left and right of the table
     decimal_comma: bool = False
 
     @staticmethod
-    def of(sample: list[Line]) -> "Dialect":
-        later = [line.text for line in sample[len(sample) // 2 :]]  # past any title
-        delimiter = next((mark for mark in ";\t|," if 2 * sum(mark in text for text in later) > len(later)), None)
-        if delimiter == "\t" and any(" " in cell.strip() for cell in later[-1].split("\t")):
-            delimiter = None  # tabs and spaces mixed
-        if delimiter is None:
+    def of(lines: list[Line]) -> "Dialect":
+        """`lines` lie past any title. Text cells may hold other marks, so the delimiter is one that nearly all have."""
+        bare = [_QUOTED.sub("", line.text) for line in lines]
+        shares = {mark: Counter(text.count(mark) for text in bare if mark in text).most_common(1) for mark in ";\t|,"}
+        steadiness = {mark: min(common[0][1] / len(bare), 0.9) for mark, common in shares.items() if common}
+        delimiter = max(steadiness, key=steadiness.__getitem__, default=None)
+        if delimiter is None or 2 * sum(delimiter in text for text in bare) <= len(bare):
             return Dialect(None)
-        left, right = (
-            min(len(text) - len(strip(text, delimiter)) for text in later) for strip in (str.lstrip, str.rstrip)
-        )
-        dialect = Dialect(delimiter, (delimiter * left, delimiter * right), decimal_comma=True)
-        with_comma = (cell for line in sample for cell in dialect.cells(line.text) if "," in cell)
-        return dialect._replace(
-            decimal_comma=delimiter != "," and any(dialect.number(cell) is not None for cell in with_comma)
-        )
+        spaced = bare[-1].split()
+        is_spaced = len(spaced) > 1 and all(map(Dialect(None, delimiter == ",").is_number, spaced))
+        if is_spaced and (delimiter == "," or (delimiter == "\t" and len(spaced) > len(bare[-1].split("\t")))):
+            delimiter = None  # decimal commas between spaces, or tabs and spaces mixed
+        return Dialect(delimiter)
 
-    def parsable(self, text: str) -> str:
-        """The line with no margins, and with decimal points."""
-        return self._spelt(self._trimmed(text))
+    def with_decimal_mark(self, lines: list[Line]) -> "Dialect":
+        with_comma = self._replace(decimal_comma=True)
+        cells = [cell for line in lines for cell in self.cells(line.text) if "," in cell and with_comma.is_number(cell)]
+        # Between commas, a quoted 1,234 is as likely to be thousands.
+        return (
+            with_comma if cells and (self.delimiter != "," or any(map(_SURELY_DECIMAL_COMMA.search, cells))) else self
+        )
 
     def cells(self, text: str) -> list[str]:
-        if self.delimiter is None:
-            return [cell.strip('"') for cell in text.split()]
-        return [cell.strip() for cell in next(csv.reader([self._trimmed(text)], delimiter=self.delimiter))]
+        if '"' not in text:
+            return [cell.strip() for cell in text.split(self.delimiter)]
+        spaced = text if self.delimiter else text.replace("\t", " ")
+        return [
+            cell.strip() for cell in next(csv.reader([spaced], delimiter=self.delimiter or " ", skipinitialspace=True))
+        ]
 
-    def number(self, cell: str) -> float | None:
-        cell = self._spelt(cell)
-        try:
-            return float(cell) if cell.isascii() and "_" not in cell else None
-        except ValueError:
-            return None
-
-    def _trimmed(self, text: str) -> str:
-        return text.removeprefix(self.margins[0]).removesuffix(self.margins[1])
-
-    def _spelt(self, text: str) -> str:
+    def is_number(self, cell: str) -> bool:
+        if cell.endswith(","):
+            return False
         # Beside decimal commas a point may mark thousands, so it is made unreadable.
-        return (text.replace(".", "·").replace(",", ".") if self.decimal_comma else text).replace("−", "-")
+        cell = (cell.replace(".", "·").replace(",", ".") if self.decimal_comma else cell).replace("−", "-")
+        try:
+            float(cell)
+        except ValueError:
+            return False
+        return cell.isascii() and "_" not in cell and "nan" not in cell.lower()
+
+    def is_numeric(self, cell: str) -> bool:
+        """A number, readable or not."""
+        return self.is_number(cell) or looks_numeric(cell)
 
 
-class CommaDoubt:
-    """1,234 may be a thousand times more than it is read as. That only changes a column's unit, unless
-    some rows lack the comma and no number in the file settles what it means."""
-
-    def __init__(self, first: Line) -> None:
-        self._first, self._is_settled = first, False
-        self._odd: Line | None = None
-
-    def watch(self, lines: list[Line]) -> None:
-        if not self._is_settled:
-            self._is_settled = any(_SURELY_DECIMAL_COMMA.search(line.text) for line in lines)
-            usual = self._first.text.count(",")
-            self._odd = self._odd or next((line for line in lines if line.text.count(",") != usual), None)
-
-    def require_none(self) -> None:
-        if self._odd and not self._is_settled:
-            raise ValueError(
-                f"lines {self._first.number} and {self._odd.number} leave it ambiguous whether commas mark decimals "
-                "or thousands; write all numbers with decimal points and no thousands separators."
-            )
+def settles_decimal_comma(text: str) -> bool:
+    return _SURELY_DECIMAL_COMMA.search(text) is not None

@@ -96,7 +96,7 @@ def encoded(palette: HostArray, indices: HostArray, profile: bytes | None, name:
             return imagecodecs.png_encode(pixels)
         return imagecodecs.tiff_encode(
             pixels, photometric="rgb" if channels > 2 else "minisblack", extrasample=2 if channels % 2 == 0 else None,
-            compression="adobe_deflate",
+            compression="deflate",
         )  # fmt: skip
     image, file = Image.fromarray(pixels), io.BytesIO()
     if name == "PNG" and channels > 2 and len(palette) <= 256:

@@ -1,93 +1,116 @@
-"""Numbers in text, under any titles and names. The file is read once, so it may be a pipe."""
+"""A table in text. The file is read once, so it may be a pipe."""
 
 import csv
-import re
-import warnings
-from itertools import chain, islice
-from pathlib import Path
+import io
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, Any
 
+import joblib
 import numpy as np
+import pyarrow as pa
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.tables.dialect import MISSING, Dialect, Line, content_lines
+from xpcluster.tables.body import Body
+from xpcluster.tables.dialect import settles_decimal_comma, split_lines
+from xpcluster.tables.layout import Layout, layout_of
+from xpcluster.tables.table import MISSING, Table
 
-_SAMPLE_LINES = 200
-_BATCH_CHARACTERS = 1 << 23
-
-
-def read_text(path: Path, header: bool | None) -> HostArray:
-    from xpcluster.tables.body import parse_body
-
-    # Only digits matter, so a name in another encoding does no harm.
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = list(islice(file, _SAMPLE_LINES)) + file.readlines(_BATCH_CHARACTERS)
-        sample = list(islice(content_lines(head, 1, []), _SAMPLE_LINES))
-        if not sample:
-            raise ValueError("it has no rows.")
-        if any("\0" in line.text for line in sample):
-            raise ValueError("it is binary or UTF-16. Use .npy, .npz, or text saved as UTF-8 (in a spreadsheet: CSV).")
-        try:
-            dialect = Dialect.of(sample)
-            above = sample[: _count_above_data(sample, dialect, header)]
-            names, first = dialect.cells(above[-1].text) if above else [], sample[len(above)]
-            batches = chain([head[first.number - 1 :]], iter(lambda: file.readlines(_BATCH_CHARACTERS), []))
-            X, dropouts = parse_body(batches, first, dialect, names)
-        except csv.Error as error:
-            raise ValueError(f"it is not a table of numbers ({error}).") from None
-
-    if len(names) == 1 and X.shape[1] == 2 and re.fullmatch(r"-?\d+(,\d+| \d{3})", first.text) and not _counts(X[:, 0]):
-        raise ValueError(
-            f"line {first.number}: {first.text!r} may be two values, or one with a decimal comma or a space in it, "
-            "as the line above has one name. Write plain numbers with decimal points, or name both columns."
-        )
-    if len(above) > 1:
-        _note(f"lines {above[0].number} to {above[-1].number} are taken as titles, names or units, not as data.")
-    if dropouts:
-        _note(
-            f"{len(dropouts)} rows have no values, the first on line {dropouts[0]}; they are left out and not counted."
-        )
-    if _starts_with_row_numbers(X, names):
-        _note("the first column has no name and holds row numbers, so it is left out.")
-        return X[:, 1:]
-    return X
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
+_BATCH_CHARACTERS, _MOST_THREADS = 1 << 23, 8
 
 
-def _note(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+def read_text(file: IO[str], header: bool | None, missing: Collection[str], as_text: Collection[str]) -> Table:
+    head, words = _batch(file, _SAMPLE_CHARACTERS).removeprefix("\ufeff"), MISSING | {word.lower() for word in missing}
+    while _count_lines(head) < _SAMPLE_LINES // 4 and (more := _batch(file, len(head))):
+        head += more
+    if "\0" in head:
+        raise ValueError("it is not text. Use CSV, .xlsx, .parquet, .npy or .npz, with that suffix.")
+    try:
+        layout = layout_of(split_lines(head, 1)[:_SAMPLE_LINES], header, words, as_text)
+        body = io.StringIO(head, newline="").readlines()[layout.first.number - 1 :]
+        values, texts, lines = _parse(Body(layout, words), _batches("".join(body), file, layout), layout)
+    except csv.Error as error:
+        raise ValueError(f"it is not a table of numbers ({error}).") from None
+    table = _assemble(layout, values, texts, lines)
+    if layout.skipped:
+        numbers = ", ".join(str(line.number) for line in layout.skipped[:5]) + ", …" * (len(layout.skipped) > 5)
+        table.notes.append(f"Taken as a title or as units, and not as data: line {numbers}.")
+    return table
 
 
-def _count_above_data(sample: list[Line], dialect: Dialect, header: bool | None) -> int:
-    """Titles, then a line of names, then one of units. Whatever else comes first is data, readable or not."""
-    width, n_named = len(dialect.cells(sample[-1].text)), 0
-    for index, line in enumerate(sample):
-        cells = dialect.cells(line.text)
-        is_value = [dialect.number(cell) is not None or cell.lower() in MISSING for cell in cells]
-        if not n_named and sum(map(bool, cells)) != width and cells[0] and not is_value[0]:
-            continue  # a title
-        if header is None and index == 0 and _counts_columns(cells):
-            raise ValueError(
-                f"line {line.number} reads 0, 1, ..., as pandas names unnamed columns: pass --header if these are "
-                "names, or --no-header if they are data."
+def _batch(file: IO[str], size: int) -> str:
+    text = file.read(size) + file.readline()
+    for _ in range(50):  # to the end of a quoted cell
+        if '"' not in text or text.count('"') % 2 == 0:
+            break
+        text += file.readline()
+    return text
+
+
+def _count_lines(text: str) -> int:
+    breaks = text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    return breaks + (not text.endswith(("\n", "\r")))
+
+
+def _batches(first: str, file: IO[str], layout: Layout) -> Iterator[tuple[str, int, int]]:
+    """Text, its first line's number, and how many lines it has."""
+    start, text, is_settled, odd = layout.first.number, first, not layout.dialect.decimal_comma, None
+    while text:
+        # 1,234 may be a thousand times more than it is read as. That only changes a column's unit, unless
+        # some rows lack the comma and no number in the file settles what it means.
+        if not (is_settled := is_settled or settles_decimal_comma(text)):
+            usual = layout.first.text.count(",")
+            odd = odd or next(
+                (line for line in split_lines(text, start) if line.text.count(",") != usual and not line.is_empty), None
             )
-        is_names = not n_named and (header or (header is None and not any(is_value)))
-        is_units = n_named == 1 and not any(is_value) and not all(re.match(r"[-+.]?\d", cell) for cell in cells)
-        if not (is_names or is_units):
-            return index
-        n_named += 1
-    raise ValueError("it has no rows of numbers.")
+        yield text, start, (count := _count_lines(text))
+        start, text = start + count, _batch(file, _BATCH_CHARACTERS)
+    if odd and not is_settled:
+        raise ValueError(
+            f"lines {layout.first.number} and {odd.number} leave it ambiguous whether commas mark decimals "
+            "or thousands; write all numbers with decimal points and no thousands separators."
+        )
 
 
-def _counts_columns(cells: list[str]) -> bool:
-    counted = cells if cells[0] else cells[1:]
-    return len(counted) > 1 and counted == [str(number) for number in range(len(counted))]
+def _parse(
+    body: Body, batches: Iterator[tuple[str, int, int]], layout: Layout
+) -> tuple[HostArray, pa.Table, HostArray]:
+    """The numbers grow in place, so that they are never held twice."""
+    values, texts, lines = np.empty((0, sum(layout.is_numeric))), [], []
+    n_threads, waiting = min(joblib.cpu_count(), _MOST_THREADS), deque[Future[Any]]()
+
+    def take_in() -> None:
+        block, text, numbers = waiting.popleft().result()
+        values.resize((len(values) + len(block), values.shape[1]), refcheck=False)
+        values[len(values) - len(block) :] = block
+        texts.append(text)
+        lines.append(numbers)
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        for batch in batches:
+            waiting.append(pool.submit(body.parse, *batch))
+            if len(waiting) > n_threads:
+                take_in()
+        while waiting:
+            take_in()
+    return values, pa.concat_tables(texts), np.concatenate(lines)
 
 
-def _starts_with_row_numbers(X: HostArray, names: list[str]) -> bool:
-    """pandas and R give that column an empty name, or none."""
-    if len(names) == X.shape[1] > 1 and not names[0] and all(names[1:]):
-        return bool((X[:, 0] % 1 == 0).all())
-    return len(names) == X.shape[1] - 1 > 0 and _counts(X[:, 0])
-
-
-def _counts(column: HostArray) -> bool:
-    return len(column) > 2 and column[0] in (0, 1) and bool((np.diff(column) == 1).all())
+def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArray) -> Table:
+    numeric = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if is_numeric]
+    names = [name for name in layout.names if name not in set(numeric)]
+    others = {name: column.to_pandas().str.strip() for name, column in zip(names, texts.columns, strict=True)}
+    is_empty: Any = np.isnan(values[:, :1]).all(axis=1)
+    for column in others.values():
+        is_empty &= (column == "").to_numpy(bool)
+    is_empty[is_empty] = np.isnan(values[is_empty]).all(axis=1)
+    if not others:  # rows have nothing but their place to go by, so an empty one among them is a dropout
+        is_empty[: len(is_empty) - np.argmin(is_empty[::-1])] = False
+    if is_empty.any():
+        kept = np.flatnonzero(~is_empty)
+        values, lines = values[: len(kept)] if kept[-1] < len(kept) else values[kept], lines[kept]
+        others = {name: column.iloc[kept].reset_index(drop=True) for name, column in others.items()}
+    columns = {name: place for place, name in enumerate(numeric)}
+    return Table(layout.names, values, columns, others, (), layout.has_names, layout.dialect.decimal_comma, lines)

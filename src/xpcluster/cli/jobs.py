@@ -1,0 +1,103 @@
+"""The jobs behind `xpcluster fit`, `predict` and `demo`."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xpcluster.backend.choice import Backend
+from xpcluster.datasets.sensor import make_sensor_data
+from xpcluster.persistence.archive import load, write_model
+from xpcluster.report.page import render
+from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
+from xpcluster.tables.files import Reading, read_table
+from xpcluster.tables.labels_file import write_csv
+from xpcluster.tables.writing import replacing, require_distinct
+from xpcluster.workflows.auto.columns import listed
+from xpcluster.workflows.auto.estimator import AutoCluster
+from xpcluster.workflows.auto.settings import settle
+
+_RESULTS = "labels.csv", "model.npz", "report.html"
+_PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "known", "time", "missing", "fill"
+
+
+def fit(options: Namespace) -> None:
+    require_distinct([options.out / name for name in _RESULTS], [options.data])
+    parameters = {name: getattr(options, name) for name in _PARAMETERS}
+    model = AutoCluster(
+        options.k, **parameters, novelty_rate=options.novelty, random_state=options.seed, backend=options.backend
+    )
+    settle(model)  # bad options should not wait for a long read
+    Backend.parse(options.backend).place_for(np.empty((1, 1)), 0)
+    like = None if options.like is None else _load(options.like, options.backend)
+    kept_as_text = listed(options.ignore) + listed(options.within) + listed(options.known) + listed(options.time)
+    table = read_table(
+        options.data, Reading(options.part, options.header, options.encoding, listed(options.missing), kept_as_text)
+    )
+    with _naming(options.data):
+        model.fit(table, like=like)
+    del table
+    _write_results(model, options.data.name, options)
+
+
+def demo(options: Namespace) -> None:
+    X, states = make_sensor_data(random_state=0)
+    frame = pd.DataFrame(X, columns=[f"sensor_{number:03}" for number in range(X.shape[1])])
+    frame.insert(0, "time", pd.date_range("2026-01-05", periods=len(frame), freq="min"))
+    frame["state"] = np.array(["idle", "warm-up", "light load", "full load", "worn"])[states]
+    _write_results(AutoCluster(known="state", backend=options.backend).fit(frame), "generated sensor readings", options)
+
+
+def predict(options: Namespace) -> None:
+    require_distinct([options.out], [options.data, options.model])
+    model = _load(options.model, options.backend)
+    model.missing = listed(model.missing) + listed(options.missing)
+    table = read_table(
+        options.data, Reading(options.part, options.header, options.encoding, model.missing, model.left_out_)
+    )
+    with _naming(options.data):
+        rows, summary = model.assess(table)
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(options.out) as (partial,):
+        write_csv(rows, partial)
+    _print(summary, predict_lines(summary), [options.out], options.json)
+
+
+def _load(path: Path, backend: str) -> AutoCluster:
+    model = load(path / "model.npz" if path.is_dir() else path, backend=backend)
+    if not isinstance(model, AutoCluster):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}; the command needs a model from `xpcluster fit` or AutoCluster."
+        )
+    return model
+
+
+@contextmanager
+def _naming(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+
+
+def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
+    options.out.mkdir(parents=True, exist_ok=True)
+    paths = [options.out / name for name in _RESULTS]
+    with replacing(*paths) as (labels, saved, page):
+        write_csv(model.rows_, labels)
+        write_model(model, saved)
+        page.write_bytes(render(model, f"Clusters in {source}"))
+    _print(model.summary_, fit_lines(model.summary_), paths, options.json)
+
+
+def _print(summary: dict[str, Any], lines: Lines, paths: list[Path], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({**summary, "files": list(map(str, paths))}, indent=1))
+        return
+    for head, text in [*lines, *cluster_lines(summary), ("Wrote", ", ".join(map(str, paths)))]:
+        print(f"{head:11} {''.join(letter if letter.isprintable() else ' ' for letter in text)}".rstrip())

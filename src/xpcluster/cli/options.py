@@ -1,0 +1,140 @@
+"""The command's arguments. Nothing heavy is imported here."""
+
+import argparse
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from xpcluster import __version__
+
+METHODS = (
+    "kmeans",
+    "ward",
+    "single",
+    "complete",
+    "average",
+    "weighted",
+    "centroid",
+    "median",
+    "bhattacharyya",
+    "divisive",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"xpcluster: error: {message} (see `{self.prog} --help`)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    whole = _Parser(prog="xpcluster", description="Cluster sensor data on the CPU or a GPU.")
+    whole.add_argument("--version", action="version", version=f"xpcluster {__version__}")
+    commands = whole.add_subparsers(dest="command", required=True)
+    fit = commands.add_parser("fit", help="cluster a table; writes labels.csv, model.npz and report.html")
+    predict = commands.add_parser("predict", help="apply a saved model to another table")
+    quantize = commands.add_parser("quantize", help="reduce an image to a few colours")
+    demo = commands.add_parser("demo", help="fit generated sensor data")
+    commands.add_parser("devices", help="say what works here, and what to install")
+
+    predict.add_argument("model", metavar="MODEL", type=Path, help="the model.npz that fit wrote")
+    for command in (fit, predict):
+        _add_reading(command)
+    fit.add_argument("--out", metavar="DIR", type=Path, required=True, help="folder for the results")
+    _add_fitting(fit)
+    predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="CSV file for the labels")
+    quantize.add_argument("image", metavar="IMAGE", type=Path)
+    quantize.add_argument("--colors", metavar="N", type=_at_least(1), required=True, help="most colours to keep")
+    quantize.add_argument("--out", metavar="FILE", type=Path, required=True, help=".png, .tif, .webp, .gif or .bmp")
+    demo.add_argument("--out", metavar="DIR", type=Path, default=Path("xpcluster-demo"), help="default: xpcluster-demo")
+    for command in (fit, quantize):
+        command.add_argument("--seed", metavar="S", type=_at_least(0), default=0, help="seed of all draws (default: 0)")
+    for command in (fit, predict, quantize, demo):
+        command.add_argument(
+            "--backend", metavar="B", type=_backend, default="auto", help="auto (default), numpy, cupy or cupy:N"
+        )
+    for command in (fit, predict, demo):
+        command.add_argument("--json", action="store_true", help="print the summary as JSON")
+    return whole
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    command.add_argument("data", metavar="DATA", type=Path, help="CSV or other text, .xlsx, .parquet, .npy or .npz")
+    add = command.add_argument_group("reading DATA").add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="whether text starts with names (default: detected)")
+    add("--sheet", "--array", dest="part", metavar="NAME", help="which sheet of a workbook, or array of an .npz file")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
+    add("--missing", metavar="WORD", action="append", help="another word or number for no reading; may be repeated")
+
+
+def _add_fitting(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("clustering").add_argument
+    add(
+        "-k",
+        metavar="K|LOW-HIGH",
+        type=_ks,
+        default="auto",
+        help="number of clusters, or a range to choose from (default: 1-20)",
+    )
+    add("--method", metavar="M", choices=METHODS, default="kmeans", help="%(choices)s (default: kmeans)")
+    add("--distance", metavar="NAME", help="such as manhattan, cosine, huber:0.5 or periodic:360 (default: Euclidean)")
+    add("--scale", choices=["standard", "robust", "none"], default="auto", help="default: as suits the distance")
+    add(
+        "--pca",
+        metavar="SHARE|COUNT|none",
+        type=_components,
+        default="auto",
+        help="what to keep (default: 0.95, if Euclidean)",
+    )
+    add("--no-fill", dest="fill", action="store_false", help="stop at a missing reading")
+    add(
+        "--novelty",
+        metavar="RATE",
+        type=float,
+        default=0.01,
+        help="share of usual rows to flag as novel (default: 0.01)",
+    )
+    add("--like", metavar="MODEL", type=Path, help="number the clusters as this earlier model does")
+    add = command.add_argument_group("columns").add_argument
+    add("--use", metavar="COLUMN", action="append", help="cluster on it, whatever it looks like; may be repeated")
+    add("--ignore", metavar="COLUMN", action="append", help="leave it out; may be repeated")
+    add("--known", metavar="COLUMN", help="known labels to compare the clusters with")
+    add("--within", metavar="COLUMN", help="scale each of its groups (subjects, machines) by itself")
+    add("--time", metavar="COLUMN", help="the time (default: the first column that looks like one)")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        return int(text)
+
+    return whole_number
+
+
+def _ks(text: str) -> Any:
+    if (ends := re.fullmatch(r"(\d+)-(\d+)", text)) and 0 < int(ends[1]) <= int(ends[2]):
+        return range(int(ends[1]), int(ends[2]) + 1)
+    return text if text == "auto" else _at_least(1)(text)
+
+
+def _backend(text: str) -> str:
+    from xpcluster.backend.choice import Backend
+
+    try:
+        Backend.parse(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a backend: use auto, numpy, cupy or cupy:N") from None
+    return text
+
+
+def _components(text: str) -> int | float | str:
+    if text.lower() in ("none", "auto"):
+        return text.lower()
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share between 0 and 1, a whole number, or 'none'")

@@ -1,0 +1,135 @@
+"""Passes over a table with gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, cdiv, spans
+from xpcluster.engine.cpu.jit import helper, kernel, read_only
+from xpcluster.engine.cpu.threads import run_all
+
+_VALUES_PER_PART = 1 << 20
+
+# The lines of a group's `rules`. A value beyond the limits is wild, and moves to the nearer bound.
+LOW_LIMIT, HIGH_LIMIT, LOW_BOUND, HIGH_BOUND, FILL, SHIFT, FACTOR = range(7)
+
+
+class Cells(NamedTuple):
+    """A cell that is not finite, or is one of `sentinels`, is missing."""
+
+    values: HostArray
+    columns: HostArray  # the places of the wanted ones
+    sentinels: HostArray
+
+    def parts(self, least_rows: int = 1) -> list[slice]:
+        n = len(self.values)
+        return list(spans(n, max(_VALUES_PER_PART // len(self.columns), cdiv(n, 16), least_rows)))
+
+    def rows(self, which: slice | HostArray) -> "Cells":
+        return Cells(read_only(self.values[which]), self.columns, self.sentinels)
+
+    def column(self, index: int) -> HostArray:
+        values = self.values[:, self.columns[index]].astype(np.float64)
+        values[~np.isfinite(values) | np.isin(values, self.sentinels)] = np.nan
+        return values
+
+
+class Rules(NamedTuple):
+    tables: HostArray  # (groups, 7, d)
+    groups: HostArray  # each row's
+
+    def rows(self, span: slice) -> "Rules":
+        return Rules(self.tables, self.groups[span])
+
+
+def class_extremes(cells: Cells, n_classes: int) -> tuple[HostArray, HostArray]:
+    """Each column's least and greatest value among the rows of each remainder; infinite where there is none."""
+
+    def extremes(span: slice) -> HostArray:
+        found = np.full((2, n_classes, len(cells.columns)), np.inf)
+        _extremes(cells.rows(span), span.start, found)
+        return found
+
+    least, negated = np.minimum.reduce(run_all(extremes, cells.parts(64 * n_classes)))
+    return least, -negated
+
+
+def moments_by_label(cells: Cells, rules: Rules, labels: HostArray, k: int) -> tuple[HostArray, ...]:
+    """Each label's count, mean and standard deviation in each column, of the values that are not wild.
+
+    Rows labelled −1 are passed over. With no value, mean and deviation are NaN.
+    """
+
+    def sums(span: slice) -> HostArray:
+        found = np.zeros((4, k, len(cells.columns)))
+        _add_moments(cells.rows(span), rules.rows(span), labels[span], found)
+        return found
+
+    counts, origins, offsets, squares = np.stack(run_all(sums, cells.parts(64 * k)), axis=1)
+    with np.errstate(all="ignore"):
+        shifts, count = offsets / np.maximum(counts, 1), counts.sum(axis=0)
+        origin = np.take_along_axis(origins, counts.argmax(axis=0)[None], axis=0)[0]
+        means = np.where(counts > 0, origins - origin + shifts, 0)
+        mean = (means * counts).sum(axis=0) / count
+        scatter = (squares - shifts * offsets + counts * (means - mean) ** 2).sum(axis=0)
+        return count, origin + mean, np.sqrt(np.abs(scatter) / count)
+
+
+def cleaned(cells: Cells, rules: Rules) -> tuple[HostArray, HostArray, HostArray]:
+    """The scaled matrix; and how many cells were missing and wild, as (2, N) by row and (2, d) by column."""
+    n, d = len(cells.values), len(cells.columns)
+    result, by_row = np.empty((n, d), cells.values.dtype), np.zeros((n, 2), np.int32)
+
+    def clean(span: slice) -> HostArray:
+        by_column = np.zeros((2, d), np.int64)
+        _clean(cells.rows(span), rules.rows(span), result[span], by_row[span], by_column)
+        return by_column
+
+    return result, by_row.T, np.add.reduce(run_all(clean, cells.parts()))
+
+
+@helper
+def _reading(cells: Cells, row: int, j: int) -> float:
+    value: float = np.float64(cells.values[row, np.uintp(cells.columns[j])])
+    for sentinel in cells.sentinels:
+        value = np.nan if value == sentinel else value
+    return value + (value - value)  # infinity becomes NaN
+
+
+@kernel
+def _extremes(cells: Cells, first: int, found: HostArray) -> None:
+    for row in range(len(cells.values)):
+        least, negated = found[0, (first + row) % found.shape[1]], found[1, (first + row) % found.shape[1]]
+        for j in range(cells.columns.size):
+            value = _reading(cells, row, j)
+            least[j] = value if value < least[j] else least[j]
+            negated[j] = -value if -value < negated[j] else negated[j]
+
+
+@kernel
+def _add_moments(cells: Cells, rules: Rules, labels: HostArray, found: HostArray) -> None:
+    """Sums are taken about the first value that each label meets."""
+    for row, label in enumerate(labels):
+        counts, origins, offsets, squares = found[0, label], found[1, label], found[2, label], found[3, label]
+        table = rules.tables[rules.groups[row]]
+        for j in range(cells.columns.size if label >= 0 else 0):
+            value = _reading(cells, row, j)
+            if table[LOW_LIMIT, j] <= value <= table[HIGH_LIMIT, j]:
+                origins[j] = origins[j] if counts[j] else value
+                counts[j] += 1
+                offsets[j] += value - origins[j]
+                squares[j] += (value - origins[j]) * (value - origins[j])
+
+
+@kernel
+def _clean(cells: Cells, rules: Rules, result: HostArray, by_row: HostArray, by_column: HostArray) -> None:
+    for row, group in enumerate(rules.groups):
+        table = rules.tables[group]
+        for j in range(cells.columns.size):
+            value = _reading(cells, row, j)
+            if not table[LOW_LIMIT, j] <= value <= table[HIGH_LIMIT, j]:
+                kind = 1 if value == value else 0
+                value = min(max(value, table[LOW_BOUND, j]), table[HIGH_BOUND, j]) if kind else table[FILL, j]
+                by_row[row, kind] += 1
+                by_column[kind, j] += 1
+            result[row, j] = (value - table[SHIFT, j]) * table[FACTOR, j]

@@ -1,0 +1,5 @@
+"""Model files."""
+
+from xpcluster.persistence.archive import load, save
+
+__all__ = ["load", "save"]

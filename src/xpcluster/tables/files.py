@@ -1,0 +1,86 @@
+"""Reading a table from a file of any supported kind."""
+
+import io
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ftfy
+import pandas as pd
+import pyarrow as pa
+
+from xpcluster.tables.arrays import read_arrays
+from xpcluster.tables.frames import as_table
+from xpcluster.tables.table import Table
+from xpcluster.tables.text import read_text
+
+_SHEETS = ".xlsx", ".xlsm", ".xls", ".ods"
+_HEAD_BYTES = 1 << 20
+
+
+class Reading(NamedTuple):
+    part: str | None = None  # an array of an .npz file, or a sheet of a workbook
+    header: bool | None = None
+    encoding: str | None = None
+    missing: Collection[str] = ()  # more words for "no reading"
+    as_text: Collection[str] = ()  # columns to keep as they are written
+
+
+def read_table(path: Path, options: Reading = Reading()) -> Table:  # noqa: B008
+    suffix = path.suffix.lower()
+    if options.part is not None and suffix not in (".npz", *_SHEETS):
+        raise ValueError(f"--array and --sheet apply to .npz files and workbooks, and {path} is neither.")
+    try:
+        if suffix in (".npy", ".npz"):
+            return read_arrays(path, options.part)
+        with path.open("rb", buffering=_HEAD_BYTES) as file:
+            if suffix in (".parquet", ".pq"):
+                return _read_parquet(file)
+            text = _sheet_as_text(file, options.part) if suffix in _SHEETS else _decoded(file, options.encoding)
+            return read_text(text, options.header, options.missing, options.as_text)
+    except UnicodeError as error:
+        raise ValueError(f"{path}: it is not all in one known encoding ({error}); name one with --encoding.") from None
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _decoded(file: Any, encoding: str | None) -> io.TextIOWrapper:
+    if encoding is None:
+        head = file.peek(_HEAD_BYTES)
+        _, encoding = ftfy.guess_bytes(head if len(head) < _HEAD_BYTES else head[: head.rfind(b"\n")])
+    return io.TextIOWrapper(file, encoding, newline="")
+
+
+def _read_parquet(file: Any) -> Table:
+    from pyarrow import parquet
+
+    try:
+        table = parquet.read_table(file)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"it cannot be read as Parquet: {error}") from None
+    return as_table(table)
+
+
+def _sheet_as_text(file: Any, name: str | None) -> io.StringIO:
+    """Titles, names and spellings are then found as in any other text, and a line is a row of the sheet."""
+    from python_calamine import CalamineError
+
+    try:
+        with pd.ExcelFile(file, engine="calamine") as book:
+            sheets = {
+                sheet: pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+                for sheet in book.sheet_names
+                if name in (None, sheet)
+            }
+            known = ", ".join(map(repr, book.sheet_names))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"it cannot be read as a workbook: {error}") from None
+    tables = [
+        sheet
+        for sheet in sheets.values()
+        if len(sheets) == 1 or any(isinstance(cell, int | float) for cell in sheet[-20:].to_numpy().flat)
+    ]
+    if len(tables) != 1:
+        raise ValueError(f"name the sheet to read with --sheet; it has {known}.")
+    return io.StringIO(tables[0].to_csv(header=False, index=False), newline="")

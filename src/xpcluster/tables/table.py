@@ -1,0 +1,106 @@
+"""A table in memory: named columns, of numbers or of anything else."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xpcluster.backend.arrays import HostArray
+
+_MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "missing"
+_MARKS = "?", "-", "--", "---", ".", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#null!"
+MISSING = frozenset(_MISSING + _MARKS)
+_GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+[.,]\d+")
+
+
+@dataclass
+class Table:
+    """Numeric columns lie in `values`, with NaN for missing cells; `columns` gives their places there.
+
+    All others are in `others`, as they came. `aside` are those that were never part of the matrix.
+    """
+
+    names: list[str]
+    values: HostArray
+    columns: dict[str, int]
+    others: dict[str, pd.Series] = field(default_factory=dict)
+    aside: Collection[str] = ()
+    has_names: bool = True
+    decimal_comma: bool = False
+    lines: HostArray | None = None  # each row's in a text file
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def place(self, row: int, name: str) -> str:
+        if self.lines is None:
+            return f"row {row}, column {name!r}"
+        return f"line {self.lines[row]}, column {self.names.index(name) + 1} ({name!r})"
+
+    def column(self, name: str) -> pd.Series:
+        """Whole numbers come back as such."""
+        if name in self.others:
+            return self.others[name]
+        values = self.values[:, self.columns[name]]
+        is_whole = ((values == np.rint(values)) & (np.abs(values) <= 2**53) | np.isnan(values)).all()
+        return pd.Series(values, dtype="Int64" if is_whole else None, copy=True)
+
+    def numbers_in(self, name: str, missing: Collection[str]) -> tuple[HostArray, HostArray]:
+        """One of `others` read as numbers, and which cells are words."""
+        codes, distinct = pd.factorize(self.others[name].astype("string"))
+        texts = pd.Series(distinct).str.strip()
+        is_missing = texts.str.lower().isin([*MISSING, *(word.lower() for word in missing)]).to_numpy(bool)
+        spelt = texts.str.replace(".", "·").str.replace(",", ".") if self.decimal_comma else texts
+        numbers = pd.to_numeric(spelt.str.replace("−", "-"), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        numbers = np.where(is_missing, np.nan, numbers)
+        return np.append(numbers, np.nan)[codes], np.append(np.isnan(numbers) & ~is_missing, False)[codes]
+
+    def matrix(self, names: Sequence[str], missing: Collection[str]) -> tuple[HostArray, HostArray]:
+        """A matrix, and where these columns lie in it. Those that are held as text must read as numbers."""
+        converted = {name: self.numbers_in(name, missing) for name in names if name in self.others}
+        for name, (_, is_word) in converted.items():
+            for row in np.flatnonzero(is_word)[:1]:
+                raise ValueError(f"{self.place(row, name)}: {not_a_number(str(self.others[name].iloc[row]))}")
+        places = self.columns | {name: self.values.shape[1] + extra for extra, name in enumerate(converted)}
+        values = (
+            np.column_stack([self.values, *(numbers for numbers, _ in converted.values())])
+            if converted
+            else self.values
+        )
+        return values, np.array([places[name] for name in names], np.intp)
+
+
+def not_a_number(cell: str) -> str:
+    if looks_numeric(cell):
+        return f"{cell!r} is ambiguous; write all numbers with one kind of decimal mark and no thousands separators."
+    return (
+        f"{cell[:40]!r} is not a number, in a column of numbers. Correct it, or use the option `missing` if it "
+        "means that there is no reading, or `ignore` to leave the column out."
+    )
+
+
+def looks_numeric(cell: str) -> bool:
+    return _GROUPED_DIGITS.fullmatch(cell.strip()) is not None
+
+
+def unique_names(names: Sequence[Any]) -> list[str]:
+    """Blank and repeated names become what pandas makes of them, so that a file and its data frame match."""
+    plain = [" ".join(str(name).split()) or f"Unnamed: {place}" for place, name in enumerate(names)]
+    taken, repeats, result = set(plain), Counter[str](), []
+    for name in plain:
+        new = name
+        while repeats[name] and new in taken:
+            new, repeats[name] = f"{name}.{repeats[name]}", repeats[name] + 1
+        repeats[name] += new == name
+        taken.add(new)
+        result.append(new)
+    return result
+
+
+def default_names(count: int) -> list[str]:
+    return [f"x{place}" for place in range(count)]

@@ -1,0 +1,1 @@
+"""The whole job on a real table: `AutoCluster` and its steps."""

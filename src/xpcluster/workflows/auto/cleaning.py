@@ -1,0 +1,107 @@
+"""Filling dropouts, taming wild readings, and scaling."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.distances import Distance
+from xpcluster.engine.cpu.threads import run_all
+from xpcluster.engine.host.cells import FACTOR, FILL, SHIFT, Cells, Rules, class_extremes, cleaned, moments_by_label
+
+_WILD_SPANS = 3.0  # beyond the range of a column's other readings, in lengths of that range
+_LEAST_ROWS_FOR_WILD, _LEAST_ROWS_OF_A_NEW_GROUP = 20, 10
+_NORMAL_QUARTILES = 1.349  # standard deviations between them
+
+
+class Cleaned(NamedTuple):
+    matrix: HostArray
+    is_blank: HostArray  # rows with no reading at all, whose cells are not counted below
+    by_row: HostArray  # (2, N): cells filled, and wild cells
+    by_column: HostArray
+    rules: Rules
+    new_groups: list[str]
+
+
+@dataclass
+class Cleaning:
+    scale: str
+    tables: HostArray  # as in `Rules`: for all rows, and then for each group
+    groups: list[str]
+
+    @staticmethod
+    def fit(cells: Cells, scale: str, distance: Distance, groups: pd.Series | None) -> "Cleaning":
+        overall = _table(cells, scale, None)
+        if not distance.has_mean:  # angles are filled with their mean direction
+            for j in range(len(cells.columns)):
+                images = distance.images(cells.column(j)[:, None])
+                overall[FILL, j] = distance.rows_of(np.nanmean(images, axis=0, keepdims=True))[0, 0]
+        members = {} if groups is None else _members(_keys(groups))
+        own = [_table(cells.rows(rows), scale, overall) for rows in members.values()]
+        return Cleaning(scale, np.array([overall, *own]), list(members))
+
+    def apply(self, cells: Cells, groups: pd.Series | None) -> Cleaned:
+        """A group that the fit did not see is scaled by its own rows."""
+        numbers, tables, new = np.zeros(len(cells.values), np.intp), list(self.tables), {}
+        if groups is not None:
+            numbers = pd.Index(self.groups).get_indexer(keys := _keys(groups)) + 1
+            new = _members(keys.where(numbers == 0))
+        for name, rows in new.items():
+            if len(rows) < _LEAST_ROWS_OF_A_NEW_GROUP:
+                raise ValueError(
+                    f"Group {name!r} is new, so it must be scaled by its own rows, but has only {len(rows)} of the "
+                    f"{_LEAST_ROWS_OF_A_NEW_GROUP} that takes."
+                )
+            numbers[rows] = len(tables)
+            tables.append(_table(cells.rows(rows), self.scale, tables[0]))
+        matrix, by_row, by_column = cleaned(cells, rules := Rules(np.array(tables), numbers))
+        is_blank = by_row[0] == len(cells.columns)
+        by_row[0, is_blank] = 0
+        by_column[0] -= np.count_nonzero(is_blank)
+        return Cleaned(matrix, is_blank, by_row, by_column, rules, list(new))
+
+
+def _keys(groups: pd.Series) -> pd.Series:
+    """As text, so that a group is the same in a file and in a data frame."""
+    return groups.astype("string").fillna("").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+
+
+def _members(keys: pd.Series) -> dict[str, HostArray]:
+    return keys.groupby(keys).indices
+
+
+def _table(cells: Cells, scale: str, overall: HostArray | None) -> HostArray:
+    """The rules of these rows. Where they have no value or no spread, the whole table's serve."""
+    bounds, zeros = _bounds(cells), np.zeros(len(cells.values), np.intp)
+    limits = bounds + np.array([[-_WILD_SPANS], [_WILD_SPANS]]) * (bounds[1] - bounds[0])
+    table = np.concatenate([limits, bounds, np.zeros_like(bounds), np.ones_like(bounds[:1])])
+    _, (middles,), (spreads,) = moments_by_label(cells, Rules(table[None], zeros), zeros, 1)
+    spreads[spreads <= 2.0**-50 * np.abs(middles)] = np.nan
+
+    def use_quartiles(j: int) -> None:
+        low, middles[j], high = np.nanquantile(cells.column(j), [0.25, 0.5, 0.75])
+        spreads[j] = (high - low) / _NORMAL_QUARTILES or spreads[j]
+
+    if scale == "robust":
+        run_all(use_quartiles, np.flatnonzero(~np.isnan(middles)).tolist())
+    learned = table.copy()
+    learned[FILL] = middles
+    if scale != "none":
+        learned[SHIFT], learned[FACTOR] = middles, 1 / spreads
+    return np.where(np.isnan(learned), table if overall is None else overall, learned)
+
+
+def _bounds(cells: Cells) -> HostArray:
+    """Each column's range without up to three readings, and one in a thousand, at either end. More are a cluster.
+
+    The few greatest values nearly always fall in different classes of rows, so one pass finds them.
+    """
+    n, bounds = len(cells.values), np.tile([[-np.inf], [np.inf]], len(cells.columns))
+    few = min(max(n // 50, 1), 3) + n // 1000
+    least, greatest = class_extremes(cells, min(n, 210 * (few // 12 + 1) + 1))
+    is_judged = np.isfinite(least).sum(axis=0) >= max(_LEAST_ROWS_FOR_WILD, 4 * few)
+    if is_judged.any():
+        bounds[:, is_judged] = np.sort(least, axis=0)[few, is_judged], -np.sort(-greatest, axis=0)[few, is_judged]
+    return bounds

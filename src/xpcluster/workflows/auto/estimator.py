@@ -1,0 +1,367 @@
+"""The `AutoCluster` estimator."""
+
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClusterMixin
+
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.checks import as_generator
+from xpcluster.backend.choice import Backend
+from xpcluster.distances import Distance
+from xpcluster.estimator import Estimator
+from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
+from xpcluster.hierarchy.linkage import planned_work
+from xpcluster.hierarchy.methods import METHODS
+from xpcluster.preprocessing.pca import PCA
+from xpcluster.rows import measuring, open_rows
+from xpcluster.rows.partition import Partition
+from xpcluster.tables.frames import as_table
+from xpcluster.tables.roles import TIME
+from xpcluster.tables.table import MISSING, Table, unique_names
+from xpcluster.workflows.auto import space
+from xpcluster.workflows.auto.cleaning import Cleaned, Cleaning
+from xpcluster.workflows.auto.columns import cells_of, choose_columns, listed, matched
+from xpcluster.workflows.auto.numbers import inherited_numbers
+from xpcluster.workflows.auto.profiles import describe_clusters, profile
+from xpcluster.workflows.auto.settings import Settings, settle
+from xpcluster.workflows.auto.summary import summarize_model, summarize_rows
+from xpcluster.workflows.auto.view import View, flat_points, sampled_silhouettes
+from xpcluster.workflows.selection.paths import with_clusters
+from xpcluster.workflows.selection.select import select_k
+
+
+class Assessment(NamedTuple):
+    """`rows` is as `AutoCluster.rows_`; `summary` counts them."""
+
+    rows: pd.DataFrame
+    summary: dict[str, Any]
+
+
+class _Placed(NamedTuple):
+    """The rows that get a cluster, in the space of the model."""
+
+    kept: HostArray
+    matrix: HostArray
+    scores: Array
+
+
+class AutoCluster(ClusterMixin, Estimator):
+    """From a real table to explained clusters: choose columns, fill, scale, project, choose K, and cluster.
+
+    Parameters
+    ----------
+    n_clusters : int, range or "auto", default="auto"
+        "auto" is range(1, 21); from a range, `select_k` chooses.
+    method : str, default="kmeans"
+        Or "divisive", or any linkage of `xpcluster.linkage`.
+    distance : str or Distance, optional
+        With "kmeans", any but "sqeuclidean" means `GradientKMeans`.
+    scale : {"auto", "standard", "robust", "none"}, default="auto"
+    pca : float, int, None or "auto", default="auto"
+        For both, "auto" is what keeps the distance's meaning: for Euclidean ones, standard and 0.95.
+    within : str, optional
+        A column of groups, such as subjects or machines. Each is scaled by itself.
+    use, ignore : names of columns, optional
+        To cluster on, or to leave out, whatever they look like.
+    known : str, optional
+        A column of known labels to compare the clusters with. Or pass `y`.
+    time : str, optional
+        The time column; by default the first that looks like one.
+    missing : words or numbers, optional
+        More ways in which the table says "no reading", such as "ERR" or -999.
+    fill : bool, default=True
+        If False, a missing cell is an error.
+    novelty_rate : float, default=0.01
+        The share of rows like the fitted ones that are flagged as novel.
+    random_state : default=0
+    backend, progress
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    labels_ : int32 array of shape (N,)
+        −1 for a row with nothing to go on.
+    rows_ : DataFrame
+        A row for each input row: row, cluster, distance, margin, novel, filled, wild, and the columns left out.
+        It is not saved with the model.
+    centers_, spreads_, contrasts_ : DataFrames
+        By cluster and column: mean, standard deviation, and distance from the other rows in deviations.
+    summary_ : dict
+        Plain data: what was done and found, and what sets each cluster apart.
+    columns_ : list of str
+    left_out_ : dict
+        The reason for each other column.
+    n_clusters_, model_, pca_, selection_, distance_, device_, engine_
+    """
+
+    centers_: pd.DataFrame
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        method: str = "kmeans",
+        *,
+        distance: str | Distance | None = None,
+        scale: str | None = "auto",
+        pca: Any = "auto",
+        within: str | None = None,
+        use: Any = None,
+        ignore: Any = None,
+        known: str | None = None,
+        time: str | None = None,
+        missing: Any = None,
+        fill: bool = True,
+        novelty_rate: float = 0.01,
+        random_state: Any = 0,
+        backend: str = "auto",
+        progress: bool | str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.method = method
+        self.distance = distance
+        self.scale = scale
+        self.pca = pca
+        self.within = within
+        self.use = use
+        self.ignore = ignore
+        self.known = known
+        self.time = time
+        self.missing = missing
+        self.fill = fill
+        self.novelty_rate = novelty_rate
+        self.random_state = random_state
+        self.backend = backend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, *, like: "AutoCluster | None" = None) -> Self:
+        """X is a pandas, Polars or Arrow table, or an array. Clusters take their numbers from the model `like`."""
+        settings, table = settle(self), as_table(X)
+        if like is not None and not isinstance(like, AutoCluster):
+            raise ValueError(f"like must be a fitted AutoCluster; got {type(like).__name__}.")
+        old = None if like is None else (to_host(like.predict(table)), like.centers_.index.to_numpy())
+        with self._all_or_nothing():
+            self._choose_columns(table)
+            cells, groups = cells_of(table, self.columns_, listed(self.missing)), self._groups(table, {})
+            self._cleaning = Cleaning.fit(cells, settings.scale, settings.distance, groups)
+            cleaned = self._cleaning.apply(cells, groups)
+            placed = self._place(table, cleaned, self.columns_, settings)
+            labels = self._cluster(placed, settings, groups)
+            self._numbers = np.arange(self.n_clusters_, dtype=np.int32)
+            if old is not None:
+                self._numbers = inherited_numbers(labels, self.n_clusters_, old[0][placed.kept], old[1])
+            self._view = self._examine(table, cleaned, placed, labels, settings, y)
+            own = np.full(len(table), -1)
+            own[placed.kept] = labels
+            profiles = profile(cells, cleaned.rules, own, self._numbers, self.columns_, self.distance_)
+            self.centers_, self.spreads_, self.contrasts_ = profiles
+            self.labels_ = like_input(self.rows_["cluster"].to_numpy(copy=True), X)
+            self.summary_ = {
+                **summarize_rows(self.rows_, cleaned, self.columns_),
+                "columns": self.columns_,
+                "left_out": self.left_out_,
+                "scale": settings.scale,
+                "within": self.within,
+                **summarize_model(self, self._view),
+                "seed": int(self.random_state) if isinstance(self.random_state, Integral) else None,
+                "clusters": describe_clusters(profiles, self.rows_),
+                "notes": table.notes,
+            }
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Array:
+        return self.fit(X, y, **options).labels_
+
+    def predict(self, X: Any) -> Array:
+        """Each row's cluster, or −1. Columns are matched by name."""
+        return like_input(self.assess(X).rows["cluster"].to_numpy(copy=True), X)
+
+    def assess(self, X: Any) -> Assessment:
+        """All that `rows_` says of the fitted rows, for new ones."""
+        self._require_fitted()
+        table = as_table(X)
+        names = matched(table, self.columns_, self._all_names, self._had_names)
+        used = [names[name] for name in self.columns_]
+        cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))
+        placed, labels, measures = (
+            self._place(table, cleaned, used, None),
+            np.empty(0, np.int32),
+            space.Measures(*np.empty((2, 0))),
+        )
+        left = np.empty(0)
+        if len(placed.kept):
+            labels, left = (
+                to_host(self.model_.predict(placed.scores)),
+                space.residuals(placed.matrix, to_host(placed.scores), self.pca_),
+            )
+            with open_rows(placed.scores, None, self.backend, 1) as rows:
+                measures = space.measure(rows, self.distance_, self._centers, labels)
+        frame = self._rows(table, used, cleaned, placed.kept, labels, measures, left)
+        notes = [f"Scaled by their own rows, as new groups: {', '.join(cleaned.new_groups[:10])}."] * bool(
+            cleaned.new_groups
+        )
+        sizes = frame["cluster"].value_counts()
+        clusters = [{"cluster": int(number), "size": int(sizes.get(number, 0))} for number in self.centers_.index]
+        return Assessment(
+            frame, {**summarize_rows(frame, cleaned, self.columns_), "clusters": clusters, "notes": table.notes + notes}
+        )
+
+    @property
+    def rows_(self) -> pd.DataFrame:
+        return self.view().rows
+
+    def view(self) -> View:
+        """What the report shows of the fitted rows."""
+        self._require_fitted()
+        if getattr(self, "_view", None) is None:
+            raise AttributeError("A model file does not hold the fitted rows. Fit again, or use assess(X).")
+        return self._view
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = bool(self.fill)
+        return tags
+
+    def _choose_columns(self, table: Table) -> None:
+        named = {"ignored": self.ignore, "the groups": self.within, "the known labels": self.known, TIME: self.time}
+        reasons = {reason: listed(names) for reason, names in named.items()}
+        self.columns_, self.left_out_ = choose_columns(table, listed(self.use), reasons, listed(self.missing))
+        self._all_names, self._had_names = [name for name in table.names if name not in table.aside], table.has_names
+        self.n_features_in_ = len(self._all_names)
+
+    def _groups(self, table: Table, names: dict[str, str]) -> pd.Series | None:
+        for name in (names.get(name, name) for name in listed(self.within)):
+            if name not in table.names:
+                raise ValueError(f"Columns that the model needs are missing: {name!r}, which names the groups.")
+            return table.column(name)
+        return None
+
+    def _place(self, table: Table, cleaned: Cleaned, used: list[str], fitting: Settings | None) -> _Placed:
+        matrix, distance = cleaned.matrix, fitting.distance if fitting else self.distance_
+        if not self.fill and (has_gap := cleaned.is_blank | (cleaned.by_row[0] > 0)).any():
+            row, cells = int(has_gap.argmax()), cells_of(table, used, listed(self.missing))
+            name = next(name for j, name in enumerate(used) if np.isnan(cells.rows(slice(row, row + 1)).column(j)[0]))
+            raise ValueError(f"{table.place(row, name)}: the reading is missing (NaN) or infinite, and filling is off.")
+        has_cluster = ~cleaned.is_blank
+        if (marks := distance.undefined_in(matrix)) is not None and (fitting.pca if fitting else self.pca_) is None:
+            for row, column in np.argwhere(marks & has_cluster[:, None])[:1] if marks.ndim == 2 else ():
+                raise ValueError(
+                    f"{table.place(row, used[column])}: for the {distance.name} distance, {distance.reason}."
+                )
+            has_cluster &= ~marks if marks.ndim == 1 else True  # a row with no direction
+        kept = np.flatnonzero(has_cluster)
+        matrix = matrix if len(kept) == len(matrix) else matrix[kept]
+        if fitting is None:
+            return _Placed(kept, matrix, self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix)
+        return _Placed(kept, matrix, self._project(matrix, fitting))
+
+    def _project(self, matrix: HostArray, settings: Settings) -> Array:
+        """One device for the whole job, and one copy to it."""
+        (n, d), k = matrix.shape, settings.ks if isinstance(settings.ks, int) else 20
+        if isinstance(settings.ks, int) and k > n:
+            raise ValueError(f"{k} clusters are more than the {n} rows that have readings (n_samples={n}).")
+        work = 0.0 if settings.distance.formula is None else d / 2 + 6 * k
+        if isinstance(settings.clusterer, AgglomerativeClustering):
+            work = planned_work(matrix, METHODS[self.method], settings.distance, self.backend) / 4
+        X, self.pca_ = Backend.parse(self.backend).place_for(matrix, work).put(matrix), None
+        if settings.pca is not None and n > 1:
+            self.pca_ = PCA(settings.pca, backend=self._backend_of(X), progress=self.progress).set_output(
+                transform="default"
+            )
+            return self.pca_.fit_transform(X)
+        return X
+
+    def _backend_of(self, X: Array) -> str:
+        with open_rows(X, None, self.backend, 0) as rows:
+            return rows.backend
+
+    def _cluster(self, placed: _Placed, settings: Settings, groups: pd.Series | None) -> HostArray:
+        X, backend, self.selection_ = placed.scores, self._backend_of(placed.scores), None
+        if isinstance(settings.ks, int) or len(placed.kept) == 1:
+            model = with_clusters(
+                settings.clusterer, settings.ks if isinstance(settings.ks, int) else 1, backend, self.random_state
+            )
+            self.model_ = model.set_params(progress=self.progress).fit(X)
+        else:
+            units = None if groups is None else pd.factorize(groups.iloc[placed.kept], use_na_sentinel=False)[0]
+            units = units if units is not None and units.max() >= 4 else None  # enough to hold whole groups out
+            self.selection_ = select_k(
+                X,
+                settings.ks,
+                "auto",
+                self.random_state,
+                estimator=settings.clusterer,
+                groups=units,
+                backend=backend,
+                progress=self.progress,
+            )
+            self.model_ = self.selection_.model
+        labels = to_host(self.model_.labels_)
+        self.n_clusters_, self.device_, self.engine_ = int(labels.max()) + 1, self.model_.device_, self.model_.engine_
+        for step in filter(None, (self.model_, self.pca_)):
+            step.backend = self.backend
+        return labels
+
+    def _examine(
+        self, table: Table, cleaned: Cleaned, placed: _Placed, labels: HostArray, settings: Settings, y: Any
+    ) -> View:
+        k, scores = self.n_clusters_, to_host(placed.scores)
+        with open_rows(placed.scores, None, self.backend, 0) as rows:
+            self.distance_ = measuring.fitted_distance(rows, settings.distance)
+            centers = getattr(self.model_, "cluster_centers_", None)
+            self._centers = to_host(Partition.of(rows, labels, k).means if centers is None else centers)[:k]
+            measures = space.measure(rows, self.distance_, self._centers, labels)
+            points, projection = flat_points(rows, self.distance_, self.pca_)
+            picks, widths = sampled_silhouettes(rows, self.distance_, labels, as_generator(self.random_state))
+        left = space.residuals(placed.matrix, scores, self.pca_)
+        self._novelty = space.Novelty.fit(self.novelty_rate, labels, k, measures.distance, left, scores, self.pca_)
+        frame = self._rows(table, self.columns_, cleaned, placed.kept, labels, measures, left)
+        times = listed(self.time) or [name for name, reason in self.left_out_.items() if reason == TIME]
+        time_column = table.column(times[0]).rename(times[0]) if times else None
+        return View(frame, points, projection, placed.kept[picks], widths, time_column, self._known_labels(table, y))
+
+    def _known_labels(self, table: Table, y: Any) -> pd.Series | None:
+        if self.known is None and y is None:
+            return None
+        known = (
+            table.column(listed(self.known)[0])
+            if y is None
+            else pd.Series(to_host(y) if hasattr(y, "__dlpack__") else np.asarray(y))
+        )
+        if len(known) != len(table):
+            raise ValueError(f"y must have one label for each of the {len(table)} rows; it has {len(known)}.")
+        is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-"})
+        return known.mask(is_missing).rename(self.known if y is None else "y")
+
+    def _rows(
+        self,
+        table: Table,
+        used: list[str],
+        cleaned: Cleaned,
+        kept: HostArray,
+        labels: HostArray,
+        measures: space.Measures,
+        left: HostArray,
+    ) -> pd.DataFrame:
+        def spread_out(values: HostArray, otherwise: Any) -> HostArray:
+            result = np.full(len(table), otherwise, values.dtype)
+            result[kept] = values
+            return result
+
+        is_novel = self._novelty.flags(labels, measures.distance, left) | (cleaned.by_row[1, kept] > 0)
+        own = {
+            "row": np.arange(len(table)),
+            "cluster": spread_out(self._numbers[labels], -1),
+            "distance": spread_out(measures.distance, np.nan),
+            "margin": spread_out(measures.margin, np.nan),
+            "novel": spread_out(is_novel, False),
+            "filled": cleaned.by_row[0],
+            "wild": cleaned.by_row[1],
+        }
+        is_used = set(used)
+        carried = [name for name in table.names if name not in is_used]
+        return pd.DataFrame(
+            dict(zip(unique_names([*own, *carried]), [*own.values(), *map(table.column, carried)], strict=True))
+        )

@@ -1,0 +1,72 @@
+"""The space in which rows are clustered, and how unusual a row is there."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, block_rows, spans, to_host
+from xpcluster.distances import Distance
+from xpcluster.preprocessing.pca import PCA
+from xpcluster.rows import Rows, measuring
+
+_LEAST_RESIDUAL = 1e-5  # of the total variance; less is rounding
+
+
+class Measures(NamedTuple):
+    distance: HostArray  # to the row's own centre
+    margin: HostArray  # how much farther the nearest other centre is
+
+
+def measure(rows: Rows, distance: Distance, centers: Array, labels: HostArray) -> Measures:
+    """`centers` are in the rows' own columns."""
+    xp, put, k = rows.place.xp, rows.place.put, centers.shape[0]
+    X, centers = measuring.images(rows, distance).whole(), distance.images_of_means(put(centers, xp.float64))
+    own, other = np.empty((2, len(labels)))
+    for span in spans(len(labels), block_rows(X, max(k, X.shape[1]))):
+        block = to_host(rows.engine.distances(distance, X[span, :], centers))
+        cells = np.arange(len(block)), labels[span]
+        own[span], block[cells] = block[cells], np.inf
+        other[span] = block.min(axis=1)
+    return Measures(own, np.where(other < np.inf, other - own, np.nan))
+
+
+def residuals(matrix: HostArray, scores: HostArray, pca: PCA | None) -> HostArray:
+    """The squared length of what PCA discards of each row."""
+    if pca is None or pca.n_components_ == matrix.shape[1]:
+        return np.zeros(len(matrix))
+    result, mean = np.empty(len(matrix)), to_host(pca.mean_)
+    for span in spans(len(matrix), block_rows(matrix, 8 * matrix.shape[1])):
+        gaps = matrix[span] - mean
+        result[span] = np.einsum("ij,ij->i", gaps, gaps) - np.einsum(
+            "ij,ij->i", scores[span], scores[span], dtype=np.float64
+        )
+    return result
+
+
+@dataclass
+class Novelty:
+    """A row is novel if it is far from its centre, for that cluster, or far from the principal components."""
+
+    distances: HostArray  # the limit in each cluster
+    residual: float
+
+    @staticmethod
+    def fit(
+        rate: float, labels: HostArray, k: int, distance: HostArray, left: HostArray, scores: HostArray, pca: Any
+    ) -> "Novelty":
+        """A fitted row has drawn its centre and the components toward itself; a new one has not."""
+        sizes, limit = np.bincount(labels, minlength=k), np.inf
+        distance = distance * (sizes / np.maximum(sizes - 1, 1))[labels]
+        if left.any():
+            rate, variances = rate / 2, to_host(pca.explained_variance_)
+            pull = (1 + np.einsum("ij,ij,j->i", scores, scores, 1 / np.maximum(variances, 1e-300))) / len(left)
+            floor = _LEAST_RESIDUAL * variances.sum()
+            limit = max(float(np.quantile(left / (1 - np.minimum(pull, 0.9)) ** 2, 1 - rate, method="higher")), floor)
+        # A small cluster's typical distance leans on that of all rows.
+        typical = (np.bincount(labels, distance, k) + 5 * distance.mean()) / (sizes + 5)
+        ratio = np.quantile(distance / np.maximum(typical[labels], 1e-300), 1 - rate, method="higher")
+        return Novelty(typical * ratio, limit)
+
+    def flags(self, labels: HostArray, distance: HostArray, left: HostArray) -> HostArray:
+        return (distance > self.distances[labels] * (1 + 1e-9)) | (left > self.residual)
