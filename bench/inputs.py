@@ -1,5 +1,6 @@
 """Benchmark rows, made on the device that will use them."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,14 @@ import numpy as np
 
 class MissingDataError(Exception):
     """The job needs the HAR data, and no folder was given."""
+
+
+def add_data_option(parser, required: bool = False):
+    default = os.environ.get("XPCLUSTER_DATA")
+    parser.add_argument(
+        "--data", type=Path, default=default, required=required and not default, help="folder with the real data"
+    )
+    return parser
 
 
 def make_rows(kind: str, n: int, d: int, dtype: str, xp, folder: Path | None):

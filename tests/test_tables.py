@@ -46,6 +46,7 @@ def read(saved):
     [
         BODY,
         BODY.rstrip(),
+        "id,a,b,c\np,1.5,-2,300\nq,4,5.25,6\nr,7,8,.09\nTotal,12.5,11.25,306.09\n,,,\n",
         BODY.encode("utf-16"),
         "a,a,a\n" + BODY,
         '"1,5","-2","300"\n4,"5,25",6\n7,8,"0,09"\n',

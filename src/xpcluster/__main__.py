@@ -1,3 +1,3 @@
-from xpcluster.cli import main
+from xpcluster.cli import run
 
-raise SystemExit(main())
+run()

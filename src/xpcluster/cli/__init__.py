@@ -1,12 +1,22 @@
 """The `xpcluster` command. Heavy imports wait until a subcommand runs."""
 
 import argparse
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from xpcluster.backend.devices import GpuUnavailableError, devices
 from xpcluster.cli.options import parser
+
+
+def run() -> NoReturn:
+    """The program. Imports make millions of objects that live to its end; collecting among them takes a second."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -45,6 +55,9 @@ def _run(options: argparse.Namespace) -> None:
 
         quantize.run(options.image, options.colors, options.seed, options.backend, options.out)
         return
+    from xpcluster.cli.reading import table_to_fit
+
+    inputs = [table_to_fit(options)] if options.command == "fit" else []
     from xpcluster.cli import jobs
 
-    getattr(jobs, options.command)(options)
+    getattr(jobs, options.command)(options, *inputs)

@@ -10,38 +10,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.choice import Backend
+from xpcluster.cli.reading import RESULTS, table_of
 from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.persistence.archive import load, write_model
 from xpcluster.report.page import render
 from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
-from xpcluster.tables.files import Reading, read_table
 from xpcluster.tables.labels_file import write_csv
+from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.estimator import AutoCluster
-from xpcluster.workflows.auto.settings import settle
 
-_RESULTS = "labels.csv", "model.npz", "report.html"
 _PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "known", "time", "missing", "fill"
 
 
-def fit(options: Namespace) -> None:
-    require_distinct([options.out / name for name in _RESULTS], [options.data])
+def fit(options: Namespace, table: Table) -> None:
     parameters = {name: getattr(options, name) for name in _PARAMETERS}
     model = AutoCluster(
         options.k, **parameters, novelty_rate=options.novelty, random_state=options.seed, backend=options.backend
     )
-    settle(model)  # bad options should not wait for a long read
-    Backend.parse(options.backend).place_for(np.empty((1, 1)), 0)
     like = None if options.like is None else _load(options.like, options.backend)
-    kept_as_text = listed(options.ignore) + listed(options.within) + listed(options.known) + listed(options.time)
-    table = read_table(
-        options.data, Reading(options.part, options.header, options.encoding, listed(options.missing), kept_as_text)
-    )
     with _naming(options.data):
         model.fit(table, like=like)
-    del table
     _write_results(model, options.data.name, options)
 
 
@@ -57,9 +47,7 @@ def predict(options: Namespace) -> None:
     require_distinct([options.out], [options.data, options.model])
     model = _load(options.model, options.backend)
     model.missing = listed(model.missing) + listed(options.missing)
-    table = read_table(
-        options.data, Reading(options.part, options.header, options.encoding, model.missing, model.left_out_)
-    )
+    table = table_of(options, model.missing, model.left_out_)
     with _naming(options.data):
         rows, summary = model.assess(table)
     options.out.parent.mkdir(parents=True, exist_ok=True)
@@ -87,7 +75,7 @@ def _naming(source: Path) -> Iterator[None]:
 
 def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
-    paths = [options.out / name for name in _RESULTS]
+    paths = [options.out / name for name in RESULTS]
     with replacing(*paths) as (labels, saved, page):
         write_csv(model.rows_, labels)
         write_model(model, saved)

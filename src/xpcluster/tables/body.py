@@ -25,13 +25,8 @@ class Body:
             str(place): pa.null() if place not in kinds else pa.float64() if kinds[place] else pa.string()
             for place in range(layout.width)
         }
-        self._options = {
-            "read_options": pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=1 << 30),
-            "parse_options": pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
-            "convert_options": pyarrow.csv.ConvertOptions(
-                column_types=types, null_values=list(spellings), decimal_point="," if dialect.decimal_comma else "."
-            ),
-        }
+        self._types, self._spellings = types, list(spellings)
+        self._has_met_words = False  # looking each cell up among them takes a tenth longer
 
     def parse(self, text: str, start: int, n_lines: int) -> tuple[HostArray, pa.Table, HostArray]:
         """The numbers, the text columns, and each row's line."""
@@ -54,14 +49,20 @@ class Body:
         )
 
     def _by_arrow(self, text: str) -> pa.Table | None:
-        try:
-            return pyarrow.csv.read_csv(pa.BufferReader(text.encode()), **self._options)
-        except pa.ArrowInvalid:
-            return None
+        reading = pyarrow.csv.ReadOptions(column_names=list(self._types), use_threads=False, block_size=1 << 30)
+        parsing = pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True)
+        mark, content = "," if self._layout.dialect.decimal_comma else ".", text.encode()
+        for words in ([""], self._spellings)[self._has_met_words :]:
+            converting = pyarrow.csv.ConvertOptions(column_types=self._types, null_values=words, decimal_point=mark)
+            try:
+                return pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, converting)
+            except pa.ArrowInvalid:
+                self._has_met_words = True
+        return None
 
     def _tidied(self, lines: list[Line]) -> pa.Table:
         if not lines:
-            return pa.schema(self._options["convert_options"].column_types).empty_table()
+            return pa.schema(self._types).empty_table()
         delimiter = self._layout.dialect.delimiter
         table = self._by_arrow("\n".join(line.text if delimiter else "\t".join(line.text.split()) for line in lines))
         if table is None or len(table) != len(lines):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,8 +18,9 @@ from xpcluster.tables.dialect import settles_decimal_comma, split_lines
 from xpcluster.tables.layout import Layout, layout_of
 from xpcluster.tables.table import MISSING, Table
 
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg)[:.]?", re.IGNORECASE)
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
-_BATCH_CHARACTERS, _MOST_THREADS = 1 << 23, 8
+_BATCH_CHARACTERS, _MOST_THREADS = 1 << 22, 8
 
 
 def read_text(file: IO[str], header: bool | None, missing: Collection[str], as_text: Collection[str]) -> Table:
@@ -50,7 +52,8 @@ def _batch(file: IO[str], size: int) -> str:
 
 
 def _count_lines(text: str) -> int:
-    breaks = text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    breaks = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == 10))  # four times as fast as `count`
+    breaks += text.count("\r") - text.count("\r\n") if "\r" in text else 0
     return breaks + (not text.endswith(("\n", "\r")))
 
 
@@ -91,7 +94,7 @@ def _parse(
     with ThreadPoolExecutor(n_threads) as pool:
         for batch in batches:
             waiting.append(pool.submit(body.parse, *batch))
-            if len(waiting) > n_threads:
+            if len(waiting) > 2 * n_threads:
                 take_in()
         while waiting:
             take_in()
@@ -108,9 +111,16 @@ def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArr
     is_empty[is_empty] = np.isnan(values[is_empty]).all(axis=1)
     if not others:  # rows have nothing but their place to go by, so an empty one among them is a dropout
         is_empty[: len(is_empty) - np.argmin(is_empty[::-1])] = False
+    notes, last = [], len(is_empty) - 1 - int(np.argmin(is_empty[::-1]))
+    if last and any(
+        _TOTAL.fullmatch(column[last]) and (column == column[last]).sum() == 1 for column in others.values()
+    ):
+        is_empty[last], notes = True, [f"Taken as a row of totals, and not as data: line {lines[last]}."]
     if is_empty.any():
         kept = np.flatnonzero(~is_empty)
         values, lines = values[: len(kept)] if kept[-1] < len(kept) else values[kept], lines[kept]
         others = {name: column.iloc[kept].reset_index(drop=True) for name, column in others.items()}
     columns = {name: place for place, name in enumerate(numeric)}
-    return Table(layout.names, values, columns, others, (), layout.has_names, layout.dialect.decimal_comma, lines)
+    return Table(
+        layout.names, values, columns, others, (), layout.has_names, layout.dialect.decimal_comma, lines, notes
+    )

@@ -75,10 +75,10 @@ def moments_by_label(cells: Cells, rules: Rules, labels: HostArray, k: int) -> t
         return count, origin + mean, np.sqrt(np.abs(scatter) / count)
 
 
-def cleaned(cells: Cells, rules: Rules) -> tuple[HostArray, HostArray, HostArray]:
+def cleaned(cells: Cells, rules: Rules, dtype: str) -> tuple[HostArray, HostArray, HostArray]:
     """The scaled matrix; and how many cells were missing and wild, as (2, N) by row and (2, d) by column."""
     n, d = len(cells.values), len(cells.columns)
-    result, by_row = np.empty((n, d), cells.values.dtype), np.zeros((n, 2), np.int32)
+    result, by_row = np.empty((n, d), dtype), np.zeros((n, 2), np.int32)
 
     def clean(span: slice) -> HostArray:
         by_column = np.zeros((2, d), np.int64)

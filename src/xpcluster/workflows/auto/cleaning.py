@@ -13,6 +13,7 @@ from xpcluster.engine.host.cells import FACTOR, FILL, SHIFT, Cells, Rules, class
 
 _WILD_SPANS = 3.0  # beyond the range of a column's other readings, in lengths of that range
 _LEAST_ROWS_FOR_WILD, _LEAST_ROWS_OF_A_NEW_GROUP = 20, 10
+_FLOAT32_FROM = 1 << 22  # cells; once scaled, they keep seven digits of their column's spread
 _NORMAL_QUARTILES = 1.349  # standard deviations between them
 
 
@@ -28,6 +29,7 @@ class Cleaned(NamedTuple):
 @dataclass
 class Cleaning:
     scale: str
+    dtype: str
     tables: HostArray  # as in `Rules`: for all rows, and then for each group
     groups: list[str]
 
@@ -40,7 +42,10 @@ class Cleaning:
                 overall[FILL, j] = distance.rows_of(np.nanmean(images, axis=0, keepdims=True))[0, 0]
         members = {} if groups is None else _members(_keys(groups))
         own = [_table(cells.rows(rows), scale, overall) for rows in members.values()]
-        return Cleaning(scale, np.array([overall, *own]), list(members))
+        is_large = scale != "none" and len(cells.values) * len(cells.columns) >= _FLOAT32_FROM
+        return Cleaning(
+            scale, "float32" if is_large else cells.values.dtype.name, np.array([overall, *own]), list(members)
+        )
 
     def apply(self, cells: Cells, groups: pd.Series | None) -> Cleaned:
         """A group that the fit did not see is scaled by its own rows."""
@@ -56,7 +61,7 @@ class Cleaning:
                 )
             numbers[rows] = len(tables)
             tables.append(_table(cells.rows(rows), self.scale, tables[0]))
-        matrix, by_row, by_column = cleaned(cells, rules := Rules(np.array(tables), numbers))
+        matrix, by_row, by_column = cleaned(cells, rules := Rules(np.array(tables), numbers), self.dtype)
         is_blank = by_row[0] == len(cells.columns)
         by_row[0, is_blank] = 0
         by_column[0] -= np.count_nonzero(is_blank)
