@@ -1,7 +1,7 @@
 """Each library's public call for each job. A peer that is not installed is left out.
 
-A contender yields its name, the call to time, and for k-means a function from that call's result to
-centres and labels.
+A contender yields its name, the call to time, and perhaps a function from that call's result to its
+centres and labels, or to its cost.
 """
 
 from importlib.util import find_spec
@@ -12,7 +12,7 @@ from sklearn import cluster, decomposition, preprocessing
 import xpcluster as xc
 
 
-def _backend(X) -> str:
+def backend_of(X) -> str:
     return "numpy" if isinstance(X, np.ndarray) else "cupy"
 
 
@@ -23,7 +23,7 @@ def _fitted(model):
 def lloyd(X, start, most_iterations):
     """Ours runs first; if it converges early, the peers are given as few iterations."""
     k = len(start)
-    ours = xc.KMeans(k, init=start, max_iter=most_iterations, tol=0, backend=_backend(X), progress=False)
+    ours = xc.KMeans(k, init=start, max_iter=most_iterations, tol=0, backend=backend_of(X), progress=False)
     iterations = ours.fit(X).n_iter_
     yield f"xpcluster, {iterations} iterations", lambda: ours.fit(X), _fitted
     same = {"n_clusters": k, "init": start, "n_init": 1, "max_iter": iterations, "tol": 0}
@@ -46,10 +46,10 @@ def lloyd(X, start, most_iterations):
         yield "cuML", lambda: RapidsKMeans(**{**same, "tol": 1e-30}).fit(X), _fitted
 
 
-def _faiss(X, start, iterations):
+def _faiss(X, start, iterations, **options):
     import faiss
 
-    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, max_points_per_centroid=len(X))
+    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, max_points_per_centroid=len(X), **options)
     model.train(X, init_centroids=start)
     return model.centroids, model.assign(X)[1]
 
@@ -72,22 +72,55 @@ def _flashlib(X, start, iterations, half):
     return name, lambda: flash_kmeans(rows, k, max_iters=iterations, init_centroids=first.clone()), read
 
 
+def gradient(distance):
+    def entries(X, k):
+        start = random_rows(X, k)
+        ours = xc.GradientKMeans(k, distance, init=start, backend=backend_of(X), progress=False)
+        iterations = ours.fit(X).n_iter_
+
+        def cost(centers):
+            return float(ours.distance_.value(X[:, None], centers).min(axis=1).sum())
+
+        yield "xpcluster", lambda: ours.fit(X), lambda model: model.cost_
+        if distance == "sqeuclidean":
+            plain = xc.KMeans(k, init=start, backend=backend_of(X), progress=False)
+            yield "our own KMeans", lambda: plain.fit(X), lambda model: model.inertia_
+        elif distance == "cosine" and isinstance(X, np.ndarray) and find_spec("faiss"):
+            yield (
+                "faiss spherical",
+                lambda: _faiss(*map(preprocessing.normalize, (X, start)), iterations, spherical=True)[0],
+                cost,
+            )
+        elif distance == "manhattan" and isinstance(X, np.ndarray) and find_spec("pyclustering"):
+            from pyclustering.cluster.kmedians import kmedians
+            from pyclustering.utils.metric import distance_metric, type_metric
+
+            metric = distance_metric(type_metric.MANHATTAN)
+            yield "pyclustering", lambda: kmedians(X, start, metric=metric).process().get_medians(), cost
+
+    return entries
+
+
+def random_rows(X, k):
+    return X[np.random.default_rng(0).choice(len(X), k, replace=False).tolist()]
+
+
 def default_fit(X, k):
-    yield "xpcluster", lambda: xc.KMeans(k, random_state=0, backend=_backend(X), progress=False).fit(X), _fitted
+    yield "xpcluster", lambda: xc.KMeans(k, random_state=0, backend=backend_of(X), progress=False).fit(X), _fitted
     if isinstance(X, np.ndarray):
-        yield "scikit-learn", lambda: cluster.KMeans(k, random_state=0).fit(X), _fitted
+        yield "scikit-learn, ten restarts", lambda: cluster.KMeans(k, n_init=10, random_state=0).fit(X), _fitted
 
 
 def seeding(X, k):
     """There is no public call for our start alone, so ours also pays for one iteration and its labels."""
-    ours = xc.KMeans(k, max_iter=1, random_state=0, backend=_backend(X), progress=False)
+    ours = xc.KMeans(k, max_iter=1, refine=False, random_state=0, backend=backend_of(X), progress=False)
     yield "xpcluster, with 1 iteration", lambda: ours.fit(X), None
     if isinstance(X, np.ndarray):
         yield "scikit-learn", lambda: cluster.kmeans_plusplus(X, k, random_state=0), None
 
 
 def scaler_then_pca(X, count):
-    backend = _backend(X)
+    backend = backend_of(X)
     yield (
         "xpcluster",
         lambda: xc.PCA(count, backend=backend).fit(xc.StandardScaler(backend=backend).fit_transform(X)),
@@ -108,6 +141,6 @@ def scaler_then_pca(X, count):
 
 
 def pca(X, count):
-    yield "xpcluster", lambda: xc.PCA(count, backend=_backend(X), progress=False).fit_transform(X), None
+    yield "xpcluster", lambda: xc.PCA(count, backend=backend_of(X), progress=False).fit_transform(X), None
     if isinstance(X, np.ndarray):
         yield "scikit-learn", lambda: decomposition.PCA(count, random_state=0).fit_transform(X), None

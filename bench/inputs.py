@@ -18,10 +18,18 @@ def add_data_option(parser, required: bool = False):
     return parser
 
 
+def real_sets(folder: Path) -> dict:
+    """HAR, the gas data, then the suite: rows and labels by name."""
+    paths = [folder / "har_train.npz", folder / "gas_drift.npz", *sorted(folder.glob("suite/*.npz"))]
+    return {path.stem: (data["X"], data["y"]) for path in paths for data in [np.load(path)]}
+
+
 def make_rows(kind: str, n: int, d: int, dtype: str, xp, folder: Path | None):
     rng = xp.random.default_rng(0)
     if kind == "noise":
         return rng.random((n, d), dtype=dtype)
+    if kind == "chain":  # growing gaps give one merge a round
+        return xp.arange(n, dtype=dtype)[:, None] ** 2
     if kind == "spectra":  # variances that fall steadily, as in real spectra
         strengths = xp.asarray(0.9 ** np.arange(60), dtype=dtype)
         X = (rng.standard_normal((n, 60), dtype=dtype) * strengths) @ rng.standard_normal((60, d), dtype=dtype)
@@ -32,7 +40,7 @@ def make_rows(kind: str, n: int, d: int, dtype: str, xp, folder: Path | None):
         X, activities = har["X"][:, :d].astype(dtype), har["y"]
     if kind.startswith("HAR-shaped"):
         X = har_shaped(X, activities, n, xp)
-    return xp.asarray(X) + (1000 if kind.endswith("+1000") else 0)
+    return xp.asarray(X[:n]) + (1000 if kind.endswith("+1000") else 0)
 
 
 def har_shaped(real, activities, n, xp):

@@ -14,9 +14,10 @@ class Job(NamedTuple):
 
     def __str__(self) -> str:
         suffix = ", float64" * (self.dtype == "float64")
-        return f"{self.task}, {self.data} {self.n:,} × {self.d}, K={self.k}{suffix}"
+        return f"{self.task}, {self.data} {self.n:,} × {self.d}" + f", K={self.k}" * bool(self.k) + suffix
 
 
+LINKAGES = "single", "complete", "average", "weighted", "centroid", "median", "ward"
 JOBS = {
     "cpu": [
         Job("Lloyd", "HAR", 7352, 561, 6, 2),
@@ -35,6 +36,23 @@ JOBS = {
         Job("scaler, PCA", "HAR-shaped", 200_000, 561, 50, 1.5),
         Job("PCA", "spectra", 500, 20_000, 500),
         Job("PCA", "spectra", 10_000, 10_000, 10),
+        *(Job(f"{method} linkage", "HAR", 7352, 561, 0, 8) for method in LINKAGES),
+        *(
+            Job(f"{method} linkage", "HAR-shaped", 20_000, 10, 0, 2, "float64")
+            for method in ("single", "centroid", "median", "ward")
+        ),
+        Job("ward linkage", "noise", 20_000, 10, 0, 2, "float64"),
+        Job("ward linkage", "noise", 3000, 200, 0, 1),
+        Job("ward linkage", "HAR-shaped", 100_000, 32, 0),
+        *(Job("ward linkage", "chain", n, 1, 0, dtype="float64") for n in (2000, 20_000)),
+        Job("bhattacharyya linkage", "HAR", 2000, 561, 0),
+        *(Job("silhouette", "HAR", 7352, 561, 6, 2, dtype) for dtype in ("float32", "float64")),
+        Job("divisive", "HAR-shaped", 200_000, 561, 32, 2),
+        Job("gradient sqeuclidean", "HAR-shaped", 100_000, 561, 6, 0.33),
+        Job("gradient sqeuclidean", "HAR-shaped", 50_000, 64, 50, 0.33),
+        Job("gradient manhattan", "HAR-shaped", 20_000, 100, 32, 2),
+        Job("gradient cosine", "HAR-shaped", 20_000, 561, 6, 2),
+        Job("gradient cosine", "HAR-shaped", 20_000, 100, 32, 2),
     ],
     "gpu": [
         Job("Lloyd", "HAR-shaped", 2_000_000, 561, 6, 5),
@@ -48,5 +66,15 @@ JOBS = {
         Job("seeding", "HAR-shaped", 1_000_000, 561, 1024),
         Job("default fit", "HAR-shaped", 2_000_000, 561, 6),
         Job("scaler, PCA", "HAR-shaped", 2_000_000, 561, 50, 2),
+        *(
+            Job(f"{method} linkage", "HAR-shaped", n, d, 0, target)
+            for n, d, target in ((7352, 561, 1), (30_000, 561, 2), (100_000, 561, 4), (200_000, 32, 2))
+            for method in ("ward", "single", "average")[: 3 if n < 100_000 else 2]
+        ),
+        Job("ward linkage", "HAR-shaped", 1_000_000, 32, 0),
+        Job("silhouette", "HAR-shaped", 100_000, 561, 6),
+        Job("divisive", "HAR-shaped", 2_000_000, 561, 32),
+        Job("gradient sqeuclidean", "HAR-shaped", 2_000_000, 561, 6, 0.33),
+        Job("gradient manhattan", "HAR-shaped", 500_000, 561, 6),
     ],
 }

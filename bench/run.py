@@ -3,23 +3,30 @@
 import argparse
 import os
 import re
+import time
 import warnings
 from pathlib import Path
 
 import contenders
 import numpy as np
-from inputs import MissingDataError, make_rows
-from jobs import JOBS, Job
+import tree_contenders
+from inputs import MissingDataError, add_data_option, make_rows
+from jobs import JOBS, LINKAGES, Job
 from measure import least_seconds, peak_bytes, wrong_labels
 
 import xpcluster as xc
 
 ITERATIONS = 50
+_SLOW_SECONDS = 4  # a peer that takes longer is called once
 TASKS = {
     "seeding": contenders.seeding,
     "default fit": contenders.default_fit,
     "scaler, PCA": contenders.scaler_then_pca,
     "PCA": contenders.pca,
+    "silhouette": tree_contenders.silhouette,
+    "divisive": tree_contenders.divisive,
+    **{f"{method} linkage": tree_contenders.linkage(method) for method in (*LINKAGES, "bhattacharyya")},
+    **{f"gradient {name}": contenders.gradient(name) for name in ("sqeuclidean", "manhattan", "cosine")},
 }
 
 
@@ -30,16 +37,25 @@ def run(job: Job, xp, folder: Path | None) -> None:
         print(f"| {job} | skipped: {reason} | | | | |")
         return
     if job.task == "Lloyd":
-        start = X[xp.asarray(np.random.default_rng(0).choice(job.n, job.k, replace=False))]
-        entries = contenders.lloyd(X, start, ITERATIONS)
+        entries = contenders.lloyd(X, contenders.random_rows(X, job.k), ITERATIONS)
     else:
         entries = TASKS[job.task](X, job.k)
     results = []
     for name, call, read in entries:
-        result = call()  # warms up
-        wrong = f"{wrong_labels(X, *read(result), xp):,}" if read else ""
-        del result
-        results.append((name, least_seconds(call, xp), wrong, peak_bytes(call, xp)))
+        start, result = time.perf_counter(), call()  # warms up
+        seconds, quality = time.perf_counter() - start, read and read(result)
+        wrong = (
+            f"{wrong_labels(X, *quality, xp):,}"
+            if isinstance(quality, tuple)
+            else f"cost {quality:.7g}"
+            if read
+            else ""
+        )
+        del result, quality
+        if results and seconds > _SLOW_SECONDS:
+            results.append((name, seconds, wrong, None))
+        else:
+            results.append((name, least_seconds(call, xp), wrong, peak_bytes(call, xp)))
     ours, peers = results[0][1], [seconds for _, seconds, _, _ in results[1:]]
     for place, (name, seconds, wrong, peak) in enumerate(results):
         ratio = f"{seconds / ours:.1f}×" if place else ""
@@ -48,14 +64,13 @@ def run(job: Job, xp, folder: Path | None) -> None:
             ratio = f"**{min(peers) / ours:.1f}×**"
             if job.target:
                 ratio += f" ({'meets' if min(peers) / ours >= job.target else 'MISSES'} {job.target:g}×)"
-        if not place and job.task not in ("PCA", "scaler, PCA"):
+        if not place and job.task in ("Lloyd", "seeding", "default fit"):
             memory += f" of {(0.6 * X.nbytes + 64 * job.n + 256e6) / 1e6:,.0f}"
         print(f"| {'' if place else job} | {name} | {seconds * 1e3:,.1f} | {ratio} | {wrong} | {memory} |", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("XPCLUSTER_DATA"), help="folder with har_train.npz")
+    parser = add_data_option(argparse.ArgumentParser(description=__doc__))
     parser.add_argument("--device", choices=list(JOBS), help="default: all that are present")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the jobs whose title matches")
     options = parser.parse_args()
@@ -67,7 +82,9 @@ def main() -> None:
             print(f"\nGPU jobs skipped. {device.note}")
             continue
         print(f"\n{device.name}" + f", {os.cpu_count()} cores" * (kind == "cpu"))
-        print("\n| Job | Library | ms | Peer's time ÷ ours | Wrong labels | Peak MB |\n|---|---|--:|--:|--:|--:|")
+        print(
+            "\n| Job | Library | ms | Peer's time ÷ ours | Wrong labels, or cost | Peak MB |\n|---|---|--:|--:|--:|--:|"
+        )
         for job in JOBS[kind]:
             if re.search(options.only, str(job)):
                 run(job, np if kind == "cpu" else __import__("cupy"), options.data)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from xpcluster.backend.arrays import Array
 from xpcluster.backend.checks import as_matrix, as_weights
 from xpcluster.rows import Rows, open_rows
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class Estimator(BaseEstimator):
@@ -92,6 +95,21 @@ def _names_of(X: Any) -> list[Any]:
     return [name for name in getattr(X, "column_names", getattr(X, "columns", ())) if isinstance(name, str | Real)]
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For trial fits. Unlike a warnings filter, it concerns this thread alone."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
+def warn_of_convergence(message: str, stacklevel: int = 3) -> None:
+    if not _is_quiet.get():
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+
+
 def warn_of_fewer_clusters(found: int, wanted: int, unfinished: bool = False) -> None:
     cause = "max_iter was reached first" if unfinished else "X has no more distinct rows"
-    warnings.warn(f"Only {found} of the {wanted} clusters hold rows: {cause}.", ConvergenceWarning, stacklevel=3)
+    warn_of_convergence(f"Only {found} of the {wanted} clusters hold rows: {cause}.", stacklevel=4)

@@ -15,6 +15,7 @@ from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
 
+MOST_CLUSTERS = 4096  # merging takes K² steps, on one core
 _DEPTHS = 10, 5, 2  # centres added, and one more for each 20; a round that gains little moves on to the next
 _WORTHWHILE, _MOST_ROUNDS = 0.1, 12  # of one cluster's share of the cost
 _ITERATIONS_IN, _ITERATIONS_OUT, _TOL = 2, 30, 1e-3
@@ -102,7 +103,10 @@ class Breathing:
         """The cost, and a function that draws rows: by their cost, from clusters that mostly differ."""
         found = self._plain.nearest(self._rows.place.put(centers, self._rows.dtype))
         labels, squared = (to_host(self._rows.gather(parts)) for parts in found)
-        order, costs = np.argsort(labels.astype(np.int16), kind="stable"), squared * self._weights
+        order, costs = (
+            np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable"),
+            squared * self._weights,
+        )
         ends, errors = np.cumsum(costs[order]), np.bincount(labels, costs, len(centers))
         befores, used = np.cumsum(errors) - errors, max(int(np.count_nonzero(errors)), 1)
 

@@ -8,7 +8,7 @@ from xpcluster.backend.arrays import Array, block_rows, copy_of, spans, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
 from xpcluster.engine.protocol import Clusters
-from xpcluster.kmeans.breathing import Breathing, sample_for_search
+from xpcluster.kmeans.breathing import MOST_CLUSTERS, Breathing, sample_for_search
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
@@ -44,7 +44,7 @@ def fit_kmeans(
         )
         runs.add(*lloyd(rows, tracker, start, stopping, progress))
     clusters, costs = runs.best(tracker)
-    if refine and k > 1 and costs[-1] and len(costs) <= stopping.max_iter:
+    if refine and 1 < k <= MOST_CLUSTERS and costs[-1] and len(costs) <= stopping.max_iter:
         progress.prefix = "k-means "
         sample = sample_for_search(rows, tracker, clusters, rng)
         if (found := Breathing(sample, k, rng).improve(to_host(clusters.centers), progress)) is not None:

@@ -11,7 +11,7 @@ from xpcluster.tables.table import Table, looks_numeric
 
 TIME, COUNTER, ID, TEXT, EMPTY = "a time", "a counter", "an id or label", "text", "empty"
 
-_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "unixtime", "elapsed", "t", "zeit", "datum"}
+_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "unixtime", "elapsed", "zeit", "datum"}
 _ID_WORDS = {"id", "uid", "uuid", "idx", "serial", "sn", "label", "class", "subject", "batch", "counter", "seq"}
 _ID_NAMES = {
     *("index", "row", "#", "nr", "sample", "record", "sequence", "target", "activity", "category", "cluster"),
@@ -48,19 +48,29 @@ def epoch_unit(least: float, greatest: float) -> str | None:
 
 def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dict[str, str]:
     """Why each of these columns is no reading; readings are not listed."""
-    head, roles = table.values[:_HEAD], {}
-    steps = np.diff(head, axis=0)
-    # Only columns that are whole, mostly rising or mostly empty at the start need a closer look.
-    is_odd = (np.isnan(head) | (head == np.rint(head))).all(axis=0) | ((steps < 0).sum(axis=0) <= 0.1 * len(steps))
-    is_odd |= (steps > 0).sum(axis=0) == 0
+    is_odd, roles = _need_a_closer_look(table.values[:_HEAD]), {}
     for name in names:
         if name in table.others:
             roles[name] = _role_of_other(table, name, missing)
-        elif is_odd[table.columns[name]] or _TIME_WORDS & set(_words(name)):
+        elif is_odd[table.columns[name]] or _is_named_as_time(name) or is_named_as_key(name) or name == "y":
             roles[name] = _role_of_numbers(table.values[:, table.columns[name]], name, table.names)
     if all(roles.get(name) for name in names):  # a ramp may be all there is to cluster
         roles = {name: role for name, role in roles.items() if role != COUNTER}
     return {name: role for name, role in roles.items() if role}
+
+
+def _need_a_closer_look(head: HostArray) -> HostArray:
+    """Columns that start empty, rising, in even steps, or as whole numbers that never repeat."""
+    with np.errstate(all="ignore"):
+        steps = np.diff(head, axis=0)
+        is_even = (steps[1:] != 0) & (np.abs(np.diff(steps, axis=0)) <= 0.05 * np.abs(steps[1:]))
+        is_distinct = (head == np.rint(head)).all(axis=0) & (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)
+    rises = 9 * (steps < 0).sum(axis=0) < (steps > 0).sum(axis=0)
+    return ~np.isfinite(head).any(axis=0) | rises | (2 * is_even.sum(axis=0) > len(is_even)) | is_distinct
+
+
+def _is_named_as_time(name: str) -> bool:
+    return bool(_TIME_WORDS & set(_words(name))) or re.fullmatch(r"t(\W.*|_m?s)?", name) is not None
 
 
 def _role_of_other(table: Table, name: str, missing: Collection[str]) -> str:
@@ -92,7 +102,7 @@ def _role_of_numbers(column: HostArray, name: str, all_names: list[str]) -> str:
     steps, is_whole, span = np.diff(values), bool((values == np.rint(values)).all()), np.ptp(values)
     is_epoch = epoch_unit(values.min(), values.max()) is not None
     rises = span > 0 and np.count_nonzero(steps < 0) <= 0.1 * np.count_nonzero(steps)
-    if (rises and is_epoch) or (_TIME_WORDS & set(words) and (is_epoch or rises or words in (["timestamp"], ["date"]))):
+    if (rises and is_epoch) or (_is_named_as_time(name) and (is_epoch or rises or words in (["timestamp"], ["date"]))):
         return TIME
     is_class = name == "y" and not {"x", "X"} & set(all_names) and len(np.unique(values)) <= _MOST_CLASSES
     if is_whole and (is_named_as_key(name) or is_class):

@@ -103,7 +103,7 @@ def _parse(
 
 def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArray) -> Table:
     numeric = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if is_numeric]
-    names = [name for name in layout.names if name not in set(numeric)]
+    names = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if not is_numeric]
     others = {name: column.to_pandas().str.strip() for name, column in zip(names, texts.columns, strict=True)}
     is_empty: Any = np.isnan(values[:, :1]).all(axis=1)
     for column in others.values():

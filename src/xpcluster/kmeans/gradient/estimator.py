@@ -1,16 +1,14 @@
 """The `GradientKMeans` estimator."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from xpcluster import distances
 from xpcluster.backend.arrays import Array, as_float64, like_input, to_host
 from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
-from xpcluster.estimator import warn_of_fewer_clusters
+from xpcluster.estimator import warn_of_convergence, warn_of_fewer_clusters
 from xpcluster.kmeans.base import CenterEstimator
 from xpcluster.kmeans.fitting import beats, center_distances
 from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
@@ -106,8 +104,7 @@ class GradientKMeans(CenterEstimator):
         if best.clusters.n_empty:
             warn_of_fewer_clusters(k - best.clusters.n_empty, k, unfinished=not best.settled)
         elif plan.textbook and not best.settled and (np.diff(best.costs[-3:]) >= 0).any():
-            message = "The centres keep swinging and the cost no longer falls: lower learning_rate."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_of_convergence("The centres keep swinging and the cost no longer falls: lower learning_rate.")
         return self
 
     def predict(self, X: Any) -> Array:

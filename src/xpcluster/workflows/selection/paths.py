@@ -1,17 +1,16 @@
 """One family of models with ever more clusters, fitted on some rows and applied to others."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from xpcluster import distances
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import SQUARED
+from xpcluster.estimator import quietly
 from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
 from xpcluster.hierarchy.cutting import labels_after
 from xpcluster.hierarchy.divisive import DivisiveClustering
@@ -96,5 +95,5 @@ def _by_cuts(model: Any, cost: Distance, train: Rows, new: Rows, ks: list[int]) 
 
 def _fit_quietly(model: Any, rows: Rows) -> None:
     """Running out of distinct rows is an answer here."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with quietly():
         model.fit(rows.whole())
