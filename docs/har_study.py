@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
@@ -21,7 +22,7 @@ def study(har, picture):
     points = projection.fit_transform(har.X_train)
 
     # Half of all random starts end in a worse optimum, so the two methods share one.
-    start = xc.KMeans(3, max_iter=1, random_state=0).fit(points).cluster_centers_
+    start = points[np.random.default_rng(2).choice(len(points), 3)]
     lloyd = xc.KMeans(3, init=start, tol=0).fit(points)
     descent = xc.GradientKMeans(3, "half_sqeuclidean", optimizer="gd", learning_rate=1, init=start, tol=1e-6).fit(
         points

@@ -149,9 +149,10 @@ def test_novelty_is_calibrated(n, d):
     assert 0.005 < xc.AutoCluster(3, novelty_rate=0.05).fit(X[:n]).assess(X[n:]).summary["novel_share"] < 0.12
 
 
-def test_har_without_laying(har, data_file):
+@pytest.mark.parametrize("k", [5, "auto"])
+def test_har_without_laying(har, data_file, k):
     with np.load(data_file("har_train.npz")) as train, np.load(data_file("har_test.npz")) as test:
-        model, is_laying = xc.AutoCluster(5).fit(har[train["y"] != 6]), test["y"] == 6
+        model, is_laying = xc.AutoCluster(k).fit(har[train["y"] != 6]), test["y"] == 6
         novel = model.assess(test["X"]).rows["novel"]
     assert novel[~is_laying].mean() < 0.03 < 0.7 < novel[is_laying].mean()
 
@@ -196,3 +197,12 @@ def test_plain_estimators_take_arrow_and_polars_but_no_times():
         )
     with pytest.raises(ValueError, match="'when' holds times"):
         xc.KMeans(2).fit(pl.from_pandas(frame.drop(columns="unit")))
+
+
+def test_what_may_be_no_reading_is_pointed_out():
+    frame = table().assign(pump=np.random.default_rng(0).integers(3, size=300))
+    frame.loc[:19, "flow"] = -999
+    codes, stand_in = xc.AutoCluster(3).fit(frame).summary_["notes"]
+    assert "few whole numbers in pump;" in codes
+    assert "-999 recurs in flow;" in stand_in
+    assert not xc.AutoCluster(3, ignore="pump", missing=-999).fit(frame).summary_["notes"]

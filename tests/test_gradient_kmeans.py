@@ -143,7 +143,7 @@ def test_units_blocks_and_weights(device, name, uneven_blocks):
 
 @pytest.mark.parametrize("name", ["sqeuclidean", "manhattan", "huber", "cosine", "kullback_leibler"])
 @pytest.mark.parametrize("optimizer", ["auto", "gd"])
-@pytest.mark.filterwarnings("ignore:The centres keep swinging")
+@pytest.mark.filterwarnings("ignore:The centres")
 def test_mini_batches_come_near_the_optimum(name, optimizer):
     X = abs(blobs(3000, 6, 3, apart=4))
     full = xc.GradientKMeans(3, name, random_state=0).fit(X)
@@ -180,7 +180,7 @@ def test_empty_clusters(device, name):
 @pytest.mark.parametrize(
     "parameters", [{}, {"optimizer": "gd", "learning_rate": 0.05}, {"init": "gaussian"}, {"batch_size": 9}]
 )
-@pytest.mark.filterwarnings("ignore:The centres keep swinging")
+@pytest.mark.filterwarnings("ignore:The centres")
 def test_centres_stay_positive(parameters):
     counts = np.random.default_rng(0).poisson(np.repeat([[9, 0, 1], [0, 5, 5]], 30, axis=0))
     model = xc.GradientKMeans(
@@ -246,3 +246,8 @@ def test_the_har_study(har):
     ):
         assert (lloyd.inertia_ / 2, model.cost_) == pytest.approx((12348.38, 12348.38), abs=0.1)
         assert sorted(np.bincount(model.labels_)) == pytest.approx([1466, 2590, 3296], abs=3)
+
+
+def test_a_rate_that_is_too_low_is_not_taken_for_rest():
+    with pytest.warns(ConvergenceWarning, match="still moving"):
+        assert xc.GradientKMeans(2, optimizer="gd", learning_rate=1e-6, init=[[2], [14]]).fit(np.c_[SIX]).n_iter_ == 300

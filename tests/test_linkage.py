@@ -254,3 +254,11 @@ def test_a_matrix_that_cannot_fit_is_refused(device):
         device.linkage(X, "complete")
     with pytest.raises(MemoryError, match="8,000,000,000,000 bytes"):
         device.agglomerative(2, "average").fit(device.put(X))
+
+
+def test_distances_in_place_of_rows():
+    X = blobs(9, 2, 2)
+    with pytest.raises(ValueError, match="precomputed"):
+        xc.linkage(pdist(X), "average")
+    with pytest.warns(UserWarning, match="looks like a matrix of distances"):
+        xc.linkage(cdist(X, X), "average")

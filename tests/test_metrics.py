@@ -152,3 +152,11 @@ def test_cluster_distance_refusals():
         xc.metrics.cluster_distance(A, B * np.nan, "single")
     with pytest.raises(ValueError, match="row 0 of A"):
         xc.metrics.cluster_distance(A, B, "single", "cosine")
+
+
+def test_cluster_distance_matches_columns_by_name():
+    first, second = (pd.DataFrame(rows, columns=["x", "y"]) for rows in (A, B))
+    assert xc.metrics.cluster_distance(first, second[["y", "x"]], "centroid") == pytest.approx(37**0.5)
+    assert xc.metrics.cluster_distance(first + np.array([9, 0]), second[["y", "x"]], "single") == 0
+    with pytest.raises(ValueError, match="same columns"):
+        xc.metrics.cluster_distance(first, second.rename(columns={"y": "z"}), "single")

@@ -147,3 +147,9 @@ def test_real_sets(har, data_file):
 def test_refusals(parameters, message):
     with pytest.raises(ValueError, match=message):
         xc.select_k(np.eye(20), **parameters)
+
+
+def test_two_near_clusters_count_beside_far_ones():
+    centers = np.array([[0, 0], [10, 0], [900, 0], [0, 2000], [1500, 1700]])
+    X = np.repeat(centers, [60, 90, 200, 100, 150], axis=0) + np.random.default_rng(0).normal(size=(600, 2))
+    assert xc.select_k(X, range(1, 11), random_state=0).best_k == 5

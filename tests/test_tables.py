@@ -131,9 +131,10 @@ def test_roles():
         "odometer": (np.cumsum(rng.integers(1, 9, n)), "a counter"),
         "shuffled": (rng.permutation(n) + 100, "an id or label"),
         "machineId": (rng.integers(5, size=n), "an id or label"),
+        "userid": (rng.integers(5, size=n), "an id or label"),
         "code": ([f"{number:04}" for number in rng.integers(500, size=n)], "an id or label"),
         "ok": (rng.random(n) < 0.5, "an id or label"),
-        "site": (rng.choice(["north", "south", "7"], n), "text"),
+        "side": (rng.choice(["north", "south", "7"], n), "text"),
         "dead": (np.full(n, np.nan), "empty"),
     }
     kept = {
@@ -273,3 +274,12 @@ def test_damaged_arrays_give_only_clear_errors(read, tmp_path, save):
         except ValueError as error:
             messages.append(str(error))
     assert all(name in message for message in messages)
+
+
+def test_rows_of_totals_and_blank_lines_are_stated(saved):
+    table = read_table(saved("id,a\np,1.5\nq,2\nr,7\ns,1\nTotal,11.5\nAverage,3\n\nMax,7\n"))
+    assert (readings(table).ravel().tolist(), table.notes) == (
+        [1.5, 2, 7, 1],
+        ["Taken as totals or the like, and not as data: line 6, 7, 9."],
+    )
+    assert "not counted (2)" in read_table(saved("a\n1.5\n\n\n2\n")).notes[0]

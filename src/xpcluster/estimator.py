@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from numbers import Real
 from typing import Any
 
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -12,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from xpcluster.backend.arrays import Array
-from xpcluster.backend.checks import as_matrix, as_weights
+from xpcluster.backend.checks import as_matrix, as_weights, in_order, names_of
 from xpcluster.rows import Rows, open_rows
 
 _is_quiet = ContextVar("is_quiet", default=False)
@@ -37,7 +36,7 @@ class Estimator(BaseEstimator):
         with self._all_or_nothing():
             matrix = as_matrix(X)
             validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True)
-            self._column_names = _names_of(X)
+            self._column_names = names_of(X)
             yield matrix
 
     @contextmanager
@@ -56,7 +55,7 @@ class Estimator(BaseEstimator):
 
     def _as_fitted(self, X: Any) -> tuple[Any, Array]:
         """X with the columns that were fitted, in their order; and the same as a matrix."""
-        X = self._in_fitted_order(X)
+        X = in_order(X, self._column_names)
         matrix = as_matrix(X)
         if hasattr(X, "columns") or hasattr(self, "feature_names_in_") or matrix.shape[1] != self.n_features_in_:
             validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
@@ -65,12 +64,6 @@ class Estimator(BaseEstimator):
     def _require_fitted(self) -> None:
         if not hasattr(self, "engine_"):  # scikit-learn's own check takes as long as a small job
             check_is_fitted(self)
-
-    def _in_fitted_order(self, X: Any) -> Any:
-        """A data frame's columns are matched by name."""
-        fitted, given = self._column_names, _names_of(X)
-        select = X.select if hasattr(X, "select") else lambda names: X[names]  # Arrow and Polars, or pandas
-        return select(fitted) if given != fitted and len(given) == len(set(fitted)) and set(given) == set(fitted) else X
 
     def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
         """The rows of X, which must have the columns that `transform` gives."""
@@ -88,11 +81,6 @@ class Transformer(TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _names_of(X: Any) -> list[Any]:
-    """Numbers count too (wavelengths, say), though scikit-learn's `feature_names_in_` takes only text."""
-    return [name for name in getattr(X, "column_names", getattr(X, "columns", ())) if isinstance(name, str | Real)]
 
 
 @contextmanager

@@ -49,6 +49,19 @@ def as_matrix(data: Any, name: str = "X") -> Array:
     return array
 
 
+def names_of(X: Any) -> list[Any]:
+    """Numbers count too (wavelengths, say), though scikit-learn's `feature_names_in_` takes only text."""
+    return [name for name in getattr(X, "column_names", getattr(X, "columns", ())) if isinstance(name, str | Real)]
+
+
+def in_order(X: Any, names: list[Any]) -> Any:
+    """A data frame that has just these columns, with them in this order. Anything else comes back as it is."""
+    given = names_of(X)
+    if given == names or len(given) != len(set(names)) or set(given) != set(names):
+        return X
+    return X.select(names) if hasattr(type(X), "select") else X[names]  # Arrow and Polars, or pandas
+
+
 def as_floats(data: Any, name: str) -> Array:
     """Floats of up to 32 bits become float32; all other numbers become float64."""
     if hasattr(data, "toarray") and hasattr(data, "nnz"):

@@ -20,6 +20,7 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.estimator import AutoCluster
+from xpcluster.workflows.auto.settings import settle
 
 _PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "known", "time", "missing", "fill"
 
@@ -29,6 +30,7 @@ def fit(options: Namespace, table: Table) -> None:
     model = AutoCluster(
         options.k, **parameters, novelty_rate=options.novelty, random_state=options.seed, backend=options.backend
     )
+    settle(model)  # so that a bad option is not blamed on the file
     like = None if options.like is None else _load(options.like, options.backend)
     with _naming(options.data):
         model.fit(table, like=like)

@@ -1,12 +1,13 @@
 """The agglomerative tree."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, as_float64, to_host
-from xpcluster.backend.checks import as_matrix, as_weights, require_finite
+from xpcluster.backend.checks import as_floats, as_matrix, as_weights, require_finite
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import has_room, require_room
 from xpcluster.distances import Distance
@@ -68,10 +69,22 @@ def linkage(
         cluster N + i of Z[i, 3] rows. It is in merge order.
     """
     checked = checked_method(method, metric, reg, covariance)
-    matrix = as_square(X) if is_precomputed(metric) else as_matrix(X)
+    matrix = as_square(X) if is_precomputed(metric) else _as_rows(X)
     weights, work = as_weights(sample_weight, matrix.shape[0]), planned_work(matrix, checked, metric, backend)
     with Progress(progress) as bar, open_rows(matrix, weights, backend, work) as rows:
         return build_tree(rows, checked, measuring.fitted_distance(rows, as_distance(metric, rows.whole())), bar)
+
+
+def _as_rows(X: Any) -> Array:
+    """SciPy takes distances where rows are expected, so they may arrive here."""
+    values, advice = as_floats(X, "X"), "pass metric='precomputed'"
+    if values.ndim == 1:
+        raise ValueError(f"X must be 2-D. If it holds condensed distances, {advice}; if one column, X.reshape(-1, 1).")
+    if values.ndim == 2 and values.shape[0] == values.shape[1] > 3:
+        corner = to_host(values[: min(values.shape[0], 32), : min(values.shape[0], 32)])
+        if corner.any() and not corner.diagonal().any() and (corner == corner.T).all() and (corner >= 0).all():
+            warnings.warn(f"X looks like a matrix of distances, but is taken as rows; else {advice}.", stacklevel=3)
+    return as_matrix(values)
 
 
 def planned_work(X: Array, method: Method, metric: Any, backend: str) -> float:

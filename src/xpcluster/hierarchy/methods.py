@@ -49,7 +49,7 @@ def checked_method(name: Any, metric: Any, reg: Any, covariance: Any) -> Method:
     if method.only_euclidean and not (isinstance(distance.formula, Euclidean) and distance.name != "mahalanobis"):
         raise ValueError(
             f"{name.capitalize()} linkage has no meaning with the {distance.name} distance: {method.only_euclidean}. "
-            "Use metric='euclidean' on the rows, or single, complete, average or weighted linkage."
+            "Use Euclidean distances between rows, or single, complete, average or weighted linkage."
         )
     if name == "centroid":
         require_mean(distance, "Centroid linkage")

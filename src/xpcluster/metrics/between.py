@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
-from xpcluster.backend.checks import as_matrix, require_finite
+from xpcluster.backend.checks import as_matrix, in_order, names_of, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.portable.tiles import tile_spans
@@ -38,6 +38,12 @@ def cluster_distance(
     if is_precomputed(metric):
         raise ValueError("cluster_distance takes rows, not a precomputed matrix.")
     checked, distance = checked_method(method, metric, reg, covariance), as_distance(metric, None)
+    if hasattr(A, "columns") and hasattr(B, "columns"):
+        if set(names_of(A)) != set(names_of(B)):
+            raise ValueError(
+                f"A and B must have the same columns; these differ: {set(names_of(A)) ^ set(names_of(B))}."
+            )
+        B = in_order(B, names_of(A))
     first, second = as_matrix(A, "A"), as_matrix(B, "B")
     if first.shape[1] != second.shape[1]:
         raise ValueError(f"A has {first.shape[1]} columns and B has {second.shape[1]}; they must have the same.")

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from xpcluster.backend.arrays import to_host
+from xpcluster.backend.checks import as_floats
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import add_legend, axes_or_new, colors_of, plain
+from xpcluster.plot.style import add_legend, axes_or_new, colors_of, part_of, plain
 from xpcluster.tables.roles import epoch_unit
 
 _TIME_BINS, _MOST_BANDS = 200, 40
@@ -19,7 +20,7 @@ _TIME_BINS, _MOST_BANDS = 200, 40
 
 def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
     """Each component's share of the variance, and their running sum, for a fitted `PCA`."""
-    ax, shares = axes_or_new(ax), to_host(pca.explained_variance_ratio_)
+    ax, shares = axes_or_new(ax), to_host(part_of(pca, "explained_variance_ratio_", "a fitted PCA"))
     ax.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, label="each component")
     ax.plot(np.arange(len(shares)) + 1, np.cumsum(shares), color="C1", marker="." * (len(shares) <= 40), label="so far")
     ax.set(xlabel="Component", ylabel="Share of the variance", ylim=(0, 1.02))
@@ -31,7 +32,11 @@ def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
 
 def silhouettes(values: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     """A band of sorted silhouettes for each cluster, from `metrics.silhouette_samples`. Up to 40 are drawn."""
-    widths, ax = to_host(values), axes_or_new(ax)
+    widths, ax = to_host(as_floats(values, "values")), axes_or_new(ax)
+    if widths.ndim != 1:
+        raise ValueError(
+            f"values must be one silhouette for each row, from silhouette_samples; got shape {widths.shape}."
+        )
     names, ranks = ranked(labels, len(widths))
     sizes, palette, top, middles = np.bincount(ranks), colors_of(names), 0.0, []
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_BANDS])

@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from xpcluster.plot.style import axes_or_new, plain
+from xpcluster.plot.style import axes_or_new, part_of, plain
 
 
 def selection(result: Any, scores: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
     """Scores of `select_k` against K, with their spread; by default the one that chose. The best K is marked."""
-    names = [result.criterion] if scores is None else [scores] if isinstance(scores, str) else list(scores)
+    criterion = part_of(result, "criterion", "the result of select_k")
+    names = [criterion] if scores is None else [scores] if isinstance(scores, str) else list(scores)
     for name in names:
         if f"{name}_spread" not in result.scores:
             raise ValueError(f"{name!r} is not a score; there are {', '.join(result.scores.columns[::2])}.")

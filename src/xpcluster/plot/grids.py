@@ -7,14 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import axes_or_new, plain
+from xpcluster.plot.style import axes_or_new, part_of, plain
 
 _MOST_ROWS, _MOST_CLUSTERS, _MOST_WRITTEN = 30, 40, 400
 
 
 def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     """How far each cluster of an `AutoCluster` lies from the other rows, in the 30 columns that tell most."""
-    contrasts = model.contrasts_.iloc[:_MOST_CLUSTERS]
+    contrasts = part_of(model, "contrasts_", "a fitted AutoCluster").iloc[:_MOST_CLUSTERS]
     by_rank = np.argsort(
         -contrasts.abs().to_numpy(), axis=1, kind="stable"
     ).T.ravel()  # each cluster's best, then second

@@ -20,6 +20,12 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
+def part_of(model: Any, name: str, kind: str) -> Any:
+    if not hasattr(model, name):
+        raise ValueError(f"This figure needs {kind}; got {model!r}.")
+    return getattr(model, name)
+
+
 def colors_of(names: HostArray) -> HostArray:
     """An RGB row for each sorted label: ten strong colours, ten pale, then scattered hues. A number keeps its own."""
     places = names if names.dtype.kind in "iu" and names.min() >= 0 else np.arange(len(names))

@@ -11,7 +11,8 @@ Lines = list[tuple[str, str]]
 def fit_lines(summary: dict[str, Any]) -> Lines:
     pca, choice, silhouette, known = (summary[key] for key in ("pca", "choice_of_k", "silhouette", "known"))
     n_columns, seed = len(summary["columns"]), "" if summary["seed"] is None else f", seed {summary['seed']}"
-    lines = [("Data", f"{summary['rows']:,} rows, {n_columns:,} columns clustered on")]
+    shown = ", ".join(summary["columns"][:8]) + ", …" * (n_columns > 8)
+    lines = [("Data", f"{_count(summary['rows'], 'row')}, {_count(n_columns, 'column')} clustered on: {shown}")]
     lines += [("Left out", f"{name}: {reason}") for name, reason in summary["left_out"].items()]
     lines += _repairs(summary)
     lines.append(
@@ -45,7 +46,7 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
 
 
 def predict_lines(summary: dict[str, Any]) -> Lines:
-    return [("Data", f"{summary['rows']:,} rows"), *_repairs(summary), _novel(summary)]
+    return [("Data", _count(summary["rows"], "row")), *_repairs(summary), _novel(summary)]
 
 
 def cluster_lines(summary: dict[str, Any]) -> Lines:

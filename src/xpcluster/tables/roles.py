@@ -16,7 +16,10 @@ _ID_WORDS = {"id", "uid", "uuid", "idx", "serial", "sn", "label", "class", "subj
 _ID_NAMES = {
     *("index", "row", "#", "nr", "sample", "record", "sequence", "target", "activity", "category", "cluster"),
     *("machine", "device", "sensor", "unit", "user", "run", "trial", "session", "group", "state", "gas", "lot"),
+    *("station", "site", "asset", "node", "shift", "fault", "imei", "patient", "operator", "plant", "experiment"),
 }
+_GLUED_ID = re.compile(rf"(?i)^({'|'.join(sorted(_ID_NAMES | _ID_WORDS))})(id|no|nr)$")
+_WITH_UNIT = r"[-+]?\d+[.,]\d+ ?[^\d\s]{1,6}"
 _LOOKS_LIKE_TIME = (
     r"\s*(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?(?:$|[ T,])|\d\d?:\d\d|\d\d?[- ][A-Za-z]{3}[- ]\d)"
 )
@@ -24,6 +27,7 @@ _HEAD, _LEAST_ROWS, _MOST_CLASSES, _MOST_WORDS = 1000, 20, 32, 3
 
 
 def _words(name: str) -> list[str]:
+    name = _GLUED_ID.sub(r"\1 \2", name)
     return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
@@ -54,6 +58,7 @@ def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dic
             roles[name] = _role_of_other(table, name, missing)
         elif is_odd[table.columns[name]] or _is_named_as_time(name) or is_named_as_key(name) or name == "y":
             roles[name] = _role_of_numbers(table.values[:, table.columns[name]], name, table.names)
+    roles = {name: "" if role == ID and f"{name}.1" in table.columns else role for name, role in roles.items()}
     if all(roles.get(name) for name in names):  # a ramp may be all there is to cluster
         roles = {name: role for name, role in roles.items() if role != COUNTER}
     return {name: role for name, role in roles.items() if role}
@@ -90,6 +95,8 @@ def _role_of_other(table: Table, name: str, missing: Collection[str]) -> str:
         return TIME
     if is_named_as_key(name) or name in table.aside:
         return ID
+    if words[:_HEAD].str.fullmatch(_WITH_UNIT).mean() > 0.9:
+        return "text: numbers with a unit, which must be removed first"
     # Words among readings are a fault for the user to settle, however many they are.
     has_readings = len(np.unique(numbers[~np.isnan(numbers)])) > _MOST_WORDS >= words.nunique()
     return "" if n_numbers > len(words) or has_readings or all(map(looks_numeric, words[:_HEAD])) else TEXT

@@ -79,8 +79,8 @@ def not_a_number(cell: str) -> str:
     if looks_numeric(cell):
         return f"{cell!r} is ambiguous; write all numbers with one kind of decimal mark and no thousands separators."
     return (
-        f"{cell[:40]!r} is not a number, in a column of numbers. Correct it, or use the option `missing` if it "
-        "means that there is no reading, or `ignore` to leave the column out."
+        f"{cell[:40]!r} is not a number, in a column of numbers. Correct it, or use the option missing (--missing) "
+        "if it means that there is no reading, or ignore (--ignore) to leave the column out."
     )
 
 

@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import takewhile
 from typing import IO, Any
 
 import joblib
@@ -18,7 +19,9 @@ from xpcluster.tables.dialect import settles_decimal_comma, split_lines
 from xpcluster.tables.layout import Layout, layout_of
 from xpcluster.tables.table import MISSING, Table
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg)[:.]?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|m(in|ax)(imum)?|st\.?d(ev)?|count)[:.]?", re.IGNORECASE
+)
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
 _BATCH_CHARACTERS, _MOST_THREADS = 1 << 22, 8
 
@@ -101,6 +104,15 @@ def _parse(
     return values, pa.concat_tables(texts), np.concatenate(lines)
 
 
+def _rows_of_totals(rows: HostArray, texts: list[Any]) -> list[int]:
+    """The last rows, for as long as each has a label such as "Total" that no other row has."""
+
+    def is_total(row: int) -> bool:
+        return any(_TOTAL.fullmatch(column[row]) and (column == column[row]).sum() == 1 for column in texts)
+
+    return sorted(map(int, takewhile(is_total, rows[:0:-1])))
+
+
 def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArray) -> Table:
     numeric = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if is_numeric]
     names = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if not is_numeric]
@@ -111,11 +123,12 @@ def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArr
     is_empty[is_empty] = np.isnan(values[is_empty]).all(axis=1)
     if not others:  # rows have nothing but their place to go by, so an empty one among them is a dropout
         is_empty[: len(is_empty) - np.argmin(is_empty[::-1])] = False
-    notes, last = [], len(is_empty) - 1 - int(np.argmin(is_empty[::-1]))
-    if last and any(
-        _TOTAL.fullmatch(column[last]) and (column == column[last]).sum() == 1 for column in others.values()
-    ):
-        is_empty[last], notes = True, [f"Taken as a row of totals, and not as data: line {lines[last]}."]
+    totals = _rows_of_totals(np.flatnonzero(~is_empty), list(others.values()))
+    is_empty[totals], notes = True, []
+    if totals:
+        notes.append(f"Taken as totals or the like, and not as data: line {', '.join(map(str, lines[totals]))}.")
+    if len(layout.names) == 1 and (skipped := lines[-1] - lines[0] + 1 - len(lines)):
+        notes.append(f"Blank lines and comments among the rows are not counted ({skipped}); write NaN for a dropout.")
     if is_empty.any():
         kept = np.flatnonzero(~is_empty)
         values, lines = values[: len(kept)] if kept[-1] < len(kept) else values[kept], lines[kept]

@@ -44,6 +44,10 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         self.backend = backend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if not (hasattr(self.clusterer, "fit_predict") and hasattr(self.clusterer, "predict")):
+            raise ValueError(
+                f"The clusterer, which comes first, needs fit_predict and predict; got {self.clusterer!r}."
+            )
         with self._changing(X) as matrix:
             n, clusterer = matrix.shape[0], clone(self.clusterer)
             if y is None:

@@ -1,5 +1,6 @@
 """Colour quantisation."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +57,8 @@ def quantize(
 
 
 def _checked_pixels(image: Any) -> HostArray:
+    if isinstance(image, str | os.PathLike):
+        raise ValueError("image must be an array or a Pillow image. For a file, pass PIL.Image.open(path).")
     if hasattr(image, "getbands"):
         from xpcluster.tables.images import upright_pixels
 

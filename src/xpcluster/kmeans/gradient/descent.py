@@ -52,6 +52,7 @@ def descend(
     tracker.forget()
     clusters = tracker.assign(plan.distance.images(start))
     optimizer, costs, settled = plan.optimizer(images, start, clusters.centers), [clusters.cost], False
+    tol *= optimizer.pace if isinstance(optimizer, Textbook) else 1
     seen = xp.zeros_like(clusters.sums[:, WEIGHT])
     in_batches = plan.batch_size is not None and plan.batch_size < images.n_rows
     while len(costs) <= max_iter and not settled:

@@ -18,6 +18,8 @@ from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
 
+_FEW_STEPS = 10  # whoever asks for no more wants to see the steps, and not the optimum
+
 
 class GradientKMeans(CenterEstimator):
     """K-means for any distance f: gradient descent on J = Σ min f(x, c) over the centres c.
@@ -105,6 +107,8 @@ class GradientKMeans(CenterEstimator):
             warn_of_fewer_clusters(k - best.clusters.n_empty, k, unfinished=not best.settled)
         elif plan.textbook and not best.settled and (np.diff(best.costs[-3:]) >= 0).any():
             warn_of_convergence("The centres keep swinging and the cost no longer falls: lower learning_rate.")
+        elif plan.textbook and not best.settled and self.n_iter_ > _FEW_STEPS:
+            warn_of_convergence("The centres were still moving at max_iter: raise it, or learning_rate.")
         return self
 
     def predict(self, X: Any) -> Array:

@@ -111,7 +111,9 @@ class Textbook:
 
     def __init__(self, distance: Distance, scales: Scales, start: Array, images: Array, rate: float | None) -> None:
         self._distance, self._scales, self._rows, self._images = distance, scales, as_float64(start), images
-        self.rate = self._safe_rate(scales) if rate is None else rate
+        safe = self._safe_rate(scales)
+        self.rate = safe if rate is None else rate
+        self.pace = min(self.rate / safe, 1.0)  # small steps from a small rate are not rest
 
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
         centers = self.batch_step(clusters.centers, clusters.sums, None)

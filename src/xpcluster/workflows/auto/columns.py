@@ -63,5 +63,6 @@ def matched(table: Table, used: list[str], all_names: list[str], had_names: bool
             return dict(zip(fitted, given, strict=True))
     raise ValueError(
         f"X has {len(given)} features, but AutoCluster is expecting {len(all_names)} features as input. "
-        "Without names on both sides, columns are matched by place."
+        "Without names on both sides, columns are matched by place: "
+        f"{', '.join(all_names[:8])}{', …' * (len(all_names) > 8)}."
     )

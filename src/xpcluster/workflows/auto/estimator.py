@@ -24,6 +24,7 @@ from xpcluster.tables.table import MISSING, Table, unique_names
 from xpcluster.workflows.auto import space
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaning
 from xpcluster.workflows.auto.columns import cells_of, choose_columns, listed, matched
+from xpcluster.workflows.auto.doubts import doubts
 from xpcluster.workflows.auto.numbers import inherited_numbers
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
 from xpcluster.workflows.auto.settings import Settings, settle
@@ -167,7 +168,7 @@ class AutoCluster(ClusterMixin, Estimator):
                 **summarize_model(self, self._view),
                 "seed": int(self.random_state) if isinstance(self.random_state, Integral) else None,
                 "clusters": describe_clusters(profiles, self.rows_),
-                "notes": table.notes,
+                "notes": table.notes + doubts(cells, self.columns_, self._cleaning.tables[0]),
             }
         return self
 

@@ -46,27 +46,29 @@ def residuals(matrix: HostArray, scores: HostArray, pca: PCA | None) -> HostArra
 
 @dataclass
 class Novelty:
-    """A row is novel if it is far from its centre, for that cluster, or far from the principal components."""
+    """A row is novel if, for its cluster, it is far from the centre or far from the principal components."""
 
-    distances: HostArray  # the limit in each cluster
-    residual: float
+    distances: HostArray  # the limits in each cluster
+    residuals: HostArray
 
     @staticmethod
     def fit(
         rate: float, labels: HostArray, k: int, distance: HostArray, left: HostArray, scores: HostArray, pca: Any
     ) -> "Novelty":
         """A fitted row has drawn its centre and the components toward itself; a new one has not."""
-        sizes, limit = np.bincount(labels, minlength=k), np.inf
-        distance = distance * (sizes / np.maximum(sizes - 1, 1))[labels]
+        sizes, residuals = np.bincount(labels, minlength=k), np.full(k, np.inf)
         if left.any():
             rate, variances = rate / 2, to_host(pca.explained_variance_)
             pull = (1 + np.einsum("ij,ij,j->i", scores, scores, 1 / np.maximum(variances, 1e-300))) / len(left)
-            floor = _LEAST_RESIDUAL * variances.sum()
-            limit = max(float(np.quantile(left / (1 - np.minimum(pull, 0.9)) ** 2, 1 - rate, method="higher")), floor)
-        # A small cluster's typical distance leans on that of all rows.
-        typical = (np.bincount(labels, distance, k) + 5 * distance.mean()) / (sizes + 5)
-        ratio = np.quantile(distance / np.maximum(typical[labels], 1e-300), 1 - rate, method="higher")
-        return Novelty(typical * ratio, limit)
+            unseen = np.maximum(left, 0) / (1 - np.minimum(pull, 0.9)) ** 2
+            residuals = np.maximum(_limits(unseen, labels, sizes, rate), _LEAST_RESIDUAL * variances.sum())
+        return Novelty(_limits(distance * (sizes / np.maximum(sizes - 1, 1))[labels], labels, sizes, rate), residuals)
 
     def flags(self, labels: HostArray, distance: HostArray, left: HostArray) -> HostArray:
-        return (distance > self.distances[labels] * (1 + 1e-9)) | (left > self.residual)
+        return (distance > self.distances[labels] * (1 + 1e-9)) | (left > self.residuals[labels])
+
+
+def _limits(values: HostArray, labels: HostArray, sizes: HostArray, rate: float) -> HostArray:
+    """One multiple of each cluster's mean, which that share of all rows exceeds. A small cluster leans on the rest."""
+    typical = (np.bincount(labels, values, len(sizes)) + 5 * values.mean()) / (sizes + 5)
+    return typical * np.quantile(values / np.maximum(typical[labels], 1e-300), 1 - rate, method="higher")

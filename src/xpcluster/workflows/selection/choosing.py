@@ -28,10 +28,9 @@ class Curve(NamedTuple):
             mean, np.nan_to_num((trials - mean) / np.sqrt(np.maximum(counts * (counts - 1), 1)), posinf=0, neginf=0)
         )
 
-    def spread(self, against: int | None = None) -> HostArray:
-        """The standard error of each value, or of its difference from one of them."""
-        versions = self.versions if against is None else self.versions - self.versions[:, [against]]
-        return np.sqrt((versions**2).sum(axis=0))
+    def spread(self) -> HostArray:
+        """The standard error of each value."""
+        return np.sqrt((self.versions**2).sum(axis=0))
 
 
 class Choice(NamedTuple):
@@ -64,13 +63,13 @@ def _gain(errors: HostArray) -> Curve:
 def by_gap(trials: Trials, ks: HostArray, is_wanted: HostArray) -> Choice:
     """`ks` go on a little past the wanted ones, to tell a peak at the end from a curve that is still rising."""
     gap = gap_curve(trials)
-    best = int(np.argmax(np.where(is_wanted, gap.values, -np.inf)))
-    sharpness = _sharpness(_gain(trials.errors * trials.sizes[:, None]).values, ks)
-    fall, earlier = gap.values[best] - gap.values[-1], max(len(ks) - 5, 0)
-    # On a plateau some point is highest by chance. A peak falls well away, or is the sharpest bend too.
-    is_peak = fall > 2 * gap.spread(against=best)[-1] + _LEAST_SHARE * abs(gap.values[best])
-    if is_peak or best == len(ks) - 1 or (fall > 0 and best == _peaks(sharpness, is_wanted)[0]):
-        return by_peak(gap, is_wanted)
+    peak, sharpness = by_peak(gap, is_wanted), _sharpness(_gain(trials.errors * trials.sizes[:, None]).values, ks)
+    best, earlier = peak.ranking[0], max(len(ks) - 5, 0)
+    # On a plateau some point is highest by chance. A peak falls well away, or the error bends sharply there.
+    fall, noise = gap.values[best] - gap.values[-1], gap.spread()[best]
+    is_clear = fall > noise + _LEAST_SHARE * min(abs(gap.values[best]), 1)
+    if is_clear or best == len(ks) - 1 or (fall > -noise and sharpness[best] >= _SHARP):
+        return peak
     slopes = (gap.values[-1] - gap.values[[0, earlier]]) / (ks[-1] - ks[[0, earlier]])
     if sharpness[is_wanted].max() < _SHARP and slopes[1] > slopes[0] / 2:
         return Choice(_peaks(gap.values, is_wanted, int(np.flatnonzero(is_wanted)[-1])), "end")
@@ -78,10 +77,10 @@ def by_gap(trials: Trials, ks: HostArray, is_wanted: HostArray) -> Choice:
 
 
 def by_peak(curve: Curve, is_wanted: HostArray, prefer_large: bool = False) -> Choice:
-    """The first peak (or the largest K) that is within the spread of the best."""
+    """The first peak (or the largest K) that is within two standard errors of the best."""
     values = np.where(np.isnan(curve.values), -np.inf, curve.values)
     best = _peaks(values, is_wanted)[0]
-    is_close = values >= values[best] - curve.spread(against=best)
+    is_close = values >= values[best] - 2 * curve.spread()[best]
     close = np.flatnonzero(is_wanted & is_close & (_is_peak(np.where(is_wanted, values, -np.inf)) | prefer_large))
     return Choice(_peaks(values, is_wanted, int(close[-1] if prefer_large else close[0])), "peak")
 

@@ -73,7 +73,8 @@ def judge(trials: Trials, ks: HostArray, is_wanted: HostArray, criterion: str) -
     best, *runners_up = ranking
     notes, at_end = [f"K = {best}: {reason}."], is_structured and (best == last or best == first > 2)
     if at_end:
-        notes.append(f"That is at the end of the range tried ({first} to {last}): a K beyond it may be better.")
+        tried = f"{ks[is_wanted].size} values from {first} to {last}"
+        notes.append(f"That is at the end of the range tried ({tried}): a K beyond it may be better.")
     scores = pd.DataFrame(index=pd.Index(ks, name="k"))
     for name, curve in curves.items():
         scores[name], scores[f"{name}_spread"] = curve.values, np.where(np.isnan(curve.values), np.nan, curve.spread())
