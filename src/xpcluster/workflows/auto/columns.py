@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xpcluster.backend.arrays import Place, to_host
 from xpcluster.engine.host.cells import Cells
 from xpcluster.tables.roles import EMPTY, guess_roles
-from xpcluster.tables.table import Table
+from xpcluster.tables.table import MISSING, Table
 
 
 def listed(value: Any) -> list[str]:
@@ -47,6 +48,18 @@ def cells_of(table: Table, names: Sequence[str], missing: list[str]) -> Cells:
     values, columns = table.matrix(names, missing)
     numbers = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna().to_numpy(values.dtype)
     return Cells(values, columns, numbers.astype(np.float64))
+
+
+def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
+    if name is None and y is None:
+        return None
+    known = (
+        table.column(listed(name)[0]) if y is None else pd.Series(np.asarray(y) if Place.of(y).is_host else to_host(y))
+    )
+    if len(known) != len(table):
+        raise ValueError(f"y must have one label for each of the {len(table)} rows; it has {len(known)}.")
+    is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-"})  # those two can be classes
+    return known.mask(is_missing).rename(name if y is None else "y")
 
 
 def matched(table: Table, used: list[str], all_names: list[str], had_names: bool) -> dict[str, str]:

@@ -20,13 +20,14 @@ from xpcluster.rows import measuring, open_rows
 from xpcluster.rows.partition import Partition
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.roles import TIME
-from xpcluster.tables.table import MISSING, Table, unique_names
+from xpcluster.tables.table import Table
 from xpcluster.workflows.auto import space
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaning
-from xpcluster.workflows.auto.columns import cells_of, choose_columns, listed, matched
+from xpcluster.workflows.auto.columns import cells_of, choose_columns, known_labels, listed, matched
 from xpcluster.workflows.auto.doubts import doubts
 from xpcluster.workflows.auto.numbers import inherited_numbers
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
+from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Settings, settle
 from xpcluster.workflows.auto.summary import summarize_model, summarize_rows
 from xpcluster.workflows.auto.view import View, flat_points, sampled_silhouettes
@@ -317,24 +318,14 @@ class AutoCluster(ClusterMixin, Estimator):
             points, projection = flat_points(rows, self.distance_, self.pca_)
             picks, widths = sampled_silhouettes(rows, self.distance_, labels, as_generator(self.random_state))
         left = space.residuals(placed.matrix, scores, self.pca_)
-        self._novelty = space.Novelty.fit(self.novelty_rate, labels, k, measures.distance, left, scores, self.pca_)
+        unseen = space.unseen_residuals(placed.matrix, left, self.pca_)
+        self._novelty = space.Novelty.fit(self.novelty_rate, labels, k, measures.distance, unseen, self.pca_)
         frame = self._rows(table, self.columns_, cleaned, placed.kept, labels, measures, left)
         times = listed(self.time) or [name for name, reason in self.left_out_.items() if reason == TIME]
         time_column = table.column(times[0]).rename(times[0]) if times else None
-        return View(frame, points, projection, placed.kept[picks], widths, time_column, self._known_labels(table, y))
-
-    def _known_labels(self, table: Table, y: Any) -> pd.Series | None:
-        if self.known is None and y is None:
-            return None
-        known = (
-            table.column(listed(self.known)[0])
-            if y is None
-            else pd.Series(to_host(y) if hasattr(y, "__dlpack__") else np.asarray(y))
+        return View(
+            frame, points, projection, placed.kept[picks], widths, time_column, known_labels(table, self.known, y)
         )
-        if len(known) != len(table):
-            raise ValueError(f"y must have one label for each of the {len(table)} rows; it has {len(known)}.")
-        is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-"})
-        return known.mask(is_missing).rename(self.known if y is None else "y")
 
     def _rows(
         self,
@@ -346,23 +337,5 @@ class AutoCluster(ClusterMixin, Estimator):
         measures: space.Measures,
         left: HostArray,
     ) -> pd.DataFrame:
-        def spread_out(values: HostArray, otherwise: Any) -> HostArray:
-            result = np.full(len(table), otherwise, values.dtype)
-            result[kept] = values
-            return result
-
         is_novel = self._novelty.flags(labels, measures.distance, left) | (cleaned.by_row[1, kept] > 0)
-        own = {
-            "row": np.arange(len(table)),
-            "cluster": spread_out(self._numbers[labels], -1),
-            "distance": spread_out(measures.distance, np.nan),
-            "margin": spread_out(measures.margin, np.nan),
-            "novel": spread_out(is_novel, False),
-            "filled": cleaned.by_row[0],
-            "wild": cleaned.by_row[1],
-        }
-        is_used = set(used)
-        carried = [name for name in table.names if name not in is_used]
-        return pd.DataFrame(
-            dict(zip(unique_names([*own, *carried]), [*own.values(), *map(table.column, carried)], strict=True))
-        )
+        return row_table(table, used, cleaned, kept, self._numbers[labels], measures, is_novel)

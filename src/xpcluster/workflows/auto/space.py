@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from xpcluster.backend.arrays import Array, HostArray, block_rows, spans, to_host
 from xpcluster.distances import Distance
@@ -11,6 +12,7 @@ from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import Rows, measuring
 
 _LEAST_RESIDUAL = 1e-5  # of the total variance; less is rounding
+_FOLDS, _ROWS_PER_COLUMN = 5, 10
 
 
 class Measures(NamedTuple):
@@ -44,6 +46,17 @@ def residuals(matrix: HostArray, scores: HostArray, pca: PCA | None) -> HostArra
     return result
 
 
+def unseen_residuals(matrix: HostArray, left: HostArray, pca: Any) -> HostArray:
+    """Components fit their own rows better than new ones. Where rows are few, each is measured without its fold."""
+    (n, d), result = matrix.shape, left.copy()
+    if left.any() and 2 * _FOLDS <= n < _ROWS_PER_COLUMN * d:
+        for is_held in np.arange(n) % _FOLDS == np.arange(_FOLDS)[:, None]:
+            count = min(pca.n_components_, n - int(is_held.sum()))
+            other = clone(pca).set_params(n_components=count, progress=False).fit(matrix[~is_held])
+            result[is_held] = residuals(matrix[is_held], other.transform(matrix[is_held]), other)
+    return result
+
+
 @dataclass
 class Novelty:
     """A row is novel if, for its cluster, it is far from the centre or far from the principal components."""
@@ -52,16 +65,12 @@ class Novelty:
     residuals: HostArray
 
     @staticmethod
-    def fit(
-        rate: float, labels: HostArray, k: int, distance: HostArray, left: HostArray, scores: HostArray, pca: Any
-    ) -> "Novelty":
-        """A fitted row has drawn its centre and the components toward itself; a new one has not."""
+    def fit(rate: float, labels: HostArray, k: int, distance: HostArray, left: HostArray, pca: Any) -> "Novelty":
+        """`left` is from `unseen_residuals`. A fitted row has drawn its centre toward itself; a new one has not."""
         sizes, residuals = np.bincount(labels, minlength=k), np.full(k, np.inf)
         if left.any():
-            rate, variances = rate / 2, to_host(pca.explained_variance_)
-            pull = (1 + np.einsum("ij,ij,j->i", scores, scores, 1 / np.maximum(variances, 1e-300))) / len(left)
-            unseen = np.maximum(left, 0) / (1 - np.minimum(pull, 0.9)) ** 2
-            residuals = np.maximum(_limits(unseen, labels, sizes, rate), _LEAST_RESIDUAL * variances.sum())
+            rate, floor = rate / 2, _LEAST_RESIDUAL * float(to_host(pca.explained_variance_).sum())
+            residuals = np.maximum(_limits(np.maximum(left, 0), labels, sizes, rate), floor)
         return Novelty(_limits(distance * (sizes / np.maximum(sizes - 1, 1))[labels], labels, sizes, rate), residuals)
 
     def flags(self, labels: HostArray, distance: HostArray, left: HostArray) -> HostArray:
