@@ -31,10 +31,8 @@ def compare(X, k):
     """Speed and inertia against the best of ten: ours (each seed's), then bkmeans's."""
     count = 3 if X.size < 100_000 else 1
     seconds, costs = trials(lambda **seed: KMeans(k, n_init=10, **seed), X, count)
-    ours, theirs = (
-        trials(lambda **seed: xc.KMeans(k, **seed), X, 5),
-        trials(lambda **seed: BKMeans(n_clusters=k, **seed), X, 1),
-    )
+    ours = trials(lambda **seed: xc.KMeans(k, **seed), X, 5)
+    theirs = trials(lambda **seed: BKMeans(n_clusters=k, **seed), X, 1)
     return seconds / ours[0], ours[1] / costs.mean(), seconds / theirs[0], theirs[1] / costs.mean()
 
 

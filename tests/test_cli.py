@@ -132,10 +132,8 @@ def log():
         np.random.default_rng(0).normal(size=(120, 3)) + 5 + 15 * np.eye(3)[truth], columns=["a", "b", "=c"]
     )
     frame.insert(0, "id", [f"{number:04}" for number in range(120)])
-    frame["epoch_ns"], frame["cluster"] = (
-        1_800_000_000_000_000_001 + np.arange(120),
-        np.array(["=2+2", "-7", "ü"])[truth],
-    )
+    frame["epoch_ns"] = 1_800_000_000_000_000_001 + np.arange(120)
+    frame["cluster"] = np.array(["=2+2", "-7", "ü"])[truth]
     frame.to_csv("log.csv", index=False)
     return frame, truth
 

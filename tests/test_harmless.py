@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpcluster as xc
 from xpcluster import progress
-from xpcluster.engine.cpu import sums, threads
+from xpcluster.engine.cpu import algebra, small_fits, sums, threads
 
 X = blobs(30_000, 48, 6, np.float32, apart=0.3)
 
@@ -55,6 +55,30 @@ def test_bits_do_not_depend_on_the_thread_count(monkeypatch, k):
         monkeypatch.setattr(sums, "thread_count", lambda count=count: count)
         model = xc.KMeans(k, random_state=0, max_iter=5).fit(X.astype(float))
         results.add((model.labels_.tobytes(), model.cluster_centers_.tobytes(), model.inertia_))
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        *(lambda X, method=method: xc.linkage(X, method) for method in ("single", "average", "median", "ward")),
+        lambda X: xc.KMeans(5, random_state=0).fit(X).cluster_centers_,
+        lambda X: xc.DivisiveClustering(5, random_state=0).fit(X).linkage_matrix_,
+        lambda X: xc.GradientKMeans(5, "manhattan", n_init=1, random_state=0).fit(X).cluster_centers_,
+        lambda X: xc.GradientKMeans(5, "mahalanobis", n_init=1, random_state=0).fit(X).cluster_centers_,
+        lambda X: xc.metrics.silhouette_samples(X, np.arange(len(X)) % 3),
+        lambda X: xc.select_k(X, range(1, 5), random_state=0).scores["gap"].to_numpy(),
+        lambda X: xc.AutoCluster(3).fit(X).rows_["distance"].to_numpy(),
+    ],
+)
+def test_no_job_depends_on_threads_or_changes_its_input(monkeypatch, job):
+    rows, results = np.round(decaying(1500, 60)), set()  # with ties
+    rows.flags.writeable = False
+    for count in (1, 3):
+        for module in (threads, sums, algebra, small_fits):
+            monkeypatch.setattr(module, "thread_count", lambda count=count: count)
+        with threadpool_limits(count):
+            results.add(job(rows).tobytes())
     assert len(results) == 1
 
 

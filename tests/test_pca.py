@@ -24,10 +24,8 @@ def krylov_results(monkeypatch):
     ("shape", "wanted"), [((300, 20), 4), ((300, 20), 0.9), ((300, 6), None), ((25, 200), 5), ((25, 200), 0.8)]
 )
 def test_equals_scikit_learn_in_float64(device, dtype, shape, wanted, whiten):
-    X, close = (
-        decaying(*shape, dtype),
-        {"rtol": 2e-4, "atol": 2e-4} if dtype == np.float32 else {"rtol": 1e-9, "atol": 1e-10},
-    )
+    X = decaying(*shape, dtype)
+    close = {"rtol": 2e-4, "atol": 2e-4} if dtype == np.float32 else {"rtol": 1e-9, "atol": 1e-10}
     model, reference = device.pca(wanted, whiten), ReferencePCA(wanted, whiten=whiten, svd_solver="full")
     projected, expected = model.fit_transform(device.put(X)), reference.fit_transform(X.astype(float))
     assert model.engine_ == device.engine

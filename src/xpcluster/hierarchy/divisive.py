@@ -84,10 +84,8 @@ class DivisiveClustering(ClusterMixin, Estimator):
         require_mean(distance, "Divisive clustering")
         work = 0 if distance.formula is None else 100 * (k or 64).bit_length()
         with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
-            most, distance = (
-                checked_n_clusters(k or rows.n_rows, rows.n_rows),
-                measuring.fitted_distance(rows, distance),
-            )
+            most = checked_n_clusters(k or rows.n_rows, rows.n_rows)
+            distance = measuring.fitted_distance(rows, distance)
             labels, means, splits = self._divide(rows, distance, most, rng, progress)
             numbers = falling_weight_numbers(labels, len(means), rows.host_weights())
             self._distance, self._splits, self._numbers = distance, splits, numbers
@@ -130,11 +128,9 @@ class DivisiveClustering(ClusterMixin, Estimator):
     ) -> tuple[HostArray, list[HostArray], Splits]:
         whole = Partition.of(rows, np.zeros(rows.n_rows, np.int32), 1)
         weight, sums = whole.weights[0], whole.error_sums(distance, measuring.images(rows, distance)).tolist()
-        members, means, splits = (
-            [np.arange(rows.n_rows)],
-            list(to_host(whole.means)),
-            Splits([], [], [sums[0] / weight]),
-        )
+        members = [np.arange(rows.n_rows)]
+        means = list(to_host(whole.means))
+        splits = Splits([], [], [sums[0] / weight])
         worst_first, enough = [(0.0, 0)], -np.inf if self.max_error is None else self.max_error * ERROR_SLACK
         while worst_first and len(members) < most and splits.errors[-1] > enough:
             progress.show("splits", len(members) - 1, most - 1)

@@ -43,13 +43,11 @@ class Gaussians:
             single = xp.eye(d, dtype=xp.float64, device=place.device) * method.reg
         else:
             single = place.zeros(d, xp.float64) + method.reg
-        self._engine, self._place, self._means, self._weights, self._ridge = (
-            rows.engine,
-            place,
-            X,
-            weights.copy(),
-            single,
-        )
+        self._engine = rows.engine
+        self._place = place
+        self._means = X
+        self._weights = weights.copy()
+        self._ridge = single
         self._covariances = single / xp.reshape(place.put(weights), (n,) + (1,) * single.ndim)
         self._logarithms = d * np.log(method.reg / weights)
         self._youngest_first = np.arange(n)[::-1]  # so that ties do not all go to one cluster

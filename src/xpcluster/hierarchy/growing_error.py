@@ -27,10 +27,8 @@ def merges_within(rows: Rows, distance: Distance, tree: HostArray, max_error: fl
         progress.show("errors", step, len(tree))
         parts = (clusters.pop(side) if side >= n else (weights[side], as_float64(X[side, :]), 0.0) for side in sides)
         (light, light_mean, light_error), (heavy, mean, heavy_error) = sorted(parts, key=lambda part: part[0])
-        mean, span = (
-            mean + (light_mean - mean) * float(light / (light + heavy)),
-            slice(starts[n + step], stops[n + step]),
-        )
+        mean = mean + (light_mean - mean) * float(light / (light + heavy))
+        span = slice(starts[n + step], stops[n + step])
         own = rows.engine.own_distances(
             distance, images[span, :], distance.images_of_means(mean[None, :]), labels[span]
         )

@@ -103,10 +103,8 @@ class Breathing:
         """The cost, and a function that draws rows: by their cost, from clusters that mostly differ."""
         found = self._plain.nearest(self._rows.place.put(centers, self._rows.dtype))
         labels, squared = (to_host(self._rows.gather(parts)) for parts in found)
-        order, costs = (
-            np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable"),
-            squared * self._weights,
-        )
+        order = np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable")
+        costs = squared * self._weights
         ends, errors = np.cumsum(costs[order]), np.bincount(labels, costs, len(centers))
         befores, used = np.cumsum(errors) - errors, max(int(np.count_nonzero(errors)), 1)
 

@@ -47,5 +47,5 @@ def require_clusters(weights: HostArray, score: str, n_rows: float = np.inf) -> 
     """`weights` are the clusters'."""
     count = np.count_nonzero(weights)
     if not 2 <= count < n_rows:
-        most = "" if n_rows == np.inf else f", and fewer clusters than rows ({n_rows:g})"
+        most = "" if n_rows == np.inf else f", and fewer clusters than rows (or their total weight, {n_rows:g})"
         raise ValueError(f"{score} needs at least 2 clusters{most}. Number of labels is {count}.")

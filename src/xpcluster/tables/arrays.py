@@ -50,10 +50,8 @@ def read_arrays(path: Path, name: str | None) -> Table:
                 table.names, table.has_names = unique_names(_undamaged(partial(loaded.__getitem__, key))), True
             elif shape == (len(table),) and dtype.kind in "biufUM":
                 table.others[key] = pd.Series(_undamaged(partial(loaded.__getitem__, key)))
-    table.columns, names = (
-        {name: place for place, name in enumerate(table.names)},
-        unique_names([*table.names, *table.others]),
-    )
+    table.columns = {name: place for place, name in enumerate(table.names)}
+    names = unique_names([*table.names, *table.others])
     table.aside = names[len(table.names) :]
     table.names, table.others = names, dict(zip(table.aside, table.others.values(), strict=True))
     return table

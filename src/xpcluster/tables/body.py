@@ -30,10 +30,8 @@ class Body:
 
     def parse(self, text: str, start: int, n_lines: int) -> tuple[HostArray, pa.Table, HostArray]:
         """The numbers, the text columns, and each row's line."""
-        table, numbers = (
-            self._by_arrow(text) if self._layout.dialect.delimiter else None,
-            np.arange(start, start + n_lines),
-        )
+        table = self._by_arrow(text) if self._layout.dialect.delimiter else None
+        numbers = np.arange(start, start + n_lines)
         if table is None or len(table) != n_lines:
             lines = [line for line in split_lines(text, start) if not self._layout.is_comment(line)]
             numbers, table = np.array([line.number for line in lines], np.int64), self._tidied(lines)

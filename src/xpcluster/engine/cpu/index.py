@@ -220,10 +220,8 @@ def search(
     for turn in range(n_tops):
         top, wanted = (home // LANES + turn) % n_tops, 0
         for item, query in enumerate(queries):
-            bits, own = (
-                _boxes_in_reach(formula, index, index.n_nodes + top, probes[item], states[item]),
-                index.places[1, query] // LANES**2,
-            )
+            bits = _boxes_in_reach(formula, index, index.n_nodes + top, probes[item], states[item])
+            own = index.places[1, query] // LANES**2
             nodes[item] = bits & ~(1 << own % LANES) if own // LANES == top else bits
             wanted |= nodes[item]
         for step in range(LANES if wanted else 0):

@@ -91,10 +91,8 @@ def closest(formula: Formula, X: HostArray, centers: HostArray) -> tuple[HostArr
 
 
 def run_sums(matrix: HostArray, rows: Runs, columns: Runs) -> tuple[HostArray, HostArray]:
-    by_row, by_column = (
-        np.empty((len(matrix), columns.numbers[-1] + 1)),
-        np.zeros((rows.numbers[-1] + 1, matrix.shape[1])),
-    )
+    by_row = np.empty((len(matrix), columns.numbers[-1] + 1))
+    by_column = np.zeros((rows.numbers[-1] + 1, matrix.shape[1]))
     ends = np.searchsorted(columns.numbers, np.arange(by_row.shape[1]), side="right")
     _add_runs(matrix, *map(read_only, (*rows, ends, columns.weights)), by_row, by_column)
     return by_row, by_column.T

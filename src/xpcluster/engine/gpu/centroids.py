@@ -39,11 +39,9 @@ class GpuCentroids(PortableCentroids):
         chunks, halves = tiles.chunks(m), rows.frame if halves is None else halves
         images, shape = (rows.half, rows.norms, rows.errors, halves, tags), {"WARD": ward, "CHUNKS": chunks}
         found = [empty((n, chunks), dtype) for dtype in (xp.float32, xp.float32, xp.int32)]
-        tile, open_tile, results = (
-            tiles.neighbors(rows.depth),
-            tiles.settle(d, 128, rows.depth),
-            empty((3, n), xp.float64),
-        )
+        tile = tiles.neighbors(rows.depth)
+        open_tile = tiles.settle(d, 128, rows.depth)
+        results = empty((3, n), xp.float64)
         Launch(
             kernels.screen_chunks, cdiv(n, tile["ROWS"]) * chunks, *images, asking, *found, n, m, reach,
             WIDTH=rows.width, **shape, **tile,

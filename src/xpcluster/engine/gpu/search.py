@@ -31,10 +31,8 @@ class Search:
         place, (n, d), k, group = self._place, rows.X.shape, self.centers.shape[0], self._group
         xp, empty, keys, label_mask = place.xp, place.empty, self.keys, self.label_mask
         label_of, group_of = self._tables[0], self._tables[1]
-        center_half, center_norms = (
-            empty((n_groups * group, rows.width), xp.float16),
-            empty(n_groups * group, xp.float32),
-        )
+        center_half = empty((n_groups * group, rows.width), xp.float16)
+        center_norms = empty(n_groups * group, xp.float32)
         shifts, upper, screened = empty(k, xp.float32), empty(n, xp.float32), empty(n, xp.int32)
         lower, seconds, lists = (empty((n_groups, n), dtype) for dtype in (xp.float32, xp.float32, xp.int32))
         maxima, counts = place.zeros(2 * MOST_GROUPS, xp.float32), place.zeros(2 * MOST_GROUPS, xp.int32)

@@ -1,5 +1,6 @@
 """The `GradientKMeans` estimator."""
 
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from xpcluster import distances
 from xpcluster.backend.arrays import Array, as_float64, like_input, to_host
 from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
+from xpcluster.distances.transforms import Whitening
 from xpcluster.estimator import warn_of_convergence, warn_of_fewer_clusters
 from xpcluster.kmeans.base import CenterEstimator
 from xpcluster.kmeans.fitting import beats, center_distances
@@ -99,7 +101,9 @@ class GradientKMeans(CenterEstimator):
             self.distance_ = measuring.fitted_distance(rows, plan.distance)
             check_gradient(rows, self.distance_)
             plan = plan._replace(distance=self.distance_)
-            best, labels = self._best_run(rows, checked_n_clusters(k, rows.n_rows), n_runs, plan, progress)
+            # Whitening multiplies the centres by a matrix at every step.
+            with rows.engine.steady_algebra() if isinstance(plan.distance.transform, Whitening) else nullcontext():
+                best, labels = self._best_run(rows, checked_n_clusters(k, rows.n_rows), n_runs, plan, progress)
             self.cluster_centers_, self.labels_ = like_input(best.centers, X), like_input(labels, X)
             self.cost_history_, self.cost_, self.n_iter_ = np.array(best.costs), best.costs[-1], len(best.costs) - 1
             self._n_features_out = k

@@ -187,17 +187,13 @@ class AutoCluster(ClusterMixin, Estimator):
         names = matched(table, self.columns_, self._all_names, self._had_names)
         used = [names[name] for name in self.columns_]
         cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))
-        placed, labels, measures = (
-            self._place(table, cleaned, used, None),
-            np.empty(0, np.int32),
-            space.Measures(*np.empty((2, 0))),
-        )
+        placed = self._place(table, cleaned, used, None)
+        labels = np.empty(0, np.int32)
+        measures = space.Measures(*np.empty((2, 0)))
         left = np.empty(0)
         if len(placed.kept):
-            labels, left = (
-                to_host(self.model_.predict(placed.scores)),
-                space.residuals(placed.matrix, to_host(placed.scores), self.pca_),
-            )
+            labels = to_host(self.model_.predict(placed.scores))
+            left = space.residuals(placed.matrix, to_host(placed.scores), self.pca_)
             with open_rows(placed.scores, None, self.backend, 1) as rows:
                 measures = space.measure(rows, self.distance_, self._centers, labels)
         frame = self._rows(table, used, cleaned, placed.kept, labels, measures, left)

@@ -50,10 +50,8 @@ def _of_angles(cells: Cells, labels: HostArray, k: int, distance: Any) -> tuple[
 
 def describe_clusters(profiles: Profiles, rows: pd.DataFrame) -> list[dict[str, Any]]:
     """Typical rows are the nearest to the centre, among those with the fewest filled or wild cells."""
-    clusters, order = (
-        rows["cluster"].to_numpy(),
-        np.lexsort((rows["distance"], rows["filled"] + rows["wild"], rows["cluster"])),
-    )
+    clusters = rows["cluster"].to_numpy()
+    order = np.lexsort((rows["distance"], rows["filled"] + rows["wild"], rows["cluster"]))
     starts, stops = (np.searchsorted(clusters[order], profiles.centers.index, side) for side in ("left", "right"))
     centers, spreads, contrasts = (frame.to_numpy() for frame in profiles)
     return [

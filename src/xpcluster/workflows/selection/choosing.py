@@ -93,10 +93,8 @@ def by_bend(falling: HostArray, ks: HostArray, is_wanted: HostArray) -> Choice:
 
 def _sharpness(gains: HostArray, ks: HostArray) -> HostArray:
     """The slope before each K over that of the next three steps; a floor keeps noise from counting."""
-    before, ahead = (
-        np.diff(gains, prepend=np.nan) / np.diff(ks, prepend=0),
-        np.minimum(np.arange(len(ks)) + 3, len(ks) - 1),
-    )
+    before = np.diff(gains, prepend=np.nan) / np.diff(ks, prepend=0)
+    ahead = np.minimum(np.arange(len(ks)) + 3, len(ks) - 1)
     after, floor = (gains[ahead] - gains) / (ks[ahead] - ks), 0.1 * np.nansum(np.abs(before)) / len(ks)
     return np.nan_to_num(before / (np.maximum(after, 0) + floor), nan=0)
 
