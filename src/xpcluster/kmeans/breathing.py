@@ -11,6 +11,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.engine.host.ward_merges import merge_closest
 from xpcluster.engine.protocol import WEIGHT, Clusters, Fits
+from xpcluster.kmeans.plus_plus import evenly_spread
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
@@ -40,7 +41,7 @@ def sample_for_search(rows: Rows, tracker: RowTracker, clusters: Clusters, rng: 
     chances = rows.column(
         lambda _, squared, labels: squared / cost + xp.take(by_cluster, labels), distances, tracker.labels()
     )
-    drawn = rows.sample(rows.column(Block.weighted, chances), (np.arange(count) + rng.random(count)) / count)
+    drawn = rows.sample(rows.column(Block.weighted, chances), evenly_spread(rng, count))
     picks, repeats = np.unique(drawn, return_counts=True)
     return Rows([rows.take(picks)], rows.engine, rows.place.put(repeats * 1.0) / rows.take(picks, chances))
 

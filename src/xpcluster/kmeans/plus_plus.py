@@ -40,7 +40,7 @@ def more_centers(
     while total < k:
         progress.show("centres", total, k)
         closest, count = come_closer(rows, tracker, closest, chosen[-1]), min(1 + total // 2, _MOST_PER_PASS, k - total)
-        draws = rng.random(count * trials), _evenly_spread(rng, _JUDGES_AT_FIRST + _JUDGES_PER_CENTER * total)
+        draws = rng.random(count * trials), evenly_spread(rng, _JUDGES_AT_FIRST + _JUDGES_PER_CENTER * total)
         drawn = rows.sample(rows.column(Block.weighted, closest), np.concatenate(draws))
         if not len(drawn):
             break
@@ -69,7 +69,7 @@ def come_closer(rows: Rows, tracker: RowTracker, closest: Column | None, new: Ar
     return rows.column(lambda _, *both: rows.place.xp.minimum(*both), closest, distances)
 
 
-def _evenly_spread(rng: np.random.Generator, count: int) -> HostArray:
+def evenly_spread(rng: np.random.Generator, count: int) -> HostArray:
     """One draw in each stratum: less noise than free draws, and rows come out in order."""
     return (np.arange(count) + rng.random(count)) / count
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from xpcluster.backend.arrays import to_host
 from xpcluster.backend.checks import as_floats
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import add_legend, axes_or_new, colors_of, part_of, plain
+from xpcluster.plot.style import add_legend, axes_or_new, colors_of, largest, part_of, plain
 from xpcluster.tables.roles import epoch_unit
 
 _TIME_BINS, _MOST_BANDS = 200, 40
@@ -39,7 +39,7 @@ def silhouettes(values: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
         )
     names, ranks = ranked(labels, len(widths))
     sizes, palette, top, middles = np.bincount(ranks), colors_of(names), 0.0, []
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_BANDS])
+    shown = largest(sizes, _MOST_BANDS)
     for rank in shown:
         height, levels = max(sizes[rank], 0.03 * sizes[shown].sum()), np.linspace(0, 1, 100)
         ax.fill_betweenx(
@@ -73,7 +73,7 @@ def timeline(times: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     counts = np.bincount(ranks[is_timed] * np.int64(len(edges)) + bins, minlength=len(names) * len(edges)).reshape(
         len(names), -1
     )
-    shown, palette = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_BANDS]), colors_of(names)
+    shown, palette = largest(counts.sum(axis=1), _MOST_BANDS), colors_of(names)
     shares = counts[shown] / np.maximum(counts.sum(axis=0), 1)
     ax.stackplot(
         edges.astype("datetime64[us]") if is_date else edges, shares, colors=palette[shown], step="post", linewidth=0

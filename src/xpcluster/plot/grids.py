@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import axes_or_new, part_of, plain
+from xpcluster.plot.style import axes_or_new, largest, part_of, plain
 
 _MOST_ROWS, _MOST_CLUSTERS, _MOST_WRITTEN = 30, 40, 400
 
@@ -41,10 +41,7 @@ def contingency(known: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
 def count_table(known: Any, labels: Any) -> pd.DataFrame:
     """The 30 commonest known labels by the 40 largest clusters."""
     (classes, rows), (clusters, columns) = ranked(known, len(labels), "known"), ranked(labels, len(labels))
-    kept = [
-        np.sort(np.argsort(-np.bincount(ranks), kind="stable")[:most])
-        for ranks, most in ((rows, _MOST_ROWS), (columns, _MOST_CLUSTERS))
-    ]
+    kept = [largest(np.bincount(ranks), most) for ranks, most in ((rows, _MOST_ROWS), (columns, _MOST_CLUSTERS))]
     counts, both = np.zeros([len(some) for some in kept], np.int64), np.isin(rows, kept[0]) & np.isin(columns, kept[1])
     np.add.at(counts, (np.searchsorted(kept[0], rows[both]), np.searchsorted(kept[1], columns[both])), 1)
     return pd.DataFrame(counts, classes[kept[0]], clusters[kept[1]])

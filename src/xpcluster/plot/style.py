@@ -33,9 +33,14 @@ def colors_of(names: HostArray) -> HostArray:
     return np.where(places[:, None] < 20, listed, colormaps["turbo"](places * 0.618034 % 1))[:, :3]
 
 
+def largest(sizes: HostArray, most: int) -> HostArray:
+    """The places of the largest groups, in their own order. Ties go to the earlier."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:most])
+
+
 def add_legend(ax: Axes, names: HostArray, ranks: HostArray) -> None:
     """Beside the axes, for the largest groups."""
-    listed, palette = np.sort(np.argsort(-np.bincount(ranks), kind="stable")[:_MOST_IN_LEGEND]), colors_of(names)
+    listed, palette = largest(np.bincount(ranks), _MOST_IN_LEGEND), colors_of(names)
     dots = [Line2D([], [], marker="o", linestyle="", color=palette[i], label=plain(names[i])) for i in listed]
     title = None if len(listed) == len(names) else f"{len(listed)} of {len(names):,}"
     ax.legend(
