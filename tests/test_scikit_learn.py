@@ -19,7 +19,15 @@ def known_failures(estimator):
     return {"check_sample_weight_equivalence_on_dense_data": "a random start draws other rows when they are repeated"}
 
 
-ESTIMATORS = xc.StandardScaler, xc.PCA, xc.KMeans, xc.GradientKMeans, xc.AgglomerativeClustering, xc.DivisiveClustering
+ESTIMATORS = (
+    xc.StandardScaler,
+    xc.PCA,
+    xc.KMeans,
+    xc.GradientKMeans,
+    xc.AgglomerativeClustering,
+    xc.DivisiveClustering,
+    xc.MiniBatchKMeans,
+)
 BACKENDS = ["auto", "numpy+portable"] + ["cupy"] * xc.devices()[1].available
 
 

@@ -48,7 +48,7 @@ def follow(device, X, k, weights=None, steps=3):
         for step in range(steps):
             expected = host(centers).copy()
             clusters = tracker.assign(centers)
-            labels = host(rows.gather(tracker.labels()))
+            labels = host(rows.joined(tracker.labels()))
             np.testing.assert_array_equal(host(clusters.centers), expected)
             assert_nearest(X, expected, labels)
             assert_sums(X, np.ones(len(X)) if weights is None else weights, clusters, labels)
@@ -91,7 +91,7 @@ def test_rows_a_hair_from_the_boundary(device, dtype):
     along = rng.choice([-1, 1], 400) * 10.0 ** rng.uniform(-9, -2, 400)
     X = (centers.mean(axis=0, dtype=float) + beside + np.outer(along, axis)).astype(dtype)
     with device.open(X) as rows:
-        labels, distances = map(rows.gather, rows.tracker().nearest(device.put(centers)))
+        labels, distances = rows.engine.tracker(rows.whole(), None).nearest(device.put(centers))
     np.testing.assert_allclose(host(distances), assert_nearest(X, centers, labels), rtol=1e-13)
 
 
@@ -101,7 +101,7 @@ def test_k_may_change_between_calls(device):
         tracker = rows.tracker()
         for k in (3, 20, 2):
             tracker.assign(device.put(X[:k]))
-            assert_nearest(X, X[:k], rows.gather(tracker.labels()))
+            assert_nearest(X, X[:k], rows.joined(tracker.labels()))
 
 
 @pytest.mark.parametrize(("d", "k"), [(2, 6), (32, 140)])
@@ -112,7 +112,7 @@ def test_renumbering_sends_ties_to_the_new_lowest_number(device, d, k):
         tracker = rows.tracker()
         tracker.assign(device.put(X[:k]))
         clusters = tracker.renumber(order)
-        labels = host(rows.gather(tracker.labels()))
+        labels = host(rows.joined(tracker.labels()))
     assert clusters.n_moved > 0
     np.testing.assert_array_equal(labels, squared_distances(X, X[:k][order]).argmin(axis=1))
     assert_sums(X, np.ones(400), clusters, labels)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from xpcluster import datasets, distances, metrics, plot
     from xpcluster.backend.devices import devices
+    from xpcluster.backend.limit import memory_limit
     from xpcluster.distances import Distance
     from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
     from xpcluster.hierarchy.cutting import cut
@@ -13,10 +14,12 @@ if TYPE_CHECKING:
     from xpcluster.hierarchy.linkage import linkage
     from xpcluster.kmeans.estimator import KMeans
     from xpcluster.kmeans.gradient.estimator import GradientKMeans
+    from xpcluster.kmeans.mini_batch.estimator import MiniBatchKMeans
     from xpcluster.persistence import load, save
     from xpcluster.preprocessing.pca import PCA
     from xpcluster.preprocessing.scaler import StandardScaler
     from xpcluster.report import write_report
+    from xpcluster.rows.sources import stream
     from xpcluster.workflows.auto.estimator import AutoCluster
     from xpcluster.workflows.clusterwise import ClusterwiseClassifier
     from xpcluster.workflows.quantize import quantize
@@ -32,6 +35,7 @@ __all__ = [
     "DivisiveClustering",
     "GradientKMeans",
     "KMeans",
+    "MiniBatchKMeans",
     "StandardScaler",
     "cut",
     "datasets",
@@ -39,11 +43,13 @@ __all__ = [
     "distances",
     "linkage",
     "load",
+    "memory_limit",
     "metrics",
     "plot",
     "quantize",
     "save",
     "select_k",
+    "stream",
     "write_report",
 ]
 
@@ -55,15 +61,18 @@ _HOMES = {
     "DivisiveClustering": "hierarchy.divisive",
     "GradientKMeans": "kmeans.gradient.estimator",
     "KMeans": "kmeans.estimator",
+    "MiniBatchKMeans": "kmeans.mini_batch.estimator",
     "PCA": "preprocessing.pca",
     "StandardScaler": "preprocessing.scaler",
     "cut": "hierarchy.cutting",
     "devices": "backend.devices",
     "linkage": "hierarchy.linkage",
     "load": "persistence",
+    "memory_limit": "backend.limit",
     "quantize": "workflows.quantize",
     "save": "persistence",
     "select_k": "workflows.selection.select",
+    "stream": "rows.sources",
     "write_report": "report",
 }
 

@@ -1,18 +1,20 @@
 """What all estimators share: scikit-learn's protocol, and reading their input as rows."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from sklearn.base import BaseEstimator, TransformerMixin
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from xpcluster.backend.arrays import Array
-from xpcluster.backend.checks import as_matrix, as_weights, in_order, names_of
-from xpcluster.rows import Rows, open_rows
+from xpcluster.backend.checks import in_order, names_of
+from xpcluster.rows import Rows, as_rows, as_whole, open_rows
+from xpcluster.rows.sources import opened
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
@@ -31,44 +33,62 @@ class Estimator(BaseEstimator):
             raise
 
     @contextmanager
-    def _changing(self, X: Any) -> Iterator[Array]:
-        """X as a matrix, whose columns are the fitted ones from now on."""
+    def _changing(self, X: Any, read: Callable[[Any], Any] = as_whole) -> Iterator[Any]:
+        """What `read` makes of X, whose columns are the fitted ones from now on."""
         with self._all_or_nothing():
-            matrix = as_matrix(X)
-            validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True)
+            X = opened(X)
+            matrix = read(X)
             self._column_names = names_of(X)
+            if self._column_names or hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
+                validate_data(self, _outline(X, matrix), skip_check_array=True)
+            self.n_features_in_ = matrix.shape[1]
             yield matrix
 
     @contextmanager
     def _fitting(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
-        with (
-            self._changing(X) as matrix,
-            open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work) as rows,
-        ):
-            self.device_, self.engine_ = rows.place.name, rows.engine.name
+        with self._changing(X, as_rows) as matrix, self._working(matrix, work, sample_weight) as rows:
             yield rows
 
-    def _applying(self, X: Any, work: float, sample_weight: Any = None) -> Any:
-        self._require_fitted()
-        _, matrix = self._as_fitted(X)
-        return open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), self.backend, work)
+    @contextmanager
+    def _continuing(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
+        """For `partial_fit`: the first call settles the columns."""
+        if not self._is_fitted():
+            with self._fitting(X, work, sample_weight) as rows:
+                yield rows
+            return
+        with self._all_or_nothing(), self._working(self._as_fitted(X, as_rows)[1], work, sample_weight) as rows:
+            yield rows
 
-    def _as_fitted(self, X: Any) -> tuple[Any, Array]:
-        """X with the columns that were fitted, in their order; and the same as a matrix."""
-        X = in_order(X, self._column_names)
-        matrix = as_matrix(X)
-        if hasattr(X, "columns") or hasattr(self, "feature_names_in_") or matrix.shape[1] != self.n_features_in_:
-            validate_data(self, X if hasattr(X, "columns") else matrix, skip_check_array=True, reset=False)
+    @contextmanager
+    def _working(self, matrix: Any, work: float, sample_weight: Any) -> Iterator[Rows]:
+        with open_rows(matrix, sample_weight, self.backend, work) as rows:
+            yield rows
+            self.device_, self.engine_ = rows.where()
+
+    def _applying(self, X: Any, work: float, sample_weight: Any = None) -> AbstractContextManager[Rows]:
+        self._require_fitted()
+        return open_rows(self._as_fitted(X, as_rows)[1], sample_weight, self.backend, work)
+
+    def _as_fitted(self, X: Any, read: Callable[[Any], Any] = as_whole) -> tuple[Any, Any]:
+        """X with the columns that were fitted, in their order; and what `read` makes of it."""
+        X = in_order(opened(X), self._column_names)
+        matrix = read(X)
+        has_names = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
+        if matrix.shape[1] != self.n_features_in_ or (has_names and names_of(X) != self._column_names):
+            validate_data(self, _outline(X, matrix), skip_check_array=True, reset=False)
         return X, matrix
 
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "engine_")
+
     def _require_fitted(self) -> None:
-        if not hasattr(self, "engine_"):  # scikit-learn's own check takes as long as a small job
+        if not self._is_fitted():  # scikit-learn's own check takes as long as a small job
             check_is_fitted(self)
 
-    def _inverting(self, X: Any, n_columns: int, work: float) -> Any:
+    def _inverting(self, X: Any, n_columns: int, work: float) -> AbstractContextManager[Rows]:
         """The rows of X, which must have the columns that `transform` gives."""
         self._require_fitted()
-        matrix = as_matrix(X)
+        matrix = as_rows(X)
         if matrix.shape[1] != n_columns:
             raise ValueError(
                 f"X has {matrix.shape[1]} columns, but this {type(self).__name__} transforms to {n_columns}."
@@ -81,6 +101,20 @@ class Transformer(TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class Clusterer(ClusterMixin, Estimator):
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+
+def _outline(X: Any, matrix: Any) -> Any:
+    """X's columns with none of its rows, for scikit-learn's checks."""
+    if not hasattr(X, "columns"):
+        return np.empty((0, matrix.shape[1]))
+    import pandas as pd
+
+    return pd.DataFrame(np.empty((0, matrix.shape[1])), columns=list(getattr(X, "column_names", X.columns)))
 
 
 @contextmanager

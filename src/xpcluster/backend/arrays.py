@@ -1,6 +1,6 @@
 """Where an array lives, and moving arrays between such places."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -29,6 +29,8 @@ def to_host(array: Array) -> HostArray:
         return array.get()
     if compat.is_torch_array(array):
         return array.detach().cpu().numpy()
+    if compat.is_dask_array(array):
+        return to_host(array.compute())
     return np.from_dlpack(array, device="cpu")
 
 
@@ -90,7 +92,8 @@ class Place:
 
     @staticmethod
     def of(array: Array) -> "Place":
-        if isinstance(array, np.ndarray) or not compat.is_array_api_obj(array):
+        """Small results for a Dask array, as for a data frame, are NumPy's."""
+        if isinstance(array, np.ndarray) or not compat.is_array_api_obj(array) or compat.is_dask_array(array):
             return HOST
         return Place(namespace(array), compat.device(array))
 
@@ -129,6 +132,14 @@ class Place:
                 array = self._receive(np.asarray(to_host(array), order="C"))
             return array if dtype is None or array.dtype == dtype else self.xp.astype(array, dtype)
 
+    def receiver(self, shape: tuple[int, ...], dtype: Any) -> Callable[[HostArray], Array]:
+        """`put` for one C-ordered host array, which another thread may call while this one computes."""
+        if self.is_cupy:
+            from xpcluster.backend.upload import reserve
+
+            return reserve(shape, dtype)
+        return self.put
+
     def _receive(self, array: HostArray) -> Array:
         if self.is_cupy:
             from xpcluster.backend.upload import upload
@@ -151,4 +162,4 @@ HOST = Place(compat.numpy, "cpu")
 
 def like_input(result: Array, X: Any) -> Array:
     """Results go back as the kind of array that came in."""
-    return Place.of(X).put(result)
+    return result if not isinstance(result, np.ndarray) and compat.is_dask_array(result) else Place.of(X).put(result)

@@ -31,22 +31,25 @@ def require_finite(value: float) -> float:
 def as_matrix(data: Any, name: str = "X") -> Array:
     """A non-empty 2-D float32 or float64 array, in the library that `data` came in."""
     array = as_floats(data, name)
-    shape = tuple(array.shape)
-    if array.ndim != 2:
+    require_matrix(tuple(array.shape), name)
+    return array
+
+
+def require_matrix(shape: tuple[int, ...], name: str = "X", most_rows: float = MAX_ROWS) -> None:
+    if len(shape) != 2:
         advice = (
             f" Reshape your data with {name}.reshape(-1, 1) if it is one column, "
             f"or {name}.reshape(1, -1) if it is one row."
         )
         raise ValueError(
-            f"{name} must be a 2-D array of rows and columns; got shape {shape}." + advice * (array.ndim == 1)
+            f"{name} must be a 2-D array of rows and columns; got shape {shape}." + advice * (len(shape) == 1)
         )
     if shape[0] == 0:
         raise ValueError(f"{name} has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
     if shape[1] == 0:
         raise ValueError(f"{name} has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    if shape[0] > MAX_ROWS:
-        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MAX_ROWS:,}.")
-    return array
+    if shape[0] > most_rows:
+        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {most_rows:,}. A Dask array may have more.")
 
 
 def names_of(X: Any) -> list[Any]:
@@ -68,6 +71,8 @@ def as_floats(data: Any, name: str) -> Array:
         raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray().")
     if isinstance(data, np.ndarray | np.generic) or not compat.is_array_api_obj(data):
         data = _host_numbers(data, name)
+    elif compat.is_dask_array(data):
+        return as_floats(to_host(data), name)
     elif compat.is_torch_array(data):
         data = data.detach()
     xp = namespace(data)
@@ -122,16 +127,27 @@ def as_weights(sample_weight: Any, n_rows: int) -> HostArray | None:
     weights = to_host(as_floats(sample_weight, "sample_weight")).astype(np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},), one for each row; got {weights.shape}.")
-    bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))
-    if bad.size:
-        raise ValueError(
-            f"sample_weight must lie between 0 and {MAX_WEIGHT:g}, but is {weights[bad[0]]} at row {bad[0]}."
-        )
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
+    require_one_each(weights.shape, n_rows, "sample_weight")
+    require_some_weight(checked_weights(weights).any())
     return weights
+
+
+def require_one_each(shape: tuple[int, ...], n_rows: int, name: str) -> None:
+    if shape != (n_rows,):
+        raise ValueError(f"{name} must have shape ({n_rows},), one for each row; got {shape}.")
+
+
+def checked_weights(weights: HostArray, first_row: int = 0) -> HostArray:
+    for row in np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))[:1]:
+        raise ValueError(
+            f"sample_weight must lie between 0 and {MAX_WEIGHT:g}, but is {weights[row]} at row {first_row + row}."
+        )
+    return weights
+
+
+def require_some_weight(total: Any) -> None:
+    if not total:
+        raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
 
 
 def positive_count(value: Any, name: str, otherwise: str = "") -> int:

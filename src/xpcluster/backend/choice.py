@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from xpcluster.backend.arrays import HOST, Array, Place, item_bytes
+from xpcluster.backend.arrays import HOST, Array, Place
 from xpcluster.backend.devices import GpuUnavailableError, gpu_names
 
 _FORM = re.compile(r"(?P<library>auto|numpy|cupy(?::(?P<index>\d+))?)(?P<portable>\+portable)?")
@@ -13,6 +13,7 @@ _FORM = re.compile(r"(?P<library>auto|numpy|cupy(?::(?P<index>\d+))?)(?P<portabl
 _PRODUCTS_PER_CORE_SECOND = 25e9
 _COPIED_BYTES_PER_SECOND = 10e9
 _GPU_START_SECONDS = 3.0
+_COPIES_IF_IT_FITS, _COPIES_IF_STREAMED = 2, 50
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,12 @@ class Backend:
             return HOST
         if self.library == "cupy":
             return home if home.is_cupy and self.index is None else self.gpu()
-        if home.is_host and _repays_the_copy(X, work):
+        if home.is_host and _repays(X, work, _COPIES_IF_IT_FITS):
             try:
                 gpu = self.gpu()
             except GpuUnavailableError:
                 return HOST
-            if 3 * X.nbytes < gpu.device.mem_info[1]:
+            if 3 * X.nbytes < gpu.device.mem_info[1] or _repays(X, work, _COPIES_IF_STREAMED):
                 return gpu
         return home
 
@@ -57,6 +58,6 @@ class Backend:
         return Place.gpu(self.index)
 
 
-def _repays_the_copy(X: Array, work: float) -> bool:
-    cpu_seconds = X.size * work * item_bytes(X) / 4 / (_PRODUCTS_PER_CORE_SECOND * (os.cpu_count() or 1))
-    return cpu_seconds > _GPU_START_SECONDS + 2 * X.nbytes / _COPIED_BYTES_PER_SECOND
+def _repays(X: Array, work: float, copies: int) -> bool:
+    cpu_seconds = X.nbytes * work / 4 / (_PRODUCTS_PER_CORE_SECOND * (os.cpu_count() or 1))
+    return cpu_seconds > _GPU_START_SECONDS + copies * X.nbytes / _COPIED_BYTES_PER_SECOND

@@ -1,8 +1,9 @@
 """A tracker for any distance, on any engine."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, copy_of, count_true, namespace
+from xpcluster.backend.arrays import Array, HostArray, as_float64, copy_of, count_true, namespace
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
+from xpcluster.engine.portable.tracker import renumbered
 from xpcluster.engine.protocol import COST, WEIGHT, Clusters, Engine
 
 
@@ -40,11 +41,11 @@ class GradientTracker:
         return _not_negative(self._engine.own_distances(self._distance, self._X, centers, self.labels()))
 
     def renumber(self, order: HostArray) -> Clusters:
-        self._probed, xp, old_numbers = None, namespace(self._X), Place.of(self._X).put(order)
+        self._probed = None
         if self._bounded is not None:
             return self._from_bounded(self._bounded.renumber(order))
-        self._labels = xp.take(xp.astype(xp.argsort(old_numbers), xp.int32), self._labels)
-        return self.assign(xp.take(self._centers, old_numbers, axis=0))
+        self._labels, centers = renumbered(self._labels, self._centers, order)
+        return self.assign(centers)
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
         self.forget()
@@ -54,8 +55,10 @@ class GradientTracker:
         labels, totals = self._bounded.nearest(centers)
         return labels, formula.finish(totals, formula.p)
 
-    def nearest_labels(self, centers: Array) -> Array:
-        return self.nearest(centers)[0]
+    def hold(self, X: Array | None) -> None:
+        self._X = X
+        if self._bounded is not None:
+            self._bounded.hold(X)
 
     def _from_bounded(self, clusters: Clusters) -> Clusters:
         if not self._distance.mean_is_best or (formula := self._distance.formula) is None:
@@ -67,8 +70,8 @@ class GradientTracker:
 
     def _clusters(self, centers: Array, n_moved: int) -> Clusters:
         xp, self._centers = namespace(centers), centers
-        is_known = not n_moved and self._probed is not None and bool(xp.all(self._probed[0] == centers))
-        sums = self._probed[1] if is_known and self._probed is not None else self.probe(centers)
+        probed = None if n_moved else self._probed
+        sums = probed[1] if probed is not None and xp.all(probed[0] == centers) else self.probe(centers)
         cost, weights = require_finite(float(xp.sum(sums[:, COST]))), sums[:, WEIGHT]
         return Clusters(centers, sums, centers, cost, float(xp.sum(weights)), 0.0, n_moved, count_true(weights == 0))
 

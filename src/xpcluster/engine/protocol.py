@@ -107,6 +107,9 @@ class Tracker(Protocol):
     def forget(self) -> None:
         """Start afresh: the next `assign` owes nothing to the last."""
 
+    def hold(self, X: Array | None) -> None:
+        """With None, let go of the rows if possible. They are given back before any call but `labels` or `forget`."""
+
 
 class Fits(NamedTuple):
     """Several runs of k-means, as host arrays."""
@@ -161,6 +164,9 @@ class Engine(Protocol):
         """`Clusters.sums` for any int32 labels."""
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker: ...
+
+    def for_streams(self, bytes_per_row: float) -> "Engine":
+        """One whose trackers can let go of their rows, and keep bounds of about this size at most."""
 
     def small_fits(self, X: Array, weights: Array | None, most_clusters: int) -> SmallFits | None:
         """If such runs are so small that the engine does them faster together than by a tracker."""

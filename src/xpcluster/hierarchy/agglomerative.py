@@ -1,24 +1,25 @@
 """The `AgglomerativeClustering` estimator."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 
 from xpcluster.backend.arrays import Array, HostArray, like_input
-from xpcluster.backend.checks import as_matrix, checked_n_clusters, positive_count, real_number
+from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
-from xpcluster.estimator import Estimator, warn_of_fewer_clusters
+from xpcluster.estimator import Clusterer, warn_of_fewer_clusters
 from xpcluster.hierarchy.cutting import labels_after, leading
 from xpcluster.hierarchy.growing_error import merges_within
-from xpcluster.hierarchy.linkage import build_tree, planned_work
-from xpcluster.hierarchy.methods import DEFAULT_REG, as_distance, checked_method, require_mean
+from xpcluster.hierarchy.linkage import build_tree, planned_work, require_matrix_room
+from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method, require_mean
+from xpcluster.hierarchy.prototypes import prototypes
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, measuring
 
 
-class AgglomerativeClustering(ClusterMixin, Estimator):
+class AgglomerativeClustering(Clusterer):
     """Merge the closest clusters until a stop is reached. With no stop given, two clusters are left.
 
     Parameters
@@ -30,8 +31,11 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         Stop before the first merge at or above this height.
     max_error : float, optional
         Stop before the first merge that would lift the clustering error above this.
-    backend, progress
-        As for `KMeans`.
+    n_prototypes : int, optional
+        For more rows than a tree can take: its leaves are then so many k-means centres, weighted by their
+        rows, and each row gets the label of its nearest. X may be streamed, or Dask's.
+    random_state, backend, progress
+        As for `KMeans`. Only prototypes are drawn at random.
 
     Attributes
     ----------
@@ -42,6 +46,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         The whole tree, for `xpcluster.cut` and for SciPy.
     children_, distances_, n_leaves_
         The same tree under scikit-learn's names.
+    prototypes_, prototype_weights_, prototype_labels_ : arrays, or None
+        With `n_prototypes`, the tree's leaves.
     device_, engine_ : str
         Where the fit ran.
     """
@@ -56,6 +62,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         *,
         reg: float = DEFAULT_REG,
         covariance: str = "auto",
+        n_prototypes: int | None = None,
+        random_state: Any = None,
         backend: str = "auto",
         progress: bool | str = "auto",
     ) -> None:
@@ -66,49 +74,30 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         self.max_error = max_error
         self.reg = reg
         self.covariance = covariance
+        self.n_prototypes = n_prototypes
+        self.random_state = random_state
         self.backend = backend
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d), or (N, N) if precomputed. The model keeps a copy of the rows."""
+        """Cluster X, of shape (N, d), or (N, N) if precomputed. The model keeps a copy of the tree's leaves."""
         method, k = checked_method(self.linkage, self.metric, self.reg, self.covariance), self._checked_stops()
-        work = planned_work(as_matrix(X), method, self.metric, self.backend)
-        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
-            n, weights = rows.n_rows, rows.host_weights()
-            most_merges = n - checked_n_clusters(k or 1, n)
-            distance = measuring.fitted_distance(rows, as_distance(self.metric, rows.whole()))
-            tree = build_tree(rows, method, distance, progress)
-            n_merges = self._merges_to_make(rows, distance, tree, most_merges, progress)
-            labels = labels_after(tree, n_merges, weights)
-            self.labels_, self.n_clusters_ = like_input(labels, X), n - n_merges
-            self.linkage_matrix_, self.n_leaves_ = tree, n
-            self.children_, self.distances_ = tree[:, :2].astype(np.intp), tree[:, 2].copy()
-            self._distance, self._rows, self._row_labels = None, None, labels[:0]
-            if not is_precomputed(self.metric):
-                # In order of label, so that a tie goes to the lowest.
-                counted = np.flatnonzero(weights)
-                kept = counted[np.argsort(labels[counted], kind="stable")]
-                self._distance, self._rows, self._row_labels = distance, like_input(rows.take(kept), X), labels[kept]
+        with Progress(self.progress) as progress:
+            if self.n_prototypes is None:
+                self._fit_rows(X, sample_weight, method, k, progress)
+            else:
+                self._fit_prototypes(X, sample_weight, method, k, progress)
         if k and self.n_clusters_ < k:
             warn_of_fewer_clusters(self.n_clusters_, k)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, sample_weight=sample_weight).labels_
-
     def predict(self, X: Any) -> Array:
-        """The label of each row's nearest training row."""
+        """The label of each row's nearest training row, or prototype."""
         self._require_fitted()
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
         with self._applying(X, 0 if self._distance.formula is None else len(self._row_labels)) as rows:
-            distance, put = measuring.fitted_distance(rows, self._distance), rows.place.put
-            known = measuring.images(Rows([put(self._rows)], rows.engine), distance).whole()
-
-            def label(block: Block) -> Array:
-                return rows.place.xp.take(put(self._row_labels), rows.engine.closest(distance, block.values, known)[0])
-
-            return like_input(rows.gather(measuring.images(rows, distance).map(label)), X)
+            return like_input(rows.output(self._labelling(rows), None), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,6 +114,65 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         if self.n_clusters is not None:
             return positive_count(self.n_clusters, "n_clusters")
         return 2 if self.distance_threshold is None and self.max_error is None else None
+
+    def _fit_rows(self, X: Any, sample_weight: Any, method: Method, k: int | None, progress: Progress) -> None:
+        with (
+            self._changing(X) as matrix,
+            self._working(matrix, planned_work(matrix, method, self.metric, self.backend), sample_weight) as rows,
+        ):
+            rows = rows.in_memory()
+            checked_n_clusters(k or 1, rows.n_rows)
+            distance = measuring.fitted_distance(rows, as_distance(self.metric, rows.whole()))
+            self.labels_ = like_input(self._grow(rows, distance, method, k, progress, X), X)
+            self.prototypes_ = self.prototype_weights_ = self.prototype_labels_ = None
+
+    def _fit_prototypes(self, X: Any, sample_weight: Any, method: Method, k: int | None, progress: Progress) -> None:
+        count = positive_count(self.n_prototypes, "n_prototypes", "None or ")
+        if is_precomputed(self.metric):
+            raise ValueError("Prototypes are means of rows, and a precomputed matrix gives none.")
+        if count < (k or 1):
+            raise ValueError(f"n_prototypes={count} is fewer than n_clusters={k}.")
+        with self._fitting(X, 10 * count, sample_weight) as rows:
+            count = min(count, rows.n_rows)
+            checked_n_clusters(k or 1, rows.n_rows)
+            require_matrix_room(rows.place, count, method)
+            distance = measuring.fitted_distance(rows, as_distance(self.metric, None))
+            leaves = prototypes(rows, distance, count, as_generator(self.random_state), progress)
+            labels = self._grow(leaves, distance, method, k, progress, X)
+            self.labels_ = like_input(rows.output(self._labelling(rows), None), X)
+            self.prototypes_, self.prototype_labels_ = like_input(leaves.whole(), X), like_input(labels, X)
+            self.prototype_weights_ = like_input(leaves.host_weights(), X)
+
+    def _grow(
+        self, leaves: Rows, distance: Distance, method: Method, k: int | None, progress: Progress, X: Any
+    ) -> HostArray:
+        """Returns the leaves' labels."""
+        n, weights = leaves.n_rows, leaves.host_weights()
+        tree = build_tree(leaves, method, distance, progress)
+        n_merges = self._merges_to_make(leaves, distance, tree, max(n - (k or 1), 0), progress)
+        labels = labels_after(tree, n_merges, weights)
+        self.linkage_matrix_, self.n_leaves_, self.n_clusters_ = tree, n, n - n_merges
+        self.children_, self.distances_ = tree[:, :2].astype(np.intp), tree[:, 2].copy()
+        self._distance, self._rows, self._row_labels = None, None, labels[:0]
+        if not is_precomputed(self.metric):
+            # In order of label, so that a tie goes to the lowest.
+            counted = np.flatnonzero(weights)
+            kept = counted[np.argsort(labels[counted], kind="stable")]
+            self._distance, self._rows, self._row_labels = distance, like_input(leaves.take(kept), X), labels[kept]
+        return labels
+
+    def _labelling(self, rows: Rows) -> Callable[[Block], Array]:
+        assert self._distance is not None
+        distance, labels = self._distance, self._row_labels
+        known = rows.engine.images(distance, rows.place.put(self._rows))
+
+        def label(block: Block) -> Array:
+            nearest, _ = block.engine.closest(
+                distance, measuring.checked_images(block, distance), block.place.put(known)
+            )
+            return block.place.xp.take(block.place.put(labels), nearest)
+
+        return label
 
     def _merges_to_make(self, rows: Rows, distance: Distance, tree: HostArray, most: int, progress: Progress) -> int:
         if self.distance_threshold is not None:

@@ -1,23 +1,23 @@
 """The `DivisiveClustering` estimator."""
 
 import heapq
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
 from xpcluster.engine.host.linkage_matrix import linkage_matrix
-from xpcluster.estimator import Estimator, warn_of_fewer_clusters
+from xpcluster.estimator import Clusterer, warn_of_fewer_clusters
 from xpcluster.hierarchy.growing_error import ERROR_SLACK
 from xpcluster.hierarchy.methods import as_distance, require_mean
 from xpcluster.hierarchy.splitting import split
-from xpcluster.kmeans.fitting import nearest_centers
+from xpcluster.kmeans.applying import nearest_centers
 from xpcluster.numbering import falling_weight_numbers
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, measuring
+from xpcluster.rows import Block, Rows, measuring
 from xpcluster.rows.partition import Partition
 
 
@@ -29,7 +29,7 @@ class Splits(NamedTuple):
     errors: list[float]  # the clustering error before each split, then after the last
 
 
-class DivisiveClustering(ClusterMixin, Estimator):
+class DivisiveClustering(Clusterer):
     """Split the worst cluster in two until a stop is reached. With no stop given, there are two clusters.
 
     Parameters
@@ -83,7 +83,12 @@ class DivisiveClustering(ClusterMixin, Estimator):
         k, distance, rng = self._checked_stops(), as_distance(self.metric, None), as_generator(self.random_state)
         require_mean(distance, "Divisive clustering")
         work = 0 if distance.formula is None else 100 * (k or 64).bit_length()
-        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
+        with (
+            Progress(self.progress) as progress,
+            self._changing(X) as matrix,
+            self._working(matrix, work, sample_weight) as rows,
+        ):
+            rows = rows.in_memory()
             most = checked_n_clusters(k or rows.n_rows, rows.n_rows)
             distance = measuring.fitted_distance(rows, distance)
             labels, means, splits = self._divide(rows, distance, most, rng, progress)
@@ -98,20 +103,10 @@ class DivisiveClustering(ClusterMixin, Estimator):
             warn_of_fewer_clusters(self.n_clusters_, k)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, sample_weight=sample_weight).labels_
-
     def predict(self, X: Any) -> Array:
         """Send each row down the splits, to the nearer centre of each."""
         with self._applying(X, 16) as rows:
-            images = measuring.images(rows, measuring.fitted_distance(rows, self._distance))
-            members = [np.arange(rows.n_rows)]
-            for cluster, centers in zip(self._splits.clusters, self._splits.centers, strict=True):
-                own = members[cluster]
-                sides = to_host(nearest_centers(images.subset(own), centers)) if len(own) else own
-                members[cluster] = own[sides == 0]
-                members.append(own[sides == 1])
-            return like_input(self._numbers[_labels_of(members, rows.n_rows)], X)
+            return like_input(rows.output(partial(_descend, self._distance, self._splits, self._numbers), None), X)
 
     def _checked_stops(self) -> int | None:
         """The number of clusters to stop at, if any."""
@@ -138,9 +133,9 @@ class DivisiveClustering(ClusterMixin, Estimator):
             own = members[cluster]
             if len(own) == 1 or (result := split(rows.subset(own), distance, rng)) is None:
                 continue
-            centers, halves, errors = result
+            centers, sides, halves, errors = result
             for values, (first, second) in (
-                (members, (own[halves.labels == 0], own[halves.labels == 1])),
+                (members, (own[sides == 0], own[sides == 1])),
                 (means, to_host(halves.means)),
                 (sums, errors.tolist()),
             ):
@@ -154,6 +149,18 @@ class DivisiveClustering(ClusterMixin, Estimator):
             splits.centers.append(to_host(centers))
             splits.errors.append(max(sum(sums), 0) / weight)
         return _labels_of(members, rows.n_rows), means, splits
+
+
+def _descend(distance: Distance, splits: Splits, numbers: HostArray, block: Block) -> Array:
+    images, members = measuring.checked_images(block, distance), [np.arange(block.n_rows)]
+    for cluster, centers in zip(splits.clusters, splits.centers, strict=True):
+        own = sides = members[cluster]
+        if len(own):
+            values = images if len(own) == block.n_rows else block.engine.take(images, own)
+            sides = to_host(nearest_centers(centers, Block(values, None, 0, block.engine)))
+        members[cluster] = own[sides == 0]
+        members.append(own[sides == 1])
+    return block.place.put(numbers[_labels_of(members, block.n_rows)])
 
 
 def _labels_of(members: list[HostArray], n_rows: int) -> HostArray:

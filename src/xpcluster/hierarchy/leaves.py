@@ -13,8 +13,9 @@ def hosts(rows: Rows, images: Rows, distance: Distance) -> HostArray:
     result, counts = np.arange(rows.n_rows), rows.host_weights() > 0
     counted, weightless = np.flatnonzero(counts), np.flatnonzero(~counts)
     if not isinstance(distance, Precomputed):
-        order = counted[np.argsort(keys := _keys(rows)[counted], kind="stable")]
-        repeats = np.flatnonzero(np.diff(np.sort(keys)) == 0)
+        keys = _keys(rows)
+        order = counted[np.argsort(keys[counted], kind="stable")]
+        repeats = np.flatnonzero(np.diff(keys[order]) == 0)
         leaders = np.arange(len(order))
         leaders[repeats[_are_equal(rows, order[repeats], order[repeats + 1])] + 1] = 0
         result[order] = order[np.maximum.accumulate(leaders)]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, to_host
-from xpcluster.backend.checks import as_floats, as_matrix, as_weights, require_finite
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
+from xpcluster.backend.checks import as_floats, as_matrix, require_finite
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import has_room, require_room
 from xpcluster.distances import Distance
@@ -21,7 +21,8 @@ from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checke
 from xpcluster.hierarchy.rounds import merge_in_rounds
 from xpcluster.hierarchy.spanning import spanning_tree
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, measuring, open_rows
+from xpcluster.rows import Rows, as_whole, measuring, open_rows
+from xpcluster.rows.sources import FOR_LARGE_TREES, opened
 
 _SYMMETRY_SAMPLE = 32
 
@@ -69,14 +70,17 @@ def linkage(
         cluster N + i of Z[i, 3] rows. It is in merge order.
     """
     checked = checked_method(method, metric, reg, covariance)
-    matrix = as_square(X) if is_precomputed(metric) else _as_rows(X)
-    weights, work = as_weights(sample_weight, matrix.shape[0]), planned_work(matrix, checked, metric, backend)
-    with Progress(progress) as bar, open_rows(matrix, weights, backend, work) as rows:
+    matrix = as_square(X) if is_precomputed(metric) else _as_rows(opened(X))
+    work = planned_work(matrix, checked, metric, backend)
+    with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, work) as rows:
+        rows = rows.in_memory()
         return build_tree(rows, checked, measuring.fitted_distance(rows, as_distance(metric, rows.whole())), bar)
 
 
 def _as_rows(X: Any) -> Array:
     """SciPy takes distances where rows are expected, so they may arrive here."""
+    if len(getattr(X, "shape", ())) == 2 and not isinstance(X, np.ndarray):
+        X = as_whole(X)
     values, advice = as_floats(X, "X"), "pass metric='precomputed'"
     if values.ndim == 1:
         raise ValueError(f"X must be 2-D. If it holds condensed distances, {advice}; if one column, X.reshape(-1, 1).")
@@ -94,11 +98,16 @@ def planned_work(X: Array, method: Method, metric: Any, backend: str) -> float:
     work = 0 if in_order or as_distance(metric, None).formula is None else n
     if method.joining is not None:
         work *= has_room(choice.place_for(X, work), 8 * n * n)
-        way_round = "Ward, single, centroid and median linkage, and DivisiveClustering, need memory linear in the rows."
-        require_room(
-            choice.place_for(X, work), 8 * n * n, f"{method.name.capitalize()} linkage on {n:,} rows", way_round
-        )
+        require_matrix_room(choice.place_for(X, work), n, method)
     return work
+
+
+def require_matrix_room(place: Place, n: int, method: Method) -> None:
+    if method.joining is not None:
+        others = "Ward, single, centroid and median linkage, and DivisiveClustering, need memory linear in the rows."
+        require_room(
+            place, 8 * n * n, f"{method.name.capitalize()} linkage on {n:,} rows", f"{others} {FOR_LARGE_TREES}"
+        )
 
 
 def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progress) -> HostArray:

@@ -1,8 +1,10 @@
 """Splitting one cluster in two."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from xpcluster.backend.arrays import Array, as_float64, copy_of, to_host
+from xpcluster.backend.arrays import Array, HostArray, as_float64, copy_of, to_host
 from xpcluster.distances import Distance
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import draw_by_weight
@@ -14,19 +16,26 @@ _SAMPLE, _TRIALS, _TRIAL_ITERATIONS = 1024, 8, 8
 _STOPPING = Stopping(max_iter=100, tol=1e-6)
 
 
-def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> tuple[Array, Partition, np.ndarray] | None:
-    """Two centres among the images, the halves nearest to them, and their error sums. None if the rows are equal."""
+class Split(NamedTuple):
+    centers: Array  # among the images
+    sides: HostArray  # which of them each row is nearer to
+    halves: Partition
+    errors: HostArray  # each half's sum
+
+
+def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> Split | None:
+    """None if the rows are equal."""
     images = measuring.images(rows, distance)
     tracker = images.tracker()
     clusters, _ = lloyd(images, tracker, _best_start(rows, images, distance, rng), _STOPPING, Progress())
     if clusters.n_empty:
         return None
-    labels = to_host(rows.gather(tracker.labels()))
+    labels = tracker.labels()
     if images is rows:
         halves = Partition(rows, labels, clusters.centers, clusters.sums)
     else:
-        halves = Partition.of(rows, labels, 2)
-    return copy_of(clusters.centers), halves, halves.error_sums(distance, images)
+        halves = Partition.of_column(rows, labels, 2)
+    return Split(copy_of(clusters.centers), to_host(rows.joined(labels)), halves, halves.error_sums(distance, images))
 
 
 def _best_start(rows: Rows, images: Rows, distance: Distance, rng: np.random.Generator) -> Array:

@@ -1,24 +1,27 @@
 """What the estimators with centres share."""
 
+from contextlib import AbstractContextManager
+from functools import partial
+from operator import add
 from typing import Any
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from xpcluster.backend.arrays import Array
+from xpcluster.backend.arrays import Array, like_input
 from xpcluster.backend.checks import positive_count, real_number
-from xpcluster.estimator import Transformer
+from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.estimator import Clusterer, Transformer
+from xpcluster.kmeans.applying import center_distances, inertia, nearest_centers
 from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.kmeans.starts import RANDOM_STARTS
+from xpcluster.rows import Rows
 
 
-class CenterEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
+class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
     init: Any
     n_init: int | str
     max_iter: int
     tol: float
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, sample_weight=sample_weight).labels_
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).transform(X)
@@ -28,7 +31,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
         return tags
 
-    def _measuring(self, X: Any, sample_weight: Any = None) -> Any:
+    def _measuring(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Rows]:
         self._require_fitted()
         return self._applying(X, self._work_to_apply(), sample_weight)
 
@@ -47,3 +50,24 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer
 
     def _stopping(self) -> Stopping:
         return Stopping(positive_count(self.max_iter, "max_iter"), real_number(self.tol, "tol"))
+
+
+class EuclideanCenters(CenterEstimator):
+    def predict(self, X: Any) -> Array:
+        """The number of each row's nearest centre."""
+        with self._measuring(X) as rows:
+            return like_input(rows.output(partial(nearest_centers, rows.place.put(self.cluster_centers_)), None), X)
+
+    def transform(self, X: Any) -> Array:
+        """The Euclidean distance from each row to each centre, shape (N, K)."""
+        with self._measuring(X) as rows:
+            centers = rows.place.put(self.cluster_centers_)
+            result = rows.output(
+                lambda block: center_distances(block, block.values, centers, EUCLIDEAN), centers.shape[0]
+            )
+            return like_input(result, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X."""
+        with self._measuring(X, sample_weight) as rows:
+            return -rows.reduce(partial(inertia, rows.place.put(self.cluster_centers_)), add)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.engine.host.ward_merges import merge_closest
 from xpcluster.engine.protocol import WEIGHT, Clusters, Fits
 from xpcluster.kmeans.plus_plus import evenly_spread
@@ -29,18 +29,20 @@ Draw = Callable[[int, int], tuple[HostArray, HostArray]]  # for so many runs, so
 
 def sample_for_search(rows: Rows, tracker: RowTracker, clusters: Clusters, rng: np.random.Generator) -> Rows:
     """All rows if they are few. Otherwise a weighted sample that misses neither small clusters nor far rows."""
-    k, xp = clusters.centers.shape[0], rows.place.xp
+    k = clusters.centers.shape[0]
     count = min(
         max(_SAMPLE, 8 * _SAMPLE // rows.n_columns, _SAMPLE_PER_CLUSTER * k),
         max(_SAMPLE_VALUES // rows.n_columns, rows.n_rows // 8),
     )
     if rows.n_rows < 2 * count:
-        return rows
+        return rows.in_memory()
     distances, sizes, cost = tracker.distances(clusters.centers), to_host(clusters.sums[:, WEIGHT]), clusters.cost
-    by_cluster = rows.place.put(1 / (k * np.maximum(sizes, 1e-300)) + 1 / sizes.sum())
-    chances = rows.column(
-        lambda _, squared, labels: squared / cost + xp.take(by_cluster, labels), distances, tracker.labels()
-    )
+    by_cluster = 1 / (k * np.maximum(sizes, 1e-300)) + 1 / sizes.sum()
+
+    def chance(block: Block, squared: Array, labels: Array) -> Array:
+        return squared / cost + block.place.xp.take(block.place.put(by_cluster), labels)
+
+    chances = rows.column(chance, distances, tracker.labels())
     drawn = rows.sample(rows.column(Block.weighted, chances), evenly_spread(rng, count))
     picks, repeats = np.unique(drawn, return_counts=True)
     return Rows([rows.take(picks)], rows.engine, rows.place.put(repeats * 1.0) / rows.take(picks, chances))
@@ -53,7 +55,7 @@ class Breathing:
         self._rows, self._rng, self._weights = rows, rng, rows.host_weights()
         self._together = rows.engine.small_fits(rows.whole(), rows.place.put(self._weights), k + _DEPTHS[0] + k // 20)
         self._trackers: dict[int, RowTracker] = {}
-        self._plain = rows.tracker()
+        self._plain = rows.engine.tracker(rows.whole(), None)
 
     def improve(self, centers: HostArray, progress: Progress) -> HostArray | None:
         """Centres of lower cost, if any are found."""
@@ -102,8 +104,7 @@ class Breathing:
 
     def _measure(self, centers: HostArray) -> tuple[float, Draw]:
         """The cost, and a function that draws rows: by their cost, from clusters that mostly differ."""
-        found = self._plain.nearest(self._rows.place.put(centers, self._rows.dtype))
-        labels, squared = (to_host(self._rows.gather(parts)) for parts in found)
+        labels, squared = map(to_host, self._plain.nearest(self._rows.place.put(centers, self._rows.dtype)))
         order = np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable")
         costs = squared * self._weights
         ends, errors = np.cumsum(costs[order]), np.bincount(labels, costs, len(centers))

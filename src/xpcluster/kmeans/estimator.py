@@ -4,16 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, like_input
+from xpcluster.backend.arrays import like_input
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count
-from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.estimator import warn_of_fewer_clusters
-from xpcluster.kmeans.base import CenterEstimator
-from xpcluster.kmeans.fitting import center_distances, fit_kmeans, inertia, nearest_centers
+from xpcluster.kmeans.base import EuclideanCenters
+from xpcluster.kmeans.fitting import fit_kmeans
 from xpcluster.progress import Progress
 
 
-class KMeans(CenterEstimator):
+class KMeans(EuclideanCenters):
     """K-means by Lloyd's algorithm, with exact labels on every device.
 
     Parameters
@@ -94,18 +93,3 @@ class KMeans(CenterEstimator):
         if fit.n_empty:
             warn_of_fewer_clusters(k - fit.n_empty, k, unfinished=self.inertia_ > 0)
         return self
-
-    def predict(self, X: Any) -> Array:
-        """The number of each row's nearest centre."""
-        with self._measuring(X) as rows:
-            return like_input(nearest_centers(rows, self.cluster_centers_), X)
-
-    def transform(self, X: Any) -> Array:
-        """The Euclidean distance from each row to each centre, shape (N, K)."""
-        with self._measuring(X) as rows:
-            return like_input(center_distances(rows, self.cluster_centers_, EUCLIDEAN, rows.dtype), X)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X."""
-        with self._measuring(X, sample_weight) as rows:
-            return -inertia(rows, self.cluster_centers_)

@@ -1,19 +1,17 @@
-"""Whole k-means jobs on rows: the best of several runs, and applying the centres."""
+"""Whole k-means jobs on rows: the best of several runs, and the search beyond."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, block_rows, copy_of, spans, to_host
-from xpcluster.backend.checks import require_finite
-from xpcluster.distances import Distance
+from xpcluster.backend.arrays import Array, copy_of, to_host
 from xpcluster.engine.protocol import Clusters
 from xpcluster.kmeans.breathing import MOST_CLUSTERS, Breathing, sample_for_search
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.progress import Progress
-from xpcluster.rows import Block, Rows
+from xpcluster.rows import Rows
 from xpcluster.rows.tracker import RowTracker
 
 
@@ -34,6 +32,7 @@ def fit_kmeans(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Fit:
+    rows = rows.kept()
     tracker, is_random, runs = rows.tracker(), isinstance(init, str), _Runs()
     for run in range(n_runs):
         progress.prefix = f"k-means run {run + 1}/{n_runs}, " if n_runs > 1 else "k-means "
@@ -54,7 +53,7 @@ def fit_kmeans(
             clusters, costs = runs.best(tracker)
     if is_random:
         clusters, _ = number_by_weight(clusters, rows, tracker)
-    return Fit(copy_of(clusters.centers), rows.gather(tracker.labels()), costs, clusters.n_empty)
+    return Fit(copy_of(clusters.centers), rows.joined(tracker.labels()), costs, clusters.n_empty)
 
 
 class _Runs:
@@ -79,42 +78,3 @@ class _Runs:
 def beats(cost: float, best: float) -> bool:
     """By more than rounding, or engines would keep different runs of equal cost."""
     return cost < best - 1e-9 * abs(best)
-
-
-def nearest_centers(rows: Rows, centers: Array) -> Array:
-    rows, centers = _in_common_type(rows, centers)
-    return rows.gather(rows.tracker().nearest_labels(centers))
-
-
-def inertia(rows: Rows, centers: Array) -> float:
-    rows, centers = _in_common_type(rows, centers)
-    _, distances = rows.tracker().nearest(centers)
-    return require_finite(
-        sum(rows.map(lambda block, squared: float(rows.place.xp.sum(block.weighted(squared))), distances))
-    )
-
-
-def center_distances(rows: Rows, centers: Array, distance: Distance, dtype: Any) -> Array:
-    """The (N, K) distances between images."""
-    xp, k, centers = rows.place.xp, centers.shape[0], rows.place.put(centers)
-
-    def measure(block: Block) -> Array:
-        result = rows.place.empty((block.values.shape[0], k), dtype)
-        for span in spans(result.shape[0], block_rows(result, k)):
-            result[span, :] = xp.astype(
-                rows.engine.distances(distance, block.values[span, :], centers, precise=centers.dtype == xp.float64),
-                dtype,
-            )
-        require_finite(float(xp.max(result)))
-        return result
-
-    return rows.gather(rows.map(measure))
-
-
-def _in_common_type(rows: Rows, centers: Array) -> tuple[Rows, Array]:
-    """Neither side is rounded, or labels would not be those of the stored values."""
-    xp, centers = rows.place.xp, rows.place.put(centers)
-    dtype = xp.result_type(rows.dtype, centers.dtype)
-    if dtype != rows.dtype:
-        rows = rows.with_values(lambda values: xp.astype(values, dtype))
-    return rows, xp.astype(centers, dtype)

@@ -56,15 +56,16 @@ def repair_empty(clusters: Clusters, rows: Rows, tracker: RowTracker) -> Array:
 
 def _farthest_rows(rows: Rows, tracker: RowTracker, centers: Array, count: int) -> HostArray:
     """One row for each of the greatest distances above zero: equal rows cannot fill two clusters."""
-    xp = rows.place.xp
 
     def candidates(block: Block, distances: Array) -> tuple[HostArray, HostArray]:
+        xp = block.place.xp
         if block.weights is not None:
             distances = xp.where(block.weights > 0, distances, xp.zeros_like(distances))
         distinct = xp.sort(xp.unique_values(distances))
         threshold = distinct[max(distinct.shape[0] - count, 0)]
         is_far = (distances >= threshold) & (distances > 0)
-        return to_host(xp.nonzero(is_far)[0]) + block.start, to_host(distances[is_far])
+        far, firsts = np.unique(to_host(distances[is_far]), return_index=True)
+        return to_host(xp.nonzero(is_far)[0])[firsts] + block.start, far
 
     numbers, distances = map(np.concatenate, zip(*rows.map(candidates, tracker.distances(centers)), strict=True))
     return numbers[np.unique(-distances, return_index=True)[1][:count]]

@@ -1,11 +1,13 @@
 """Renumbering a tracker's clusters, without fetching all labels."""
 
+from functools import partial
+
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.engine.protocol import WEIGHT, Clusters
 from xpcluster.numbering import comparable
-from xpcluster.rows import Rows
+from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
 
 
@@ -27,10 +29,18 @@ def _order(clusters: Clusters, rows: Rows, tracker: RowTracker) -> HostArray:
     weights = comparable(to_host(clusters.sums[:, WEIGHT]))
     _, kinds, counts = np.unique(weights, return_inverse=True, return_counts=True)
     tied = (counts[kinds] > 1) & (weights > 0)
-    first_rows, length = np.full(len(weights), rows.n_rows), 32 * len(weights)
-    labels = rows.gather(tracker.labels()) if tied.any() else None
-    while labels is not None and (first_rows[tied] == rows.n_rows).any():
-        leading = to_host(labels[: min(length, rows.n_rows)])
-        np.minimum.at(first_rows, leading, np.arange(len(leading)))
-        length *= 16
+    if not tied.any():
+        return np.argsort(-weights, kind="stable")
+    first_rows = rows.reduce(
+        partial(_first_rows, tied), lambda first, second: np.minimum(first, second), tracker.labels()
+    )
     return np.lexsort((np.where(tied, first_rows, 0), -weights))
+
+
+def _first_rows(wanted: HostArray, block: Block, labels: Array) -> HostArray:
+    """Infinite for a cluster that the block lacks. Its labels are read only as far as need be."""
+    first_rows, length = np.full(len(wanted), np.inf), 0
+    while length < block.n_rows and np.isinf(first_rows[wanted]).any():
+        length = min(max(16 * length, 32 * len(wanted)), block.n_rows)
+        np.minimum.at(first_rows, to_host(labels[:length]), np.arange(float(length)) + block.start)
+    return first_rows

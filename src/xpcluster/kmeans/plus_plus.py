@@ -58,15 +58,15 @@ def _trials(k: int) -> int:
 def draw_by_weight(rows: Rows, draws: HostArray) -> HostArray:
     if not rows.is_weighted:
         return (draws * rows.n_rows).astype(np.int64)
-    return rows.sample(rows.column(lambda block: block.weights), draws)
+    return rows.sample(rows.weights(), draws)
 
 
 def come_closer(rows: Rows, tracker: RowTracker, closest: Column | None, new: Array) -> Column:
     """Each row's cost at its nearest centre, once `new` are centres too."""
-    _, distances = tracker.nearest(new)
+    distances = tracker.least_distances(new)
     if closest is None:
         return distances
-    return rows.column(lambda _, *both: rows.place.xp.minimum(*both), closest, distances)
+    return rows.column(lambda block, *both: block.place.xp.minimum(*both), closest, distances)
 
 
 def evenly_spread(rng: np.random.Generator, count: int) -> HostArray:

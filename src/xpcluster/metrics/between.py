@@ -56,7 +56,7 @@ def cluster_distance(
     with place.active():
         both = place.xp.concat([as_float64(first), as_float64(place.put(second))])
     with open_rows(both, None, backend, n * second.shape[0] / both.shape[0], "A and B") as rows:
-        return require_finite(_distance(rows, n, checked, measuring.fitted_distance(rows, distance)))
+        return require_finite(_distance(rows.in_memory(), n, checked, measuring.fitted_distance(rows, distance)))
 
 
 def _distance(rows: Rows, n: int, method: Method, distance: Distance) -> float:

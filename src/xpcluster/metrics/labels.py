@@ -8,26 +8,41 @@ import array_api_compat as compat
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
-from xpcluster.backend.checks import as_matrix, as_weights
-from xpcluster.rows import Rows, open_rows
+from xpcluster.backend.checks import require_one_each
+from xpcluster.rows import Rows, as_rows, open_rows
+from xpcluster.rows.partition import Partition
+from xpcluster.rows.sources import is_dask
 
 
 @contextmanager
-def labelled_rows(
-    X: Any, labels: Any, sample_weight: Any, backend: str, work: float = 1
-) -> Iterator[tuple[Rows, HostArray, int]]:
-    """The rows, their labels as ranks among the distinct labels, and how many those are."""
-    matrix = as_matrix(X)
-    names, ranks = ranked(labels, matrix.shape[0])
-    with open_rows(matrix, as_weights(sample_weight, matrix.shape[0]), backend, work) as rows:
-        yield rows, ranks, len(names)
+def labelled_rows(X: Any, labels: Any, sample_weight: Any, backend: str) -> Iterator[tuple[Rows, Partition]]:
+    """The rows, and their clusters in the order of the sorted labels."""
+    with open_rows(as_rows(X), sample_weight, backend, 1) as rows:
+        if not (is_dask(X) and is_dask(labels)):
+            names, ranks = ranked(labels, rows.n_rows)
+            yield rows, Partition.of(rows, ranks, len(names))
+            return
+        given = rows.column_of(labels)
+        names = rows.reduce(lambda block, part: ranked(part, block.n_rows, first_row=block.start)[0], _union, given)
+        column = rows.column(
+            lambda _, part: np.searchsorted(names, _as_labels(part, len(part), "labels")).astype(np.int32), given
+        )
+        yield rows, Partition.of_column(rows, column, len(names))
 
 
-def ranked(labels: Any, n_rows: int, name: str = "labels") -> tuple[HostArray, HostArray]:
-    """The distinct labels in order, and each row's place among them."""
+def _union(first: HostArray, second: HostArray) -> HostArray:
+    return ranked(np.concatenate([first, second]), len(first) + len(second))[0]
+
+
+def _as_labels(labels: Any, n_rows: int, name: str) -> HostArray:
     values = to_host(labels) if compat.is_array_api_obj(labels) else np.asarray(labels)
-    if values.shape != (n_rows,):
-        raise ValueError(f"{name} must have shape ({n_rows},), one for each row; got {values.shape}.")
+    require_one_each(values.shape, n_rows, name)
+    return values
+
+
+def ranked(labels: Any, n_rows: int, name: str = "labels", first_row: int = 0) -> tuple[HostArray, HostArray]:
+    """The distinct labels in order, and each row's place among them."""
+    values = _as_labels(labels, n_rows, name)
     if values.dtype.kind in "iu" and int(values.min()) == 0 and values.max() < n_rows:  # no need to sort
         is_used = np.bincount(values.astype(np.intp, copy=False)) > 0
         return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[values]
@@ -35,7 +50,7 @@ def ranked(labels: Any, n_rows: int, name: str = "labels") -> tuple[HostArray, H
         from pandas import isna
 
         for row in np.flatnonzero(isna(values))[:1]:
-            raise ValueError(f"{name} has a missing value at row {row}.")
+            raise ValueError(f"{name} has a missing value at row {first_row + row}.")
     try:
         names, ranks = np.unique(values, return_inverse=True)
     except TypeError as error:

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, like_input, to_host
-from xpcluster.backend.checks import as_generator, as_matrix, positive_count, require_finite
+from xpcluster.backend.checks import as_generator, positive_count, require_finite
 from xpcluster.distances import Distance
+from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.portable.tiles import tile_spans
 from xpcluster.engine.protocol import Engine, Runs
 from xpcluster.hierarchy.methods import as_distance
-from xpcluster.metrics.labels import labelled_rows, require_clusters
+from xpcluster.metrics.labels import ranked, require_clusters
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, measuring
+from xpcluster.rows import Rows, as_rows, as_whole, measuring, open_rows
 
 _FLOAT32_FROM = 1 << 32  # N² d: from here float32 rows are subtracted in float32, and errors average out
 
@@ -55,12 +56,15 @@ def silhouette_score(
 def _silhouettes_of(
     X: Any, labels: Any, metric: Any, sample_weight: Any, size: Any, seed: Any, backend: str, progress: bool | str
 ) -> tuple[HostArray, HostArray]:
-    matrix, rng = as_matrix(X), as_generator(seed)
+    matrix, rng = as_whole(X) if size is None or is_precomputed(metric) else as_rows(X), as_generator(seed)
     n = matrix.shape[0]
     count = n if size is None else min(positive_count(size, "sample_size"), n)
     work = 0 if as_distance(metric, None).formula is None else count * count / n
-    with Progress(progress) as bar, labelled_rows(matrix, labels, sample_weight, backend, work) as (rows, ranks, _):
-        distance = measuring.fitted_distance(rows, as_distance(metric, rows.whole()))
+    with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, work) as rows:
+        ranks = ranked(labels, n)[1]
+        distance = measuring.fitted_distance(
+            rows, as_distance(metric, rows.whole() if is_precomputed(metric) else None)
+        )
         picks = np.arange(n) if count == n else np.sort(rng.choice(n, count, replace=False))
         images = measuring.images(rows, distance).subset(picks)
         return silhouettes(images, distance, ranks[picks], bar), images.host_weights()
@@ -87,7 +91,7 @@ def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: P
         if distance.is_symmetric and i != j:
             tallies[j].add(by_column, sides[i])
     within, nearest = (
-        to_host(images.gather(parts)) for parts in zip(*(tally.totals() for tally in tallies), strict=True)
+        to_host(images.place.xp.concat(parts)) for parts in zip(*(tally.totals() for tally in tallies), strict=True)
     )
     require_finite(within.max() + nearest.max())
     result = np.empty(len(order))

@@ -35,8 +35,8 @@ def clustering_error(
 
 def scatter_ratio(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
     """K Σ‖x − μ_g‖² / (N Σ_g ‖μ_g − μ_0‖²), the criterion of linear discriminant analysis. Lower is better."""
-    with labelled_rows(X, labels, sample_weight, backend) as (rows, ranks, k):
-        return partition_scatter_ratio(Partition.of(rows, ranks, k))
+    with labelled_rows(X, labels, sample_weight, backend) as (_, partition):
+        return partition_scatter_ratio(partition)
 
 
 def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
@@ -44,8 +44,8 @@ def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, b
 
     It is infinite where clusters differ and have no spread.
     """
-    with labelled_rows(X, labels, sample_weight, backend) as (rows, ranks, k):
-        return partition_calinski_harabasz(Partition.of(rows, ranks, k))
+    with labelled_rows(X, labels, sample_weight, backend) as (_, partition):
+        return partition_calinski_harabasz(partition)
 
 
 def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
@@ -53,8 +53,8 @@ def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, back
 
     Lower is better. It is infinite where two clusters have the same mean.
     """
-    with labelled_rows(X, labels, sample_weight, backend) as (rows, ranks, k):
-        return partition_davies_bouldin(rows, Partition.of(rows, ranks, k))
+    with labelled_rows(X, labels, sample_weight, backend) as (rows, partition):
+        return partition_davies_bouldin(rows, partition)
 
 
 def partition_scatter_ratio(partition: Partition) -> float:
@@ -94,6 +94,6 @@ def _squares_to_the_mean(partition: Partition) -> HostArray:
 def _error_sums(X: Any, labels: Any, metric: Any, sample_weight: Any, backend: str) -> tuple[HostArray, HostArray]:
     distance = as_distance(metric, None)
     require_mean(distance, "A cluster's error")
-    with labelled_rows(X, labels, sample_weight, backend) as (rows, ranks, k):
-        partition, distance = Partition.of(rows, ranks, k), measuring.fitted_distance(rows, distance)
+    with labelled_rows(X, labels, sample_weight, backend) as (rows, partition):
+        distance = measuring.fitted_distance(rows, distance)
         return partition.error_sums(distance, measuring.images(rows, distance)), partition.weights

@@ -42,8 +42,7 @@ def leading_by_krylov(
     unit = 2.0 ** math.frexp(math.sqrt(total))[1]
 
     def multiply(vectors: Array) -> Array:
-        scaled = xp.astype(vectors.T / unit, dtype)
-        return rows.reduce(lambda block: rows.engine.scatter_times(block.values, moments.mean, scaled), add).T / unit
+        return scatter_times(rows, moments.mean, xp.astype(vectors.T / unit, dtype)).T / unit
 
     fresh = rows.place.put(np.random.default_rng(0).standard_normal((width, rows.n_columns)))
     basis = images = fresh[:0, :]
@@ -59,13 +58,17 @@ def leading_by_krylov(
         smallest = min(found[-1], total / unit**2 - found.sum())  # what is left out must be right too
         if dtype == xp.float32 and done and smallest < _SMALLEST_IN_FLOAT32 * found[0]:
             return leading_by_krylov(rows, moments, count, progress, precise=True)
-        if (done or dtype != xp.float32) and smallest <= 1e-8 * found[
-            0
-        ]:  # beyond the reach of products with the scatter
-            return None
+        if (done or dtype != xp.float32) and smallest <= 1e-8 * found[0]:
+            return None  # beyond the reach of products with the scatter
         if done and (residuals <= tolerance * found).all():
             return values[:count] * unit**2, mixes[:count, :] @ basis
     return None
+
+
+def scatter_times(rows: Rows, mean: Array, vectors: Array) -> Array:
+    return rows.reduce(
+        lambda block: block.engine.scatter_times(block.values, block.place.put(mean), block.place.put(vectors)), add
+    )
 
 
 def orthonormal(vectors: Array, basis: Array) -> Array:

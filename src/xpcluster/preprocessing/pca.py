@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from xpcluster.backend.arrays import Array, HostArray, like_input
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.engine.protocol import Moments
 from xpcluster.estimator import Transformer
-from xpcluster.preprocessing.spectrum import Spectrum, principal_axes
+from xpcluster.preprocessing.spectrum import Spectrum, axes_of_scatter, principal_axes, scatter_of
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 
@@ -44,6 +45,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         Where the fit ran.
     """
 
+    _scatter: HostArray | None  # kept by `partial_fit`
+
     def __init__(
         self,
         n_components: int | float | None = None,
@@ -59,12 +62,22 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._fitting(X, _FIT_WORK) as rows:
-            self._learn(rows, X)
+            self._fit(rows, X)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add these rows to those seen so far. The model keeps their d × d scatter, so nothing is approximated."""
+        with self._continuing(X, _FIT_WORK) as rows, rows.engine.steady_algebra():
+            moments = scatter_of(rows, precise=True)
+            moments = self._seen(rows).merge(moments) if self._is_fitted() else moments
+            n_rows = int(moments.weight)
+            self._learn(axes_of_scatter(rows, moments, self._wanted(n_rows, rows.n_columns))[0], n_rows, rows, X)
+            self._scatter = to_host(moments.scatter)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         with self._fitting(X, _FIT_WORK) as rows:
-            self._learn(rows, X)
+            self._fit(rows, X)
             return like_input(self._project(rows), X)
 
     def transform(self, X: Any) -> Array:
@@ -75,24 +88,37 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     def inverse_transform(self, X: Any) -> Array:
         self._require_fitted()
         with self._inverting(X, self.n_components_, self.n_features_in_) as rows:
-            xp, engine, mean = rows.place.xp, rows.engine, rows.place.put(self.mean_)
-            axes, no_shift = self._scaled_axes(rows, 1), rows.place.zeros(rows.n_columns, xp.float64)
+            mean, axes = rows.place.put(self.mean_), self._scaled_axes(rows, 1)
 
             def restore(block: Block) -> Array:
-                return engine.standardize(engine.project(block.values, no_shift, axes), -mean, xp.ones_like(mean))
+                xp, put = block.place.xp, block.place.put
+                centered = block.engine.project(block.values, block.place.zeros(axes.shape[0], xp.float64), put(axes))
+                return block.engine.standardize(centered, -put(mean), xp.ones_like(put(mean)))
 
-            return like_input(rows.gather(rows.map(restore)), X)
+            return like_input(rows.output(restore, self.n_features_in_), X)
 
-    def _learn(self, rows: Rows, X: Any) -> None:
-        require_flag(self.whiten, "whiten")
-        if rows.n_rows == 1:
-            raise ValueError("PCA needs at least 2 rows to measure variance; X has 1 sample.")
+    def _fit(self, rows: Rows, X: Any) -> None:
+        wanted = self._wanted(rows.n_rows, rows.n_columns)
         with Progress(self.progress) as progress, rows.engine.steady_algebra():
-            spectrum = principal_axes(rows, self._wanted(rows), progress)
-        precision, divisor = rows.place.xp.finfo(rows.dtype), rows.n_rows - 1
+            self._learn(principal_axes(rows, wanted, progress), rows.n_rows, rows, X)
+        self._scatter = None
+
+    def _seen(self, rows: Rows) -> Moments:
+        if (scatter := self._scatter) is None:
+            if self.n_components_ < min(self.n_samples_, self.n_features_in_):
+                raise ValueError(
+                    "fit kept too little of its rows for partial_fit to go on exactly: use partial_fit from the "
+                    "first batch on, on a new PCA."
+                )
+            parts = to_host(self.components_) * to_host(self.singular_values_)[:, None]
+            scatter = parts.T @ parts
+        return Moments(self.n_samples_, rows.place.put(self.mean_), rows.place.put(scatter))
+
+    def _learn(self, spectrum: Spectrum, n_rows: int, rows: Rows, X: Any) -> None:
+        precision, divisor = rows.place.xp.finfo(rows.dtype), n_rows - 1
         total, variances = float(spectrum.column_scatter.sum()) / divisor, spectrum.axis_scatter / divisor
-        self.n_samples_, self.n_components_ = rows.n_rows, len(variances)
-        self._n_features_out, n_left = len(variances), min(rows.n_rows, rows.n_columns) - len(variances)
+        self.n_samples_, self.n_components_ = n_rows, len(variances)
+        self._n_features_out, n_left = len(variances), min(n_rows, rows.n_columns) - len(variances)
         self.mean_ = like_input(spectrum.mean, X)
         self.components_ = like_input(spectrum.axes.astype(f"float{precision.bits}"), X)
         self.explained_variance_ = like_input(variances, X)
@@ -101,8 +127,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         self.noise_variance_ = spectrum.left_out / divisor / n_left if n_left else 0.0
         self._deviations = _whitening_scales(spectrum, float(precision.eps)) / divisor**0.5
 
-    def _wanted(self, rows: Rows) -> int | float:
-        wanted, most = self.n_components, min(rows.n_rows, rows.n_columns)
+    def _wanted(self, n_rows: int, n_columns: int) -> int | float:
+        require_flag(self.whiten, "whiten")
+        if n_rows == 1:
+            raise ValueError("PCA needs at least 2 rows to measure variance; X has 1 sample.")
+        wanted, most = self.n_components, min(n_rows, n_columns)
         if wanted is None:
             return most
         if isinstance(wanted, Integral) and not isinstance(wanted, bool) and 1 <= wanted <= most:
@@ -110,15 +139,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         if isinstance(wanted, Real) and 0 < wanted < 1:
             return float(wanted)
         raise ValueError(
-            f"n_components must be a count from 1 to {most} (X has {rows.n_rows} rows and {rows.n_columns} "
+            f"n_components must be a count from 1 to {most} (X has {n_rows} rows and {n_columns} "
             f"feature(s)), a share strictly between 0 and 1, or None; got {wanted!r}."
         )
 
     def _project(self, rows: Rows) -> Array:
-        xp, mean, axes = rows.place.xp, rows.place.put(self.mean_), self._scaled_axes(rows, -1).T
-        result = rows.gather(rows.map(lambda block: rows.engine.project(block.values, mean, axes)))
-        require_finite(float(xp.max(result)) / 2 - float(xp.min(result)) / 2)
-        return result
+        mean, axes = rows.place.put(self.mean_), self._scaled_axes(rows, -1).T
+
+        def project(block: Block) -> Array:
+            result = block.engine.project(block.values, block.place.put(mean), block.place.put(axes))
+            require_finite(float(block.place.xp.max(result)) / 2 - float(block.place.xp.min(result)) / 2)
+            return result
+
+        return rows.output(project, self.n_components_)
 
     def _scaled_axes(self, rows: Rows, power: int) -> Array:
         axes = rows.place.put(self.components_)

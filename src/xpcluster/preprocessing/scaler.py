@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin
 
-from xpcluster.backend.arrays import Array, like_input
+from xpcluster.backend.arrays import Array, like_input, namespace
 from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.engine.protocol import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.rows import Rows
 
@@ -39,12 +40,24 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         with self._fitting(X, _WORK, sample_weight) as rows:
-            self._learn(rows, X)
+            self._learn(rows.moments(), rows.is_weighted, X)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add these rows to those seen so far. The result is that of one `fit` on them all."""
+        with self._continuing(X, _WORK, sample_weight) as rows:
+            moments, is_weighted = rows.moments(), rows.is_weighted
+            if self._is_fitted():
+                moments, is_weighted = (
+                    self._seen(rows).merge(moments),
+                    is_weighted or isinstance(self.n_samples_seen_, float),
+                )
+            self._learn(moments, is_weighted, X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         with self._fitting(X, _WORK, sample_weight) as rows:
-            self._learn(rows, X)
+            self._learn(rows.moments(), rows.is_weighted, X)
             return like_input(self._apply(rows), X)
 
     def transform(self, X: Any) -> Array:
@@ -56,15 +69,22 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         with self._inverting(X, self.n_features_in_, _WORK) as rows:
             return like_input(self._apply(rows, inverse=True), X)
 
-    def _learn(self, rows: Rows, X: Any) -> None:
+    def _seen(self, rows: Rows) -> Moments:
+        if (self.with_std and self.var_ is None) or (self.with_mean and self.mean_ is None):
+            raise ValueError("with_mean or with_std was off for the rows seen so far; start again with fit.")
+        zeros = rows.place.zeros(rows.n_columns, rows.place.xp.float64)
+        mean, variance = (zeros if values is None else rows.place.put(values) for values in (self.mean_, self.var_))
+        return Moments(self.n_samples_seen_, mean, variance * self.n_samples_seen_)
+
+    def _learn(self, moments: Moments, is_weighted: bool, X: Any) -> None:
         require_flag(self.with_mean, "with_mean")
         require_flag(self.with_std, "with_std")
-        xp, (weight, mean, squares, _) = rows.place.xp, rows.moments()
+        xp, (weight, mean, squares, _) = namespace(moments.mean), moments
         require_finite(float(xp.max(squares)))
         variance = squares / weight
         deviation = xp.sqrt(variance)
         scale = xp.where(deviation > _ROUNDING_NOISE * xp.abs(mean), deviation, xp.ones_like(mean))
-        self.n_samples_seen_ = weight if rows.is_weighted else rows.n_rows
+        self.n_samples_seen_ = float(weight) if is_weighted else int(weight)
         self.mean_ = like_input(mean, X) if self.with_mean or self.with_std else None
         self.var_ = like_input(variance, X) if self.with_std else None
         self.scale_ = like_input(scale, X) if self.with_std else None
@@ -74,4 +94,7 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         mean = rows.place.put(self.mean_) if self.with_mean else zeros
         scale = rows.place.put(self.scale_) if self.with_std else zeros + 1
         shift, factor = (-mean / scale, scale) if inverse else (mean, 1 / scale)
-        return rows.gather(rows.map(lambda block: rows.engine.standardize(block.values, shift, factor)))
+        return rows.output(
+            lambda block: block.engine.standardize(block.values, block.place.put(shift), block.place.put(factor)),
+            rows.n_columns,
+        )

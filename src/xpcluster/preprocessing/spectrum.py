@@ -9,8 +9,9 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, in_row_order, namespace, spans, to_host
 from xpcluster.backend.checks import require_finite
+from xpcluster.backend.memory import require_room
 from xpcluster.engine.protocol import Moments
-from xpcluster.preprocessing.krylov import krylov_pays, leading_by_krylov, orthonormal
+from xpcluster.preprocessing.krylov import krylov_pays, leading_by_krylov, orthonormal, scatter_times
 from xpcluster.progress import Progress
 from xpcluster.rows import Rows
 
@@ -55,6 +56,7 @@ class Spectrum(NamedTuple):
 def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spectrum:
     """`wanted` is a count, or a share of the variance."""
     if isinstance(wanted, int) and krylov_pays(rows, wanted):
+        rows = rows.kept()
         moments = rows.moments()
         found = leading_by_krylov(rows, moments, wanted, progress)
         if found is not None:
@@ -65,16 +67,27 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
                 left_out=float(rows.place.xp.sum(moments.scatter) - rows.place.xp.sum(found[0])),
             )
     if rows.n_columns > rows.n_rows:
-        return _from_gram(rows, wanted)
+        return _from_gram(rows.in_memory(), wanted)
     return _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
 
 
+def scatter_of(rows: Rows, precise: bool) -> Moments:
+    purpose = f"The covariance of {rows.n_columns:,} columns"
+    require_room(rows.place, 4 * 8 * rows.n_columns**2, purpose, "A fit of a few components needs far less.")
+    return rows.reduce(lambda block: block.engine.scatter(block.values, precise), Moments.merge)
+
+
+def axes_of_scatter(rows: Rows, moments: Moments, wanted: int | float) -> tuple[Spectrum, Array, Array]:
+    """Also returns all eigenvalues and axes."""
+    values, axes = _falling_eigh(rows, moments.scatter)
+    diagonal = rows.place.xp.linalg.diagonal(moments.scatter)
+    return _leading(moments.mean, diagonal, values, axes, _count(to_host(values), wanted)[0]), values, axes
+
+
 def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
-    xp, engine = rows.place.xp, rows.engine
-    _, mean, scatter, rounding = rows.reduce(lambda block: engine.scatter(block.values, precise), Moments.merge)
-    values, axes = _falling_eigh(rows, scatter)
+    xp, moments = rows.place.xp, scatter_of(rows, precise)
+    (_, mean, scatter, rounding), (spectrum, values, axes) = moments, axes_of_scatter(rows, moments, wanted)
     count, n_strong = _count(to_host(values), wanted)
-    spectrum = _leading(mean, xp.linalg.diagonal(scatter), values, axes, count)
     if rounding > 1e-15 and not spectrum.survives(rounding):
         return _from_scatter(rows, wanted, precise=True)
     if not 0 < n_strong <= min(count, rows.n_columns - 1):
@@ -83,8 +96,7 @@ def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
     pull = (strong @ scatter).T / values[:n_strong]
     for _ in range(_SWEEPS):
         weak = weak - (weak @ pull) @ strong
-    images = rows.reduce(lambda block: engine.scatter_times(block.values, mean, weak.T), add)
-    weak_values, mixes = _falling_eigh(rows, weak @ images)
+    weak_values, mixes = _falling_eigh(rows, weak @ scatter_times(rows, mean, weak.T))
     values, axes = xp.concat([values[:n_strong], weak_values]), xp.concat([strong, mixes @ weak])
     return _leading(mean, spectrum.column_scatter, values, axes, count)
 
@@ -92,7 +104,7 @@ def _from_scatter(rows: Rows, wanted: int | float, precise: bool) -> Spectrum:
 def _from_gram(rows: Rows, wanted: int | float) -> Spectrum:
     """With more columns than rows, the N × N products of rows have the same eigenvalues."""
     xp, (_, mean, column_scatter, _) = rows.place.xp, rows.moments()
-    X = rows.gather(rows.map(lambda block: block.values))
+    X = rows.whole()
 
     def slabs() -> Iterator[Array]:
         for columns in spans(rows.n_columns, max((1 << 20) // rows.n_rows, 1024)):

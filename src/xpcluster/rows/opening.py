@@ -1,36 +1,45 @@
-"""From a checked matrix to `Rows` on the right device, and from a failed pass back to the cell at fault."""
+"""From checked input to `Rows` on the right device."""
 
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, spans, to_host
-from xpcluster.backend.checks import NotFiniteError
+from xpcluster.backend import memory
+from xpcluster.backend.arrays import Array, Place
+from xpcluster.backend.checks import as_weights
 from xpcluster.backend.choice import Backend
-from xpcluster.distances.distance import UndefinedDistanceError
 from xpcluster.engine import engine_for
-from xpcluster.rows.blocks import Block, Rows
+from xpcluster.rows.base import Rows
+from xpcluster.rows.faults import naming_faults
+from xpcluster.rows.sources import Source, is_dask
+from xpcluster.rows.streamed import ROOM_TO_WORK, STATE_BYTES, StreamedRows
 
 
 @contextmanager
-def open_rows(X: Array, weights: HostArray | None, backend: str, work: float, name: str = "X") -> Iterator[Rows]:
-    """X's rows, with their device active. `work` is the job's multiply-adds for each value.
-
-    No pass is spent on looking for NaN: the job's own first pass meets it, and it is named here.
-    """
+def open_rows(X: Any, sample_weight: Any, backend: str, work: float, name: str = "X") -> Iterator[Rows]:
+    """The rows of what `as_rows` gave, with their device active. `work` is the job's multiply-adds for each value."""
     choice = Backend.parse(backend)
-    place = choice.place_for(X, work)
+    if is_dask(X):
+        from xpcluster.rows.dask.rows import DaskRows
+
+        with (
+            closing(DaskRows(X, sample_weight, choice)) as spread,
+            np.errstate(all="ignore"),
+            naming_faults(spread, name),
+        ):
+            yield spread
+        return
+    weights, place = as_weights(sample_weight, X.shape[0]), choice.place_for(X, work)
     with place.active(), np.errstate(all="ignore"):
-        engine = engine_for(place, choice.portable)
-        rows = Rows(split(engine.in_row_order(place.put(X))), engine, None if weights is None else place.put(weights))
-        try:
+        engine, weights = engine_for(place, choice.portable), None if weights is None else place.put(weights)
+        if isinstance(X, Source) or _overflows(X, place):
+            rows: Rows = StreamedRows(X if isinstance(X, Source) else Source(X), place, engine, weights)
+        else:
+            rows = Rows(split(engine.in_row_order(place.put(X))), engine, weights)
+        with naming_faults(rows, name):
             yield rows
-        except NotFiniteError:
-            raise ValueError(_name_the_cell(rows, name)) from None
-        except UndefinedDistanceError as error:
-            raise ValueError(error.message.replace("{row}", _name_the_row(rows, error.values))) from None
 
 
 def split(X: Array) -> list[Array]:
@@ -38,30 +47,6 @@ def split(X: Array) -> list[Array]:
     return [X]
 
 
-def _name_the_row(rows: Rows, values: HostArray) -> str:
-    for block in rows.map(lambda block: block):
-        for span in spans(block.values.shape[0], (1 << 22) // rows.n_columns):
-            for row in np.flatnonzero((to_host(block.values[span, :]) == values).all(axis=1)):
-                return f"row {block.start + span.start + row}"
-    return f"x = {np.array2string(values, precision=4, threshold=6)}"
-
-
-def _name_the_cell(rows: Rows, name: str) -> str:
-    xp, d = rows.place.xp, rows.n_columns
-
-    def worst_cells(block: Block) -> Iterator[tuple[float, int, int]]:
-        for span in spans(block.values.shape[0], (1 << 22) // d):
-            values = xp.reshape(block.values[span, :], (-1,))
-            sizes = xp.where(xp.isnan(values), xp.full_like(values, xp.inf), xp.abs(values))
-            index = int(xp.argmax(sizes))
-            yield float(to_host(values[index : index + 1])[0]), block.start + span.start + index // d, index % d
-
-    cells = [cell for found in rows.map(worst_cells) for cell in found]
-    for value, row, column in cells:
-        if not math.isfinite(value):
-            return f"{name} contains {'NaN' if math.isnan(value) else 'infinity'} at row {row}, column {column}."
-    value, row, column = max(cells, key=lambda cell: abs(cell[0]))
-    return (
-        "The values are too large to compute with: results overflow. "
-        f"The largest in {name} is {value:g}, at row {row}, column {column}."
-    )
+def _overflows(X: Array, place: Place) -> bool:
+    is_copied = isinstance(X, np.ndarray) and not place.is_host
+    return is_copied and not memory.has_room(place, ROOM_TO_WORK * X.nbytes + STATE_BYTES * len(X))

@@ -21,7 +21,7 @@ from xpcluster.engine.cpu.tracker import CpuTracker
 from xpcluster.engine.neighbors import Centroids, InRounds
 from xpcluster.engine.portable import PortableEngine
 from xpcluster.engine.portable.matrix import square_matrix
-from xpcluster.engine.protocol import Moments, Runs, SmallFits, Tracker
+from xpcluster.engine.protocol import Engine, Moments, Runs, SmallFits, Tracker
 
 T = TypeVar("T")
 
@@ -30,6 +30,9 @@ _BLOCK_VALUES = 1 << 20
 
 class CpuEngine(PortableEngine):
     name = "cpu"
+
+    def __init__(self, bound_bytes: float = np.inf) -> None:
+        self._bound_bytes = bound_bytes
 
     def in_row_order(self, X: HostArray) -> HostArray:
         if X.flags.c_contiguous and X.flags.aligned:
@@ -87,7 +90,10 @@ class CpuEngine(PortableEngine):
         return sums.update(np.arange(len(X), dtype=np.int32)).sums
 
     def tracker(self, X: HostArray, weights: HostArray | None) -> Tracker:
-        return CpuTracker(X, weights)
+        return CpuTracker(X, weights, bound_bytes=self._bound_bytes)
+
+    def for_streams(self, bytes_per_row: float) -> Engine:
+        return CpuEngine(bytes_per_row)
 
     def small_fits(self, X: HostArray, weights: HostArray | None, most_clusters: int) -> SmallFits | None:
         return small_fits.CpuSmallFits(X, weights) if X.size * most_clusters <= small_fits.MOST_PRODUCTS else None
@@ -119,7 +125,7 @@ class CpuEngine(PortableEngine):
 
     def bounded_tracker(self, distance: Distance, X: HostArray, weights: HostArray | None) -> Tracker | None:
         if distance.formula is not None and distance.formula.degree == 1:
-            return CpuTracker(X, weights, distance.formula)
+            return CpuTracker(X, weights, distance.formula, self._bound_bytes)
         return super().bounded_tracker(distance, X, weights)
 
     def gradient_sums(

@@ -28,7 +28,8 @@ class _Blas:
     works for one sets the limit too."""
 
     def __init__(self) -> None:
-        self._turn = threading.RLock()
+        self._turn = threading.Lock()
+        self._holder: int | None = None
         self._limit: Any = None
 
     @cached_property
@@ -37,15 +38,22 @@ class _Blas:
 
     @contextmanager
     def one_thread(self) -> Iterator[None]:
-        with self._turn:
-            if self._limit is not None:
-                yield
-                return
-            try:
-                with self._libraries.limit(limits=1) as self._limit:
-                    yield
-            finally:
-                self._limit = None
+        if self._holder == threading.get_ident():
+            yield
+            return
+        try:
+            self._take_turn()
+            yield
+        finally:
+            self._end_turn()
+
+    @contextmanager
+    def stepping_aside(self) -> Iterator[None]:
+        """For waiting on other threads, which may want a turn."""
+        had_turn = self._end_turn()
+        yield
+        if had_turn:
+            self._take_turn()
 
     def run_all(self, function: Callable[[slice], T], tasks: list[slice]) -> list[T]:
         def limited(task: slice) -> T:
@@ -67,7 +75,26 @@ class _Blas:
     def release_in_child(self) -> None:
         if self._limit is not None:
             self._limit.restore_original_limits()
-        self._turn, self._limit = threading.RLock(), None
+        self._turn, self._holder, self._limit = threading.Lock(), None, None
+
+    def _take_turn(self) -> None:
+        self._turn.acquire()
+        self._holder = threading.get_ident()
+        if all(library.num_threads == 1 for library in self._libraries.lib_controllers):
+            self._end_turn()  # with nothing to restore, as on a Dask worker, callers need not wait for each other
+        else:
+            self._limit = self._libraries.limit(limits=1)
+
+    def _end_turn(self) -> bool:
+        if self._holder != threading.get_ident():
+            return False
+        try:
+            if self._limit is not None:
+                self._limit.restore_original_limits()
+        finally:
+            self._holder = self._limit = None
+            self._turn.release()
+        return True
 
 
 blas = _Blas()

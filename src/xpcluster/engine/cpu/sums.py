@@ -16,7 +16,7 @@ class ClusterSums:
     """The sums for `labels`, which the caller changes in place and reports to `update`."""
 
     def __init__(self, X: HostArray, weights: HostArray, centers: HostArray, labels: HostArray) -> None:
-        self._X, self._weights, self._labels, self.centers = X, weights, labels, centers
+        self.X, self._weights, self._labels, self.centers = X, weights, labels, centers
         self._sums, self._peaks = np.zeros((len(centers), X.shape[1] + 2)), np.zeros((len(centers), 2))
 
     def follow(self, centers: HostArray) -> HostArray:
@@ -48,7 +48,7 @@ class ClusterSums:
         parts = list(spans(len(rows), max(_VALUES_PER_PART // max(d, width), 32 * k, cdiv(len(rows), 32))))
         n_stripes = cdiv(thread_count(), len(parts)) if len(rows) * d > _VALUES_PER_PART else 1
         changes = np.zeros((len(parts), k, round_up(d, width) + 2))
-        inputs = self._X, self._weights, self.centers, self._labels
+        inputs = self.X, self._weights, self.centers, self._labels
 
         def add_part(task: tuple[int, slice]) -> None:
             part, clusters = task

@@ -2,9 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,14 +21,31 @@ R = TypeVar("R")
 _LEAST_TASK_COST, _MOST_TASK_COST = 4e6, 2e8
 
 
-@cache
+_is_alone = ContextVar("is_alone", default=False)
+
+
+@contextmanager
+def in_one_thread() -> Iterator[None]:
+    """For a caller that is itself one of as many threads as there are cores."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
+
+
 def thread_count() -> int:
+    return 1 if _is_alone.get() else _cores()
+
+
+@cache
+def _cores() -> int:
     return min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix="xpcluster")
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="xpcluster")
 
 
 def row_tasks(X: HostArray, n_centers: int, share: float = 1) -> list[slice]:

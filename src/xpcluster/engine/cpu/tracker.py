@@ -21,15 +21,23 @@ class CpuTracker:
     _layout: search.Layout
     _tally: ClusterSums
 
-    def __init__(self, X: HostArray, weights: HostArray | None, formula: Formula = SQUARES) -> None:
+    def __init__(
+        self, X: HostArray, weights: HostArray | None, formula: Formula = SQUARES, bound_bytes: float = np.inf
+    ) -> None:
         """Under another norm, labels and distances are that norm's; sums and costs stay as they are."""
         self._X, self._weights, self._formula = read_only(X), read_only(weights), formula
         self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X)
+        self._most_groups = int(min(X.shape[1] // 2, 256, bound_bytes / X.itemsize))
         self._rows, self._were = np.empty((2, len(X)), np.int32)
         self.forget()
 
     def forget(self) -> None:
         self._k = 0
+
+    def hold(self, X: HostArray | None) -> None:
+        self._X = read_only(X)
+        if hasattr(self, "_tally"):
+            self._tally.X = self._X
 
     def assign(self, centers: HostArray) -> Clusters:
         centers = np.array(centers, order="C")
@@ -70,7 +78,7 @@ class CpuTracker:
 
     def _group_size(self, k: int) -> int:
         """Bounds take at most half the room of the rows; narrow rows are cheaper to measure than to bound."""
-        n_groups = min(self._X.shape[1] // 2, 256) // self._lanes * self._lanes
+        n_groups = self._most_groups // self._lanes * self._lanes
         size = cdiv(k, max(n_groups, 1))
         return size if size <= 2 or not n_groups else round_up(size, 4)
 

@@ -19,7 +19,7 @@ from xpcluster.engine.portable.gaussians import separations
 from xpcluster.engine.portable.matrix import PortableMatrix, square_matrix
 from xpcluster.engine.portable.tiles import least_of_rows
 from xpcluster.engine.portable.tracker import PortableTracker, group_sums
-from xpcluster.engine.protocol import Moments, Runs, SmallFits, Tracker
+from xpcluster.engine.protocol import Engine, Moments, Runs, SmallFits, Tracker
 
 T = TypeVar("T")
 
@@ -80,6 +80,9 @@ class PortableEngine:
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
         return PortableTracker(X, weights)
+
+    def for_streams(self, bytes_per_row: float) -> Engine:
+        return self
 
     def small_fits(self, X: Array, weights: Array | None, most_clusters: int) -> SmallFits | None:
         return None

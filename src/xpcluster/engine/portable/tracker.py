@@ -43,16 +43,22 @@ def checked_labels(labels: Array, distances: Array) -> Array:
     return labels
 
 
+def renumbered(labels: Array, centers: Array, order: HostArray) -> tuple[Array, Array]:
+    """Cluster `order[i]` becomes number i."""
+    xp, old_numbers = namespace(labels), Place.of(labels).put(order)
+    return xp.take(xp.astype(xp.argsort(old_numbers), xp.int32), labels), xp.take(centers, old_numbers, axis=0)
+
+
 class PortableTracker:
     def __init__(self, X: Array, weights: Array | None) -> None:
-        self._X, self._weights, self._xp = X, weights, namespace(X)
+        self._X, self._weights = X, weights
         self._labels: Array = None
 
     def assign(self, centers: Array) -> Clusters:
-        labels = nearest_labels(self._X, centers)
+        labels = self._search(centers)
         n_moved = labels.shape[0] if self._labels is None else count_true(labels != self._labels)
         self._labels, self._centers = labels, centers
-        return Clusters.from_sums(centers, group_sums(self._X, self._weights, centers, labels), n_moved)
+        return Clusters.from_sums(centers, self._sums(centers), n_moved)
 
     def labels(self) -> Array:
         return copy_of(self._labels)
@@ -61,13 +67,12 @@ class PortableTracker:
         return own_distances(self._X, centers, self._labels)
 
     def renumber(self, order: HostArray) -> Clusters:
-        xp, old_numbers = self._xp, Place.of(self._X).put(order)
-        self._labels = xp.take(xp.astype(xp.argsort(old_numbers), xp.int32), self._labels)
-        return self.assign(xp.take(self._centers, old_numbers, axis=0))
+        self._labels, centers = renumbered(self._labels, self._centers, order)
+        return self.assign(centers)
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
         self.forget()
-        labels = nearest_labels(self._X, centers)
+        labels = self._search(centers)
         return labels, own_distances(self._X, centers, labels)
 
     def nearest_labels(self, centers: Array) -> Array:
@@ -75,3 +80,12 @@ class PortableTracker:
 
     def forget(self) -> None:
         self._labels = None
+
+    def hold(self, X: Array | None) -> None:
+        self._X = X
+
+    def _search(self, centers: Array) -> Array:
+        return nearest_labels(self._X, centers)
+
+    def _sums(self, centers: Array) -> Array:
+        return group_sums(self._X, self._weights, centers, self._labels)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, as_float64, spans
+from xpcluster.backend.arrays import Array, as_float64
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.distance import UndefinedDistanceError
@@ -88,12 +88,9 @@ def descend(
 def _pass_in_batches(
     images: Rows, optimizer: Optimizer, centers: Array, seen: Array, plan: Plan, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    engine, order = images.engine, rng.permutation(images.n_rows)
-    for span in spans(images.n_rows, plan.batch_size or images.n_rows):
-        batch = images.subset(np.sort(order[span]))
-        X, weights = batch.whole(), batch.place.put(batch.host_weights())
-        labels, _ = engine.closest(plan.distance, X, centers)
-        sums = engine.gradient_sums(plan.distance, X, weights, as_float64(centers), labels)
+    for batch in images.batches(rng.permutation(images.n_rows), plan.batch_size or images.n_rows):
+        labels, _ = batch.engine.closest(plan.distance, batch.values, centers)
+        sums = batch.engine.gradient_sums(plan.distance, batch.values, batch.weights, as_float64(centers), labels)
         seen = seen + sums[:, WEIGHT]
         centers = optimizer.batch_step(centers, sums, seen)
     return centers, seen

@@ -1,24 +1,27 @@
 """The `GradientKMeans` estimator."""
 
 from contextlib import nullcontext
+from functools import partial
+from operator import add
 from typing import Any, Self
 
 import numpy as np
 
 from xpcluster import distances
-from xpcluster.backend.arrays import Array, as_float64, like_input, to_host
+from xpcluster.backend.arrays import Array, like_input
 from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
 from xpcluster.distances.transforms import Whitening
 from xpcluster.estimator import warn_of_convergence, warn_of_fewer_clusters
+from xpcluster.kmeans.applying import center_distances, total_cost
 from xpcluster.kmeans.base import CenterEstimator
-from xpcluster.kmeans.fitting import beats, center_distances
+from xpcluster.kmeans.fitting import beats
 from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
 from xpcluster.kmeans.gradient.scales import check_gradient
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, measuring
+from xpcluster.rows import Block, Rows, measuring
 
 _FEW_STEPS = 10  # whoever asks for no more wants to see the steps, and not the optimum
 
@@ -118,17 +121,24 @@ class GradientKMeans(CenterEstimator):
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
         with self._measuring(X) as rows:
-            return like_input(self._closest(rows)[0], X)
+            closest = partial(_closest, self.distance_, self._center_images(rows))
+            return like_input(rows.output(lambda block: closest(block)[0], None), X)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, shape (N, K)."""
         with self._measuring(X) as rows:
-            return like_input(center_distances(*self._images(rows), self.distance_, rows.dtype), X)
+            distance, centers = self.distance_, self._center_images(rows)
+
+            def measure(block: Block) -> Array:
+                return center_distances(block, measuring.checked_images(block, distance), centers, distance)
+
+            return like_input(rows.output(measure, centers.shape[0]), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of X."""
         with self._measuring(X, sample_weight) as rows:
-            return -float(np.sum(to_host(self._closest(rows)[1]) * rows.host_weights()))
+            closest = partial(_closest, self.distance_, self._center_images(rows))
+            return -rows.reduce(lambda block: total_cost(block, closest(block)[1]), add)
 
     def _work_to_apply(self) -> float:
         return 0 if self.distance_.formula is None else super()._work_to_apply()
@@ -143,8 +153,8 @@ class GradientKMeans(CenterEstimator):
 
     def _best_run(self, rows: Rows, k: int, n_runs: int, plan: Plan, progress: Progress) -> tuple[Descent, Array]:
         xp, rng, distance = rows.place.xp, as_generator(self.random_state), plan.distance
-        images, best = measuring.images(rows, distance), None
-        tracker = images.gradient_tracker(distance)
+        images, best = measuring.images(rows, distance).kept(), None
+        tracker = images.tracker(distance)
         for run in range(n_runs):
             progress.prefix = f"run {run + 1}/{n_runs}, " * (n_runs > 1)
             if isinstance(self.init, str):
@@ -158,9 +168,9 @@ class GradientKMeans(CenterEstimator):
                     result = result._replace(
                         clusters=clusters, centers=xp.take(result.centers, rows.place.put(order), axis=0)
                     )
-                best = result, rows.gather(tracker.labels())
+                best = result, tracker.labels()
         assert best is not None
-        return best
+        return best[0], images.joined(best[1])
 
     def _given_start(self, rows: Rows, images: Rows, k: int, distance: Distance) -> Array:
         if not distance.has_mean and as_floats(self.init, "init").ndim == 1:
@@ -169,14 +179,10 @@ class GradientKMeans(CenterEstimator):
         distance.require_defined(start, "init")
         return start
 
-    def _images(self, rows: Rows) -> tuple[Rows, Array]:
-        measuring.require_suited(rows, self.distance_)
-        centers = rows.place.put(self.cluster_centers_)
-        with rows.engine.steady_algebra():
-            return measuring.images(rows, self.distance_), self.distance_.images(centers)
+    def _center_images(self, rows: Rows) -> Array:
+        with rows.engine.steady_algebra() if isinstance(self.distance_.transform, Whitening) else nullcontext():
+            return self.distance_.images(rows.place.put(self.cluster_centers_))
 
-    def _closest(self, rows: Rows) -> tuple[Array, Array]:
-        images, centers = self._images(rows)
-        parts = images.map(lambda block: rows.engine.closest(self.distance_, block.values, centers))
-        labels, distances = map(rows.gather, zip(*parts, strict=True))
-        return labels, as_float64(distances)
+
+def _closest(distance: Distance, centers: Array, block: Block) -> tuple[Array, Array]:
+    return block.engine.closest(distance, measuring.checked_images(block, distance), block.place.put(centers))

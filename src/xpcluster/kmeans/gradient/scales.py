@@ -1,5 +1,6 @@
 """The units of a descent, from a sample of rows. Medians, so that wild rows do not set them."""
 
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +52,14 @@ def check_gradient(rows: Rows, distance: Distance) -> None:
 
 
 def _sample(rows: Rows, count: int) -> Array:
-    counted = np.flatnonzero(rows.host_weights())
-    return as_float64(rows.take(np.sort(np.random.default_rng(0).choice(counted, min(count, len(counted)), False))))
+    rng = np.random.default_rng(0)
+    if not rows.is_weighted:
+        return as_float64(rows.take(np.sort(rng.choice(rows.n_rows, min(count, rows.n_rows), False))))
+    counts = rows.column(lambda block: block.place.xp.astype(block.weights > 0, block.place.xp.float64))
+    total = int(rows.reduce(lambda block, part: float(block.place.xp.sum(part)), add, counts))
+    return as_float64(
+        rows.take(rows.sample(counts, (np.sort(rng.choice(total, min(count, total), False)) + 0.5) / total))
+    )
 
 
 def _typical(values: HostArray, otherwise: HostArray | None = None) -> HostArray:

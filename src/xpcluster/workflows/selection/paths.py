@@ -65,7 +65,7 @@ def path(
 def _gradient_centers(model: GradientKMeans, train: Rows, ks: list[int], rng: np.random.Generator) -> Iterator[Array]:
     distance = distances.get(model.distance)
     images = measuring.images(train, distance)
-    tracker, start = images.gradient_tracker(distance), distance.rows_of(images.take(np.zeros(1, np.intp)))
+    tracker, start = images.tracker(distance), distance.rows_of(images.take(np.zeros(1, np.intp)))
     for k in ks:
         if k > 1:
             start = more_centers(images, tracker, distance.images(model.cluster_centers_), k, rng, Progress())

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
-from xpcluster.backend.checks import as_generator, as_matrix, positive_count
+from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.metrics.labels import ranked
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, measuring, open_rows
+from xpcluster.rows import Rows, as_rows, measuring, open_rows
 from xpcluster.workflows.selection.paths import cost_of, with_clusters
 from xpcluster.workflows.selection.scoring import SILHOUETTE_ROWS, Split, run_trials
 from xpcluster.workflows.selection.verdict import CRITERIA, Selection, judge
@@ -60,7 +60,7 @@ def select_k(
     criterion, estimator = "gap" if criterion == "auto" else criterion, KMeans() if estimator is None else estimator
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be 'auto' or one of {', '.join(map(repr, CRITERIA))}; got {criterion!r}.")
-    cost, matrix, notes = cost_of(estimator), as_matrix(X), list[str]()
+    cost, matrix, notes = cost_of(estimator), as_rows(X), list[str]()
     wanted, backend = _checked_ks(ks, matrix.shape[0]), estimator.backend if backend == "auto" else backend
     seed = getattr(estimator, "random_state", None) if random_state is None else random_state
     rng, count = as_generator(seed), matrix.shape[0] if max_rows is None else positive_count(max_rows, "max_rows")
@@ -102,7 +102,7 @@ def _possible_ks(wanted: list[int], most: int, notes: list[str]) -> tuple[list[i
 
 
 def _rows_to_use(rows: Rows, cost: Distance, count: int, rng: np.random.Generator, notes: list[str]) -> HostArray:
-    used = np.arange(rows.n_rows)
+    used = np.arange(min(rows.n_rows, count))
     if rows.n_rows > count:
         used = np.sort(rng.choice(rows.n_rows, count, replace=False))
         notes.append(f"K was chosen on a random sample of {count:,} of the {rows.n_rows:,} rows.")

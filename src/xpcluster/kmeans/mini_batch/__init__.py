@@ -1,0 +1,1 @@
+"""K-means from a few rows at a time."""

@@ -1,0 +1,153 @@
+"""`Rows` whose blocks are Dask's chunks. Small arrays are NumPy's, in the calling process."""
+
+import copy
+import functools
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+
+from xpcluster.backend import scratch
+from xpcluster.backend.arrays import HOST, Array, spans
+from xpcluster.backend.checks import require_some_weight
+from xpcluster.backend.choice import Backend
+from xpcluster.distances import Distance
+from xpcluster.engine import engine_for
+from xpcluster.rows.base import Rows
+from xpcluster.rows.block import Block, Column
+from xpcluster.rows.dask import tasks, tracker
+from xpcluster.rows.dask.arrays import beside
+from xpcluster.rows.dask.schedulers import current_scheduler
+from xpcluster.rows.sources import float_type, require_memory
+from xpcluster.rows.tracker import RowTracker
+
+T = TypeVar("T")
+
+_COMBINED_AT_ONCE = 32
+
+
+class DaskRows(Rows):
+    def __init__(self, X: Any, sample_weight: Any, backend: Backend) -> None:
+        self._array, self._scheduler = X, current_scheduler()
+        self._recipe = tasks.Recipe(backend, self._scheduler.is_cluster)
+        self.place, self.engine, self.dtype = HOST, engine_for(HOST, backend.portable), float_type(X.dtype)
+        (self.n_rows, self.n_columns), self.is_weighted = X.shape, sample_weight is not None
+        self._filled = np.flatnonzero(X.chunks[0]).tolist()
+        self._starts = list(accumulate(filter(None, X.chunks[0]), initial=0))
+        self._chunks: Any = self._parts(X)
+        self._homes = [None] * len(self._filled)
+        self._trackers: list[str] = []  # shared with the copies of these rows
+        self._weights: Any = [None] * len(self._filled)
+        if self.is_weighted:
+            given = self.column_of(
+                da.full(self.n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight"
+            )
+            self._weights = [dask.delayed(tasks.weights_of)(*pair) for pair in zip(self._starts, given, strict=False)]
+            require_some_weight(any(dask.compute(*map(dask.delayed(np.any), self._weights))))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A function of a block must not refer to all the rows.")
+
+    def __copy__(self) -> "DaskRows":
+        result = object.__new__(DaskRows)
+        vars(result).update(vars(self))
+        return result
+
+    def map(self, function: Callable[..., T], *columns: Column) -> Iterator[T]:
+        return iter(self._scheduler.results(self._tasks(partial(tasks.fetched, function), *columns)))
+
+    def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *columns: Column) -> T:
+        """In a tree that the chunks alone decide, so that it does not matter where they lie."""
+        parts = self._tasks(partial(tasks.fetched, function), *columns)
+        while len(parts) > _COMBINED_AT_ONCE:
+            parts = [
+                self._scheduler.task(partial(functools.reduce, combine), parts[span])
+                for span in spans(len(parts), _COMBINED_AT_ONCE)
+            ]
+        return functools.reduce(combine, self._scheduler.results(parts))
+
+    def column(self, function: Callable[..., Array], *columns: Column) -> Column:
+        return self._scheduler.stored(self._tasks(function, *columns))
+
+    def column_of(self, values: Any, name: str = "labels") -> Column:
+        return self._parts(beside(self._array, values, name))
+
+    def joined(self, column: Column) -> Array:
+        meta, name = self._meta(None), f"labels-{uuid.uuid4().hex}"
+        parts = dict(zip(self._filled, self.column(partial(tasks.like, meta), column), strict=True))
+        graph = {(name, number): parts.get(number, meta) for number in range(self._array.numblocks[0])}
+        return da.Array(graph, name, self._array.chunks[:1], meta=meta)
+
+    def output(self, function: Callable[[Block], Array], width: int | None) -> Array:
+        X, meta, recipe = self._array, self._meta(width), self._recipe
+        starts = list(accumulate(X.chunks[0], initial=0))
+
+        def of_chunk(chunk: Array, block_id: Any = None) -> Array:
+            return tasks.output_of(chunk, recipe, function, starts[block_id[0]], meta)
+
+        shape = {"drop_axis": 1, "chunks": X.chunks[:1]} if width is None else {"chunks": (X.chunks[0], (width,))}
+        return X.map_blocks(of_chunk, meta=meta, name=f"xpcluster-{uuid.uuid4().hex}", **shape)
+
+    def kept(self) -> Rows:
+        """On the workers. With none, in this process if it has room; else each pass computes the chunks again."""
+        scheduler, result = self._scheduler, copy.copy(self)
+        if not (scheduler.is_cluster or scratch.suits_memory(self.n_rows * self.n_columns * self.dtype.itemsize)):
+            return self
+        result._chunks = scheduler.stored(self._chunks)
+        # A second name for a chunk that is ready would count twice against its worker's memory.
+        if not all(result.map(lambda block, chunk: block.values is chunk, result._chunks)):
+            result._chunks, result._recipe = (
+                result.column(lambda block: block.values),
+                self._recipe._replace(changes=()),
+            )
+        if self.is_weighted:
+            result._weights = result.weights()
+        result.find_homes()
+        return result
+
+    def find_homes(self) -> None:
+        """Tasks go to the worker that has their chunk, and with it their tracker."""
+        self._homes = self._scheduler.homes(self._chunks)
+
+    def in_memory(self) -> Rows:
+        require_memory(self._array)
+        weights = self.host_weights() if self.is_weighted else None
+        return Rows([np.concatenate(list(self.map(lambda block: block.values)))], self.engine, weights)
+
+    def with_values(self, function: Callable[[Block], Array]) -> Rows:
+        result, first = copy.copy(self), self._probe(function)
+        result._recipe = self._recipe._replace(changes=(*self._recipe.changes, function))
+        result.n_columns, result.dtype = first.shape[1], first.dtype
+        return result
+
+    def tracker(self, distance: Distance | None = None) -> RowTracker:
+        self._trackers.append(uuid.uuid4().hex)
+        return tracker.DaskTracker(self, distance, self._trackers[-1])
+
+    def where(self) -> tuple[str, str]:
+        return self._scheduler.results([self._scheduler.task(tasks.where, self._recipe, self._meta(1))])[0]
+
+    def close(self) -> None:
+        if self._trackers:
+            self._scheduler.everywhere(tracker.discard, self._trackers)
+
+    def _tasks(self, function: Callable[..., Any], *columns: Column) -> list[Any]:
+        run, each = partial(self._recipe.run, function), (self._homes, self._starts[:-1], self._chunks, self._weights)
+        return [
+            self._scheduler.task(run, start, chunk, weights, *parts, home=home)
+            for home, start, chunk, weights, *parts in zip(*each, *columns, strict=True)
+            if all(part is not None for part in parts)
+        ]
+
+    def _parts(self, array: Any) -> list[Any]:
+        return array.to_delayed().ravel()[self._filled].tolist()
+
+    def _meta(self, width: int | None) -> Array:
+        """An empty result, of the chunks' kind."""
+        shape, dtype = ((0,), np.int32) if width is None else ((0, width), self.dtype)
+        return np.empty_like(self._array._meta, dtype, shape=shape)

@@ -1,0 +1,129 @@
+"""Telling rows in memory from those that are read in blocks, and from Dask's."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from xpcluster.backend import scratch
+from xpcluster.backend.arrays import HOST, Array, HostArray, spans, to_host
+from xpcluster.backend.checks import as_matrix, require_matrix
+from xpcluster.backend.memory import require_room
+
+BLOCK_BYTES = 1 << 25
+FOR_LARGE_TREES = "AgglomerativeClustering(n_prototypes=...), or --prototypes, takes any number of rows."
+
+
+def stream(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -> Any:
+    """The rows of a Parquet file, a folder of Parquet files, or an .npy file, for any estimator or score.
+
+    Nothing is read yet. A bare path does the same; use this to choose `columns` of Parquet, in the order given.
+    """
+    if Path(path).suffix.lower() == ".npy":
+        from xpcluster.tables.npy import open_npy
+
+        if columns is not None:
+            raise ValueError(f"{path}: an .npy file has no named columns to choose from.")
+        return open_npy(Path(path))
+    if Path(path).suffix.lower() not in (".parquet", ".pq") and not Path(path).is_dir():
+        raise ValueError(
+            f"X must be numbers, or the path of a .parquet file, a folder of them or an .npy file; got {str(path)!r}. "
+            "`xpcluster fit` reads text and workbooks."
+        )
+    from xpcluster.tables.parquet import ParquetMatrix
+
+    return ParquetMatrix(Path(path), columns)
+
+
+class Source:
+    """Any array of numbers on the host that gives its rows by slices, as float32 or float64."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape, self.dtype = array, tuple(map(int, array.shape)), float_type(array.dtype)
+        require_matrix(self.shape)
+        self.row_bytes = self.shape[1] * self.dtype.itemsize
+        self.nbytes = self.shape[0] * self.row_bytes
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether engines can use it as it lies."""
+        array = self.array
+        return (
+            isinstance(array, np.ndarray)
+            and array.dtype == self.dtype
+            and array.flags.c_contiguous
+            and array.flags.aligned
+        )
+
+    def block_rows(self, n_bytes: int) -> int:
+        """Whole chunks of a chunked array, as each is decoded at once."""
+        count, chunk = max(n_bytes // self.row_bytes, 1), (getattr(self.array, "chunks", None) or (1,))[0]
+        return max(count // chunk, 1) * chunk if chunk <= 8 * count else count
+
+    def read(self, rows: slice | HostArray) -> HostArray:
+        """Only NumPy's arrays take row numbers."""
+        return np.require(np.asarray(self.array[rows]), self.dtype, ["C", "A"])
+
+    def load(self) -> HostArray:
+        require_memory(self)
+        result = np.empty(self.shape, self.dtype)
+        for span in spans(len(result), self.block_rows(BLOCK_BYTES)):
+            result[span] = self.read(span)
+        return result
+
+
+def float_type(dtype: Any) -> np.dtype[Any]:
+    if np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"X must hold real numbers; its type is {dtype}.")
+    return np.dtype(np.float32 if np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize <= 4 else np.float64)
+
+
+def require_memory(X: Any) -> None:
+    n_bytes = X.shape[0] * X.shape[1] * float_type(X.dtype).itemsize
+    require_room(HOST, n_bytes, f"This method cannot stream: holding {X.shape[0]:,} rows", FOR_LARGE_TREES)
+
+
+def is_dask(X: Any) -> bool:
+    return "dask" in sys.modules and hasattr(type(X), "__dask_graph__")
+
+
+def opened(X: Any) -> Any:
+    """A path's rows; anything else as it is."""
+    return stream(X) if isinstance(X, str | os.PathLike) else X
+
+
+def as_rows(X: Any) -> Any:
+    """What `open_rows` takes: a checked matrix, a `Source`, or a Dask array."""
+    X = opened(X)
+    if isinstance(X, np.ndarray):
+        return Source(X) if X.nbytes > BLOCK_BYTES and scratch.is_mapped(X) else as_matrix(X)
+    if is_dask(X):
+        from xpcluster.rows.dask.arrays import as_dask_matrix
+
+        return as_dask_matrix(X)
+    return X if isinstance(X, Source) else Source(X) if _is_sliceable(X) else as_matrix(X)
+
+
+def as_whole(X: Any) -> Array:
+    """A checked matrix, for methods that cannot stream."""
+    rows = as_rows(X)
+    if isinstance(rows, Source):
+        return np.asarray(rows.array) if rows.is_ready else rows.load()
+    if is_dask(rows):
+        require_memory(rows)
+        return as_matrix(to_host(rows))
+    return rows
+
+
+def _is_sliceable(X: Any) -> bool:
+    is_other = compat.is_array_api_obj(X) or hasattr(X, "nnz") or hasattr(X, "iloc")
+    return (
+        not is_other
+        and isinstance(getattr(X, "dtype", None), np.dtype)
+        and hasattr(X, "shape")
+        and hasattr(X, "__getitem__")
+    )

@@ -1,0 +1,132 @@
+"""A Parquet file, or a folder of them, read a batch at a time."""
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from xpcluster.backend.arrays import HostArray
+
+SUFFIXES = ".parquet", ".pq"
+_BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
+
+
+class ParquetFiles:
+    """A folder's files follow one another in the order of their names, with numbers counting as such."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._paths = path, _files_in(path) if path.is_dir() else [path]
+        self._groups: list[tuple[Path, list[int]]] = []  # the rows in each group of each file
+        schemas = []
+        for file_path in self._paths:
+            with _opened(file_path) as file:
+                schemas.append(file.schema_arrow)
+                sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+            self._groups.append((file_path, sizes))
+            if differing := set(schemas[0].names) ^ set(schemas[-1].names):
+                raise ValueError(f"{file_path} and {self._paths[0]} differ in their columns: {sorted(differing)[:5]}.")
+        try:
+            self.schema = schemas[0] if len(schemas) == 1 else pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise ValueError(f"The files in {path} differ in their types: {error}") from None
+        self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
+
+    def batches(self, names: Sequence[str] | None = None, first_row: int = 0) -> Iterator[pa.Table]:
+        schema = self.schema if names is None else pa.schema([self.schema.field(name) for name in names])
+        size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS)
+        for path, sizes in self._groups:
+            ends = np.cumsum([0, *sizes])
+            group = int(np.searchsorted(ends[1:], first_row, side="right"))
+            first_row -= int(ends[group])
+            if group == len(sizes):
+                continue
+            with _opened(path) as file:
+                for batch in file.iter_batches(size, range(group, len(sizes)), names):
+                    table = pa.table(batch.slice(min(first_row, len(batch))))
+                    first_row = max(first_row - len(batch), 0)
+                    if len(table):
+                        yield table if table.schema == schema else table.select(schema.names).cast(schema, safe=False)
+
+
+class ParquetMatrix:
+    """Numeric columns as an array that gives its rows by slices, fastest in rising order. Nulls are NaN."""
+
+    def __init__(self, path: Path, columns: Sequence[str] | None) -> None:
+        self._files = files = ParquetFiles(path)
+        index = (files.schema.pandas_metadata or {}).get("index_columns", [])
+        every = [name for name in files.schema.names if name not in index]
+        self.columns = every if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        kinds = [_kind(files, name) for name in self.columns]
+        self.dtype = np.dtype(np.float32 if all(kind in (pa.float16(), pa.float32()) for kind in kinds) else np.float64)
+        self.shape = files.n_rows, len(self.columns)
+        self._turn, self._next_row = threading.Lock(), -1
+        self._blocks: Iterator[HostArray]
+        self._left: HostArray
+
+    def __repr__(self) -> str:
+        return f"<{self.shape[0]:,} × {self.shape[1]:,} {self.dtype} rows of {self._files.path}>"
+
+    def select(self, names: Sequence[str]) -> "ParquetMatrix":
+        return ParquetMatrix(self._files.path, names)
+
+    def __getitem__(self, rows: slice) -> HostArray:
+        start, stop, step = rows.indices(self.shape[0])
+        result, done = np.empty((max(stop - start, 0), self.shape[1]), self.dtype), 0
+        with self._turn:
+            if start != self._next_row:
+                self._blocks, self._left = map(self._numbers, self._files.batches(self.columns, start)), result[:0]
+            self._next_row = -1  # in case of an error
+            while done < len(result):
+                if (block := self._left if len(self._left) else next(self._blocks, None)) is None:
+                    raise ValueError(f"{self._files.path} has fewer rows than it claims, or has changed.")
+                count = min(len(block), len(result) - done)
+                result[done : done + count], self._left, done = block[:count], block[count:], done + count
+            self._next_row = stop
+        return result[::step]
+
+    def _numbers(self, table: pa.Table) -> HostArray:
+        kind, batch = pa.from_numpy_dtype(self.dtype), table.combine_chunks().to_batches()[0]
+        if any(field.type != kind for field in batch.schema):
+            batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
+        return batch.to_tensor(null_to_nan=True).to_numpy()
+
+
+def _kind(files: ParquetFiles, name: str) -> Any:
+    if (count := len(files.schema.get_all_field_indices(name))) != 1:
+        raise ValueError(f"{files.path} has {count or 'no'} columns named {name!r}.")
+    kind, types = files.schema.field(name).type, pa.types
+    if not any(is_it(kind) for is_it in (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)):
+        raise ValueError(
+            f"{files.path}: column {name!r} holds {kind}, and not numbers. Choose the readings with "
+            "xpcluster.stream(path, columns=[...]), or let AutoCluster do so."
+        )
+    return kind
+
+
+def _files_in(folder: Path) -> list[Path]:
+    def is_data(path: Path) -> bool:
+        is_hidden = any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
+        return path.suffix.lower() in SUFFIXES and path.is_file() and not is_hidden
+
+    def natural(path: Path) -> list[Any]:
+        return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]
+
+    if not (paths := sorted(filter(is_data, folder.rglob("*")), key=natural)):
+        raise ValueError(f"The folder {folder} has no .parquet files.")
+    return paths
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    path.open("rb").close()  # a file that is missing or forbidden is not a damaged one
+    try:
+        with parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path}: it cannot be read as Parquet: {error}") from None
