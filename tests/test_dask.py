@@ -15,8 +15,9 @@ from oracle import blobs
 import xpcluster as xc
 from xpcluster.backend.arrays import Place
 from xpcluster.backend.choice import Backend
+from xpcluster.cli import main
 from xpcluster.progress import Progress
-from xpcluster.rows.dask import rows, tracker
+from xpcluster.rows.dask import rows, tracker, visiting
 
 pytestmark = pytest.mark.xdist_group("dask")
 
@@ -26,7 +27,9 @@ NAMES = list("uvwxyz")
 
 
 def start_cluster():
-    return distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    return distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -135,3 +138,30 @@ def test_killing_a_worker_in_mid_fit_changes_no_bit(monkeypatch):
         monkeypatch.setattr(Progress, "show", kill_at_the_fifth_iteration)
         assert fit() == without_cluster
         assert client.run(os.getpid, on_error="ignore") != processes
+
+
+@pytest.mark.parametrize("options", [["-k1-6"], ["-k4", "--pca=none", "--method=ward", "--prototypes=30"]])
+def test_the_command_joins_a_cluster(cluster, tmp_path, monkeypatch, options):
+    def labels(*more):
+        assert main(["fit", str(tmp_path / "log.csv"), *options, *more, f"--out={tmp_path}"]) == 0
+        return pd.read_csv(tmp_path / "labels.csv")
+
+    pd.DataFrame(X, columns=NAMES).to_csv(tmp_path / "log.csv", index=False)
+    monkeypatch.setattr(visiting, "_LEAST_CHUNK_BYTES", 8000)
+    before = cluster.scheduler.n_tasks
+    pd.testing.assert_frame_equal(labels(f"--scheduler={cluster.scheduler_address}"), labels(), rtol=1e-7)
+    assert cluster.scheduler.n_tasks > before + 20
+
+
+def test_rows_that_die_with_their_worker_are_sent_again(monkeypatch):
+    def kill_once(_, stage, done, total):
+        if stage == "iterations" and processes:
+            os.kill(processes.pop(), signal.SIGKILL)
+
+    monkeypatch.setattr(visiting, "_LEAST_CHUNK_BYTES", 8000)
+    expected = xc.AutoCluster(4).fit_predict(X)
+    with start_cluster() as own, distributed.Client(own) as client:
+        processes = list(client.run(os.getpid).values())[:1]
+        monkeypatch.setattr(Progress, "show", kill_once)
+        np.testing.assert_array_equal(xc.AutoCluster(4).fit_predict(X, client=client), expected)
+    assert not processes

@@ -84,6 +84,13 @@ def as_floats(data: Any, name: str) -> Array:
     return xp.astype(data, xp.float32 if narrow else xp.float64)
 
 
+def float_type(dtype: Any) -> np.dtype[Any]:
+    """As in `as_floats`."""
+    if np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"X must hold real numbers; its type is {dtype}.")
+    return np.dtype(np.float32 if np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize <= 4 else np.float64)
+
+
 def _host_numbers(data: Any, name: str) -> HostArray:
     if np.ma.is_masked(data):
         cell = np.argwhere(np.ma.getmaskarray(data))[0]

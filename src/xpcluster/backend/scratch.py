@@ -5,18 +5,19 @@ import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import numpy as np
 import psutil
 
-from xpcluster.backend.arrays import HOST, HostArray
+from xpcluster.backend.arrays import HOST, HostArray, spans
 from xpcluster.backend.memory import free_addresses, free_bytes, has_room
 
 _ARRAYS_AT_ONCE = 4  # a job holds a few arrays of about one size
+_VALUES_AT_ONCE = 1 << 20
 
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
@@ -42,36 +43,51 @@ def is_mapped(array: Any) -> bool:
 def empty(shape: tuple[int, ...], dtype: Any) -> HostArray:
     if suits_memory(n_bytes := math.prod(shape) * np.dtype(dtype).itemsize):
         return np.empty(shape, dtype)
-    with _file(n_bytes) as file:
+    with _file(n_bytes) as file, _naming_the_folder():
         if hasattr(os, "posix_fallocate"):  # a full disk must not be met while writing to the map
             os.posix_fallocate(file.fileno(), 0, n_bytes)
         file.truncate(n_bytes)
         return _mapped(file, shape, dtype)
 
 
-def stacked(blocks: Iterable[HostArray]) -> HostArray:
-    """Blocks of one width and type, whose number is not known. They are never held twice."""
-    blocks = iter(blocks)
-    result, most = np.array(next(blocks), order="C"), free_bytes(HOST) // _ARRAYS_AT_ONCE
-    for block in blocks:
-        if result.nbytes + block.nbytes > most:
-            return on_disk(chain([result, block], blocks), result.nbytes + block.nbytes)
-        result.resize((len(result) + len(block), *result.shape[1:]), refcheck=False)
-        result[len(result) - len(block) :] = block
+def filled(shape: tuple[int, ...], dtype: Any, part: Callable[[slice], HostArray]) -> HostArray:
+    """`part` gives the values of a span of rows."""
+    result = empty(shape, dtype)
+    for span in spans(shape[0], _VALUES_AT_ONCE // max(math.prod(shape[1:]), 1)):
+        result[span] = part(span)
     return result
 
 
-def on_disk(blocks: Iterable[HostArray], expected_bytes: int) -> HostArray:
-    with _file(expected_bytes) as file:
-        n_rows = 0
-        for block in blocks:
-            try:
-                file.write(np.ascontiguousarray(block).data)
-                file.flush()
-            except OSError as error:
-                raise OSError(error.errno, f"{error.strerror}, for temporary rows; set TMPDIR", _folder()) from None
-            n_rows += len(block)
-        return _mapped(file, (n_rows, *block.shape[1:]), block.dtype)
+def taken(array: HostArray, rows: HostArray) -> HostArray:
+    return filled((len(rows), *array.shape[1:]), array.dtype, lambda span: array[rows[span]])
+
+
+class Stack:
+    """Blocks of rows whose number is not known. They are never held twice, and past `most_bytes` go to a file."""
+
+    def __init__(self, n_columns: int, dtype: Any, most_bytes: int | None = None) -> None:
+        self._held, self._n_rows = np.empty((0, n_columns), dtype), 0
+        self._most = free_bytes(HOST) // _ARRAYS_AT_ONCE if most_bytes is None else most_bytes
+        self._file: IO[bytes] | None = None
+
+    def add(self, block: HostArray) -> None:
+        self._n_rows, width = self._n_rows + len(block), self._held.shape[1]
+        if self._file is None and self._held.nbytes + block.nbytes <= self._most:
+            self._held.resize((self._n_rows, width), refcheck=False)
+            self._held[self._n_rows - len(block) :] = block
+            return
+        if self._file is None:
+            self._file = _file(self._held.nbytes + block.nbytes)
+            finalize(self, self._file.close)
+        with _naming_the_folder():
+            for part in (self._held, block):
+                self._file.write(np.ascontiguousarray(part, self._held.dtype).reshape(-1).view(np.uint8).data)
+            self._file.flush()
+        self._held = np.empty((0, width), self._held.dtype)
+
+    def array(self) -> HostArray:
+        shape = self._n_rows, self._held.shape[1]
+        return self._held if self._file is None else _mapped(self._file, shape, self._held.dtype)
 
 
 def watched(array: HostArray) -> HostArray:
@@ -87,7 +103,8 @@ def drop_pages() -> None:
 
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> HostArray:
-    return np.asarray(watched(np.memmap(file, dtype, "r+", shape=shape)))
+    with _naming_the_folder():
+        return np.asarray(watched(np.memmap(file, dtype, "r+", shape=shape)))
 
 
 def _file(n_bytes: int) -> IO[bytes]:
@@ -97,6 +114,14 @@ def _file(n_bytes: int) -> IO[bytes]:
             "Point TMPDIR at a folder with more room, and lift any limit on address space (ulimit -v)."
         )
     return tempfile.TemporaryFile(dir=_folder())
+
+
+@contextmanager
+def _naming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror}, for temporary rows; set TMPDIR", _folder()) from None
 
 
 def _folder() -> str:

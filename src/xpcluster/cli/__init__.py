@@ -5,6 +5,7 @@ import gc
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from xpcluster.backend.devices import GpuUnavailableError, devices
@@ -55,9 +56,13 @@ def _run(options: argparse.Namespace) -> None:
 
         quantize.run(options.image, options.colors, options.seed, options.backend, options.out)
         return
-    from xpcluster.cli.reading import table_to_fit
+    if options.command == "demo":
+        from xpcluster.cli import jobs
 
-    inputs = [table_to_fit(options)] if options.command == "fit" else []
-    from xpcluster.cli import jobs
+        jobs.demo(options)
+        return
+    from xpcluster.cli import reading, resources
 
-    getattr(jobs, options.command)(options, *inputs)
+    with resources.joined_cluster(options) as client, resources.within_limit(options):
+        inputs = [reading.table_to_fit(options), client] if options.command == "fit" else []
+        getattr(import_module("xpcluster.cli.jobs"), options.command)(options, *inputs)

@@ -4,15 +4,17 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.cli.reading import RESULTS, table_of
+from xpcluster.cli.reading import RESULTS, table_of, wanted_progress
 from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.persistence.archive import load, write_model
+from xpcluster.progress import Progress
 from xpcluster.report.page import render
 from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
 from xpcluster.tables.labels_file import write_csv
@@ -20,20 +22,21 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.estimator import AutoCluster
+from xpcluster.workflows.auto.room import pieces
 from xpcluster.workflows.auto.settings import settle
+from xpcluster.workflows.auto.summary import added_summaries
 
 _PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "known", "time", "missing", "fill"
 
 
-def fit(options: Namespace, table: Table) -> None:
+def fit(options: Namespace, table: Table, client: Any) -> None:
     parameters = {name: getattr(options, name) for name in _PARAMETERS}
-    model = AutoCluster(
-        options.k, **parameters, novelty_rate=options.novelty, random_state=options.seed, backend=options.backend
-    )
+    parameters |= {"novelty_rate": options.novelty, "n_prototypes": options.prototypes, "random_state": options.seed}
+    model = AutoCluster(options.k, **parameters, backend=options.backend, progress=wanted_progress(options))
     settle(model)  # so that a bad option is not blamed on the file
     like = None if options.like is None else _load(options.like, options.backend)
     with _naming(options.data):
-        model.fit(table, like=like)
+        model.fit(table, like=like, client=client)
     _write_results(model, options.data.name, options)
 
 
@@ -50,11 +53,20 @@ def predict(options: Namespace) -> None:
     model = _load(options.model, options.backend)
     model.missing = listed(model.missing) + listed(options.missing)
     table = table_of(options, model.missing, model.left_out_)
-    with _naming(options.data):
-        rows, summary = model.assess(table)
+    summaries = []
+
+    def frames(progress: Progress) -> Iterator[pd.DataFrame]:
+        with _naming(options.data):
+            for piece in pieces(table, in_groups=model.within is not None):
+                progress.show("labelling rows", piece.first_row, len(table))
+                rows, summary = model.assess(piece)
+                summaries.append(summary)
+                yield rows
+
     options.out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(options.out) as (partial,):
-        write_csv(rows, partial)
+    with Progress(wanted_progress(options)) as progress, replacing(options.out) as (partial,):
+        write_csv(frames(progress), partial)
+    summary = reduce(added_summaries, summaries)
     _print(summary, predict_lines(summary), [options.out], options.json)
 
 
@@ -79,7 +91,7 @@ def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     paths = [options.out / name for name in RESULTS]
     with replacing(*paths) as (labels, saved, page):
-        write_csv(model.rows_, labels)
+        write_csv([model.rows_], labels)
         write_model(model, saved)
         page.write_bytes(render(model, f"Clusters in {source}"))
     _print(model.summary_, fit_lines(model.summary_), paths, options.json)

@@ -54,13 +54,26 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--backend", metavar="B", type=_backend, default="auto", help="auto (default), numpy, cupy or cupy:N"
         )
+    for command in (fit, predict):
+        add = command.add_argument_group("large files").add_argument
+        add("--memory-limit", metavar="SIZE", help="for the data, such as 4GB; the rest goes to temporary files")
+        add(
+            "--progress",
+            action=argparse.BooleanOptionalAction,
+            help="show a bar (default: on long jobs, in a terminal)",
+        )
+        if command is fit:
+            add("--scheduler", metavar="ADDRESS", help="run PCA and the clustering on this Dask cluster")
+            add("--prototypes", metavar="N", type=_at_least(1), help="build a linkage's tree over N k-means centres")
     for command in (fit, predict, demo):
         command.add_argument("--json", action="store_true", help="print the summary as JSON")
     return whole
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
-    command.add_argument("data", metavar="DATA", type=Path, help="CSV or other text, .xlsx, .parquet, .npy or .npz")
+    command.add_argument(
+        "data", metavar="DATA", type=Path, help="CSV or other text, .xlsx, .parquet (or a folder), .npy or .npz"
+    )
     add = command.add_argument_group("reading DATA").add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="whether text starts with names (default: detected)")
     add("--sheet", "--array", dest="part", metavar="NAME", help="which sheet of a workbook, or array of an .npz file")

@@ -9,6 +9,7 @@ import numpy as np
 
 from xpcluster import distances
 from xpcluster.backend.choice import Backend
+from xpcluster.progress import Progress
 from xpcluster.tables.files import Reading, read_table
 from xpcluster.tables.table import Table
 from xpcluster.tables.writing import require_distinct
@@ -23,14 +24,21 @@ def table_to_fit(options: Namespace) -> Table:
     Backend.parse(options.backend).place_for(np.empty((1, 1)), 0)
     keys = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
     with ThreadPoolExecutor(1) as aside:
-        aside.submit(_load_the_rest)
+        aside.submit(load_the_rest)
         return table_of(options, options.missing or (), keys)
 
 
-def _load_the_rest() -> None:
+def load_the_rest() -> None:
     for name in ("cli.jobs", "report.figures"):
         import_module(f"xpcluster.{name}")
 
 
 def table_of(options: Namespace, missing: Collection[str], as_text: Collection[str]) -> Table:
-    return read_table(options.data, Reading(options.part, options.header, options.encoding, missing, as_text))
+    with Progress(wanted_progress(options)) as progress:
+        return read_table(
+            options.data, Reading(options.part, options.header, options.encoding, missing, as_text), progress
+        )
+
+
+def wanted_progress(options: Namespace) -> bool | str:
+    return "auto" if options.progress is None else options.progress

@@ -64,7 +64,14 @@ def _plans(model: AutoCluster) -> Iterator[tuple[str, str, Callable[..., Any], f
         yield "Explained variance", caption, partial(plot.explained_variance, model.pca_), 4
     if len(tree := getattr(model.model_, "linkage_matrix_", ())):
         own = to_host(model.model_.labels_)
-        leaves = clusters[kept] if len(tree) + 1 == len(own) else clusters[kept][np.unique(own, return_index=True)[1]]
+        numbers, of_prototypes = (
+            clusters[kept][np.unique(own, return_index=True)[1]],
+            getattr(model.model_, "prototype_labels_", None),
+        )
+        if of_prototypes is not None:
+            leaves = numbers[to_host(of_prototypes)]
+        else:
+            leaves = clusters[kept] if len(tree) + 1 == len(own) else numbers
         yield "Dendrogram", "The top of the tree, truncated to 30 branches.", partial(plot.dendrogram, tree, leaves), 4
     if view.times is not None:
         yield (

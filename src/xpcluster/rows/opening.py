@@ -34,7 +34,7 @@ def open_rows(X: Any, sample_weight: Any, backend: str, work: float, name: str =
     weights, place = as_weights(sample_weight, X.shape[0]), choice.place_for(X, work)
     with place.active(), np.errstate(all="ignore"):
         engine, weights = engine_for(place, choice.portable), None if weights is None else place.put(weights)
-        if isinstance(X, Source) or _overflows(X, place):
+        if isinstance(X, Source) or overflows(X, place):
             rows: Rows = StreamedRows(X if isinstance(X, Source) else Source(X), place, engine, weights)
         else:
             rows = Rows(split(engine.in_row_order(place.put(X))), engine, weights)
@@ -47,6 +47,7 @@ def split(X: Array) -> list[Array]:
     return [X]
 
 
-def _overflows(X: Array, place: Place) -> bool:
+def overflows(X: Array, place: Place) -> bool:
+    """Whether host rows must be streamed to the device."""
     is_copied = isinstance(X, np.ndarray) and not place.is_host
     return is_copied and not memory.has_room(place, ROOM_TO_WORK * X.nbytes + STATE_BYTES * len(X))

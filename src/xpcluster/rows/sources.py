@@ -11,7 +11,7 @@ import numpy as np
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, Array, HostArray, spans, to_host
-from xpcluster.backend.checks import as_matrix, require_matrix
+from xpcluster.backend.checks import as_matrix, float_type, require_matrix
 from xpcluster.backend.memory import require_room
 
 BLOCK_BYTES = 1 << 25
@@ -29,13 +29,13 @@ def stream(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -
         if columns is not None:
             raise ValueError(f"{path}: an .npy file has no named columns to choose from.")
         return open_npy(Path(path))
-    if Path(path).suffix.lower() not in (".parquet", ".pq") and not Path(path).is_dir():
+    from xpcluster.tables.parquet import PARQUET_SUFFIXES, ParquetMatrix
+
+    if Path(path).suffix.lower() not in PARQUET_SUFFIXES and not Path(path).is_dir():
         raise ValueError(
             f"X must be numbers, or the path of a .parquet file, a folder of them or an .npy file; got {str(path)!r}. "
             "`xpcluster fit` reads text and workbooks."
         )
-    from xpcluster.tables.parquet import ParquetMatrix
-
     return ParquetMatrix(Path(path), columns)
 
 
@@ -74,12 +74,6 @@ class Source:
         for span in spans(len(result), self.block_rows(BLOCK_BYTES)):
             result[span] = self.read(span)
         return result
-
-
-def float_type(dtype: Any) -> np.dtype[Any]:
-    if np.dtype(dtype).kind not in "biuf":
-        raise ValueError(f"X must hold real numbers; its type is {dtype}.")
-    return np.dtype(np.float32 if np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize <= 4 else np.float64)
 
 
 def require_memory(X: Any) -> None:

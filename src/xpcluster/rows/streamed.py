@@ -53,7 +53,7 @@ class StreamedRows(Rows):
         return np.concatenate([to_host(part) for part in column])
 
     def output(self, function: Callable[[Block], Array], width: int | None) -> Array:
-        shape, dtype = ((self.n_rows,), np.int32) if width is None else ((self.n_rows, width), self._source.dtype)
+        shape, dtype = ((self.n_rows,), np.int32) if width is None else ((self.n_rows, width), f"float{self._bits()}")
         return self._fill(scratch.empty(shape, dtype), function)
 
     def kept(self) -> Rows:
@@ -121,7 +121,10 @@ class StreamedRows(Rows):
             return np.asarray(self._source.array)
         n_bytes = self.n_rows * self._row_bytes()
         if n_bytes > sources.BLOCK_BYTES and scratch.suits_disk(n_bytes):
-            return scratch.on_disk(self.map(lambda block: block.values), n_bytes)
+            stack = scratch.Stack(self.n_columns, self.dtype, most_bytes=0)
+            for block in self._each_block():
+                stack.add(block.values)
+            return stack.array()
         return self.whole() if scratch.suits_memory(n_bytes) else None
 
     def _partly_resident(self) -> Rows:
@@ -137,4 +140,7 @@ class StreamedRows(Rows):
         return result
 
     def _row_bytes(self) -> int:
-        return self.n_columns * self.place.xp.finfo(self.dtype).bits // 8
+        return self.n_columns * self._bits() // 8
+
+    def _bits(self) -> int:
+        return self.place.xp.finfo(self.dtype).bits

@@ -1,8 +1,10 @@
 """Reading a table from a file of any supported kind."""
 
 import io
+import os
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +12,11 @@ import ftfy
 import pandas as pd
 import pyarrow as pa
 
+from xpcluster.backend import scratch
+from xpcluster.progress import Progress
 from xpcluster.tables.arrays import read_arrays
-from xpcluster.tables.frames import as_table
+from xpcluster.tables.frames import from_pieces
+from xpcluster.tables.parquet import PARQUET_SUFFIXES, ParquetFiles
 from xpcluster.tables.table import Table
 from xpcluster.tables.text import read_text
 
@@ -27,18 +32,20 @@ class Reading(NamedTuple):
     as_text: Collection[str] = ()  # columns to keep as they are written
 
 
-def read_table(path: Path, options: Reading = Reading()) -> Table:  # noqa: B008
+def read_table(path: Path, options: Reading = Reading(), progress: Progress = Progress()) -> Table:  # noqa: B008
     suffix = path.suffix.lower()
     if options.part is not None and suffix not in (".npz", *_SHEETS):
         raise ValueError(f"--array and --sheet apply to .npz files and workbooks, and {path} is neither.")
+    if suffix in PARQUET_SUFFIXES or path.is_dir():
+        return _read_parquet(path, progress)
     try:
         if suffix in (".npy", ".npz"):
             return read_arrays(path, options.part)
         with path.open("rb", buffering=_HEAD_BYTES) as file:
-            if suffix in (".parquet", ".pq"):
-                return _read_parquet(file)
             text = _sheet_as_text(file, options.part) if suffix in _SHEETS else _decoded(file, options.encoding)
-            return read_text(text, options.header, options.missing, options.as_text)
+            return read_text(
+                text, options.header, options.missing, options.as_text, partial(_show_position, file, progress)
+            )
     except UnicodeError as error:
         raise ValueError(f"{path}: it is not all in one known encoding ({error}); name one with --encoding.") from None
     except (ValueError, LookupError) as error:
@@ -52,14 +59,24 @@ def _decoded(file: Any, encoding: str | None) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, encoding, newline="")
 
 
-def _read_parquet(file: Any) -> Table:
-    from pyarrow import parquet
+def _read_parquet(path: Path, progress: Progress) -> Table:
+    files = ParquetFiles(path)
+
+    def frames() -> Iterator[pd.DataFrame]:
+        done = 0
+        for batch in files.batches(is_whole=scratch.suits_memory(3 * 8 * files.n_rows * len(files.schema))):
+            progress.show("reading rows", done := done + len(batch), files.n_rows)
+            yield batch.to_pandas(split_blocks=True)
 
     try:
-        table = parquet.read_table(file)
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"it cannot be read as Parquet: {error}") from None
-    return as_table(table)
+        return from_pieces(frames)
+    except (ValueError, LookupError, TypeError, pa.ArrowException) as error:
+        raise ValueError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+
+
+def _show_position(file: Any, progress: Progress) -> None:
+    if file.seekable():
+        progress.show("reading MB", file.tell() // 10**6, os.fstat(file.fileno()).st_size // 10**6)
 
 
 def _sheet_as_text(file: Any, name: str | None) -> io.StringIO:

@@ -1,13 +1,17 @@
 """Tables from what a program holds: pandas, Polars and Arrow tables, and arrays."""
 
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from xpcluster.backend.arrays import spans, to_host
-from xpcluster.backend.checks import as_matrix
+from xpcluster.backend import scratch
+from xpcluster.backend.arrays import HostArray, Place, spans, to_host
+from xpcluster.backend.checks import as_matrix, float_type, require_matrix
 from xpcluster.tables.roles import is_named_as_key
 from xpcluster.tables.table import Table, default_names, unique_names
 
@@ -17,16 +21,47 @@ def as_table(data: Any) -> Table:
         return data
     if isinstance(data, pd.DataFrame):
         return _from_frame(data)
+    if hasattr(data, "partitions") and hasattr(data, "columns"):  # Dask's
+        return from_pieces(lambda: (part.compute() for part in data.partitions))
     if hasattr(data, "__arrow_c_stream__") and len(data.shape) == 2:
         return _from_frame(pa.table(data).to_pandas(split_blocks=True))
-    values = np.ascontiguousarray(
-        to_host(as_matrix(np.ma.filled(data * 1.0, np.nan) if np.ma.is_masked(data) else data))
-    )
+    values = _as_values(np.ma.filled(data * 1.0, np.nan) if np.ma.is_masked(data) else data)
     names = default_names(values.shape[1])
     return Table(names, values, {name: place for place, name in enumerate(names)}, has_names=False)
 
 
-def _from_frame(frame: pd.DataFrame) -> Table:
+def from_pieces(read: Callable[[], Iterable[pd.DataFrame]], exact: Collection[str] = ()) -> Table:
+    """One table from frames of the same columns, whose numbers need not fit in memory."""
+    pieces = (_from_frame(frame, exact) for frame in read() if frame.size)
+    if (first := next(pieces, None)) is None:
+        raise ValueError("The table is empty.")
+    if (second := next(pieces, None)) is None:
+        return first
+    values, others = scratch.Stack(first.values.shape[1], first.values.dtype), []
+    for piece in chain([first, second], pieces):
+        if piece.others.keys() != first.others.keys():  # a late number has more digits than a float holds
+            if (more := {*piece.others, *first.others}) <= set(exact):
+                raise ValueError(f"The table's parts differ in their columns: {sorted(more)[:8]}.")
+            return from_pieces(read, {*exact, *more})
+        values.add(piece.values)
+        others.append(piece.others)
+    joined = {name: pd.concat([part[name] for part in others], ignore_index=True) for name in first.others}
+    return replace(first, values=values.array(), others=joined)
+
+
+def _as_values(data: Any) -> HostArray:
+    if not (
+        isinstance(getattr(data, "dtype", None), np.dtype) and data.dtype.kind in "biuf" and Place.of(data).is_host
+    ):
+        return np.ascontiguousarray(to_host(as_matrix(data)))
+    require_matrix(tuple(data.shape))
+    dtype = float_type(data.dtype)
+    if isinstance(data, np.ndarray) and data.dtype == dtype and data.flags.c_contiguous:
+        return np.asarray(data)
+    return scratch.filled(data.shape, dtype, lambda rows: np.asarray(data[rows]))
+
+
+def _from_frame(frame: pd.DataFrame, exact: Collection[str] = ()) -> Table:
     if not frame.size:
         raise ValueError(f"The table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     index = frame.index
@@ -43,12 +78,13 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     for place, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
         if dtype.kind == "c":
             raise ValueError(f"Complex data not supported: column {name!r} must hold real numbers.")
-        if dtype.kind == "f" or (dtype.kind in "iu" and not _needs_every_digit(name, frame.iloc[:, place])):
+        is_plain = dtype.kind == "f" or (dtype.kind in "iu" and not _needs_every_digit(name, frame.iloc[:, place]))
+        if is_plain and name not in exact:
             places.append(place)
         else:
             others[name] = frame.iloc[:, place].reset_index(drop=True)
     numbers = frame.iloc[:, places]
-    values = np.empty(numbers.shape, np.float32 if set(numbers.dtypes) == {np.dtype(np.float32)} else np.float64)
+    values = scratch.empty(numbers.shape, np.float32 if set(numbers.dtypes) == {np.dtype(np.float32)} else np.float64)
     for rows in spans(len(values), max((1 << 20) // max(len(places), 1), 2048)):
         values[rows] = numbers.iloc[rows].to_numpy(values.dtype, na_value=np.nan)
     return Table(aside + names, values, {names[place]: at for at, place in enumerate(places)}, others, aside)

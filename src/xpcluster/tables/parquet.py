@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from xpcluster.backend.arrays import HostArray
 
-SUFFIXES = ".parquet", ".pq"
+PARQUET_SUFFIXES = ".parquet", ".pq"
 _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
 
 
@@ -37,7 +37,10 @@ class ParquetFiles:
             raise ValueError(f"The files in {path} differ in their types: {error}") from None
         self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
 
-    def batches(self, names: Sequence[str] | None = None, first_row: int = 0) -> Iterator[pa.Table]:
+    def batches(
+        self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False
+    ) -> Iterator[pa.Table]:
+        """If `is_whole`, one for each file."""
         schema = self.schema if names is None else pa.schema([self.schema.field(name) for name in names])
         size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS)
         for path, sizes in self._groups:
@@ -47,7 +50,9 @@ class ParquetFiles:
             if group == len(sizes):
                 continue
             with _opened(path) as file:
-                for batch in file.iter_batches(size, range(group, len(sizes)), names):
+                for batch in (
+                    [file.read(names)] if is_whole else file.iter_batches(size, range(group, len(sizes)), names)
+                ):
                     table = pa.table(batch.slice(min(first_row, len(batch))))
                     first_row = max(first_row - len(batch), 0)
                     if len(table):
@@ -112,7 +117,7 @@ def _kind(files: ParquetFiles, name: str) -> Any:
 def _files_in(folder: Path) -> list[Path]:
     def is_data(path: Path) -> bool:
         is_hidden = any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
-        return path.suffix.lower() in SUFFIXES and path.is_file() and not is_hidden
+        return path.suffix.lower() in PARQUET_SUFFIXES and path.is_file() and not is_hidden
 
     def natural(path: Path) -> list[Any]:
         return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]

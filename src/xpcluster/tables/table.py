@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
 
 _MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "missing"
@@ -33,13 +34,21 @@ class Table:
     decimal_comma: bool = False
     lines: HostArray | None = None  # each row's in a text file
     notes: list[str] = field(default_factory=list)
+    first_row: int = 0  # of a larger table
 
     def __len__(self) -> int:
         return len(self.values)
 
+    def rows(self, span: slice) -> "Table":
+        others = {name: column.iloc[span].reset_index(drop=True) for name, column in self.others.items()}
+        lines = None if self.lines is None else self.lines[span]
+        return replace(
+            self, values=self.values[span], others=others, lines=lines, first_row=self.first_row + span.start
+        )
+
     def place(self, row: int, name: str) -> str:
         if self.lines is None:
-            return f"row {row}, column {name!r}"
+            return f"row {self.first_row + row}, column {name!r}"
         return f"line {self.lines[row]}, column {self.names.index(name) + 1} ({name!r})"
 
     def column(self, name: str) -> pd.Series:
@@ -67,11 +76,10 @@ class Table:
             for row in np.flatnonzero(is_word)[:1]:
                 raise ValueError(f"{self.place(row, name)}: {not_a_number(str(self.others[name].iloc[row]))}")
         places = self.columns | {name: self.values.shape[1] + extra for extra, name in enumerate(converted)}
-        values = (
-            np.column_stack([self.values, *(numbers for numbers, _ in converted.values())])
-            if converted
-            else self.values
-        )
+        values, parts = self.values, [self.values, *(numbers for numbers, _ in converted.values())]
+        if converted:
+            shape = len(values), values.shape[1] + len(converted)
+            values = scratch.filled(shape, np.float64, lambda rows: np.column_stack([part[rows] for part in parts]))
         return values, np.array([places[name] for name in names], np.intp)
 
 

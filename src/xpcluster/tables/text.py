@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import takewhile
 from typing import IO, Any
@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 import pyarrow as pa
 
+from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
 from xpcluster.tables.body import Body
 from xpcluster.tables.dialect import settles_decimal_comma, split_lines
@@ -26,7 +27,9 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
 _BATCH_CHARACTERS, _MOST_THREADS = 1 << 22, 8
 
 
-def read_text(file: IO[str], header: bool | None, missing: Collection[str], as_text: Collection[str]) -> Table:
+def read_text(
+    file: IO[str], header: bool | None, missing: Collection[str], as_text: Collection[str], on_batch: Callable[[], None]
+) -> Table:
     head, words = _batch(file, _SAMPLE_CHARACTERS).removeprefix("\ufeff"), MISSING | {word.lower() for word in missing}
     while _count_lines(head) < _SAMPLE_LINES // 4 and (more := _batch(file, len(head))):
         head += more
@@ -35,7 +38,7 @@ def read_text(file: IO[str], header: bool | None, missing: Collection[str], as_t
     try:
         layout = layout_of(split_lines(head, 1)[:_SAMPLE_LINES], header, words, as_text)
         body = io.StringIO(head, newline="").readlines()[layout.first.number - 1 :]
-        values, texts, lines = _parse(Body(layout, words), _batches("".join(body), file, layout), layout)
+        values, texts, lines = _parse(Body(layout, words), _batches("".join(body), file, layout), layout, on_batch)
     except csv.Error as error:
         raise ValueError(f"it is not a table of numbers ({error}).") from None
     table = _assemble(layout, values, texts, lines)
@@ -81,27 +84,26 @@ def _batches(first: str, file: IO[str], layout: Layout) -> Iterator[tuple[str, i
 
 
 def _parse(
-    body: Body, batches: Iterator[tuple[str, int, int]], layout: Layout
+    body: Body, batches: Iterator[tuple[str, int, int]], layout: Layout, on_batch: Callable[[], None]
 ) -> tuple[HostArray, pa.Table, HostArray]:
-    """The numbers grow in place, so that they are never held twice."""
-    values, texts, lines = np.empty((0, sum(layout.is_numeric))), [], []
+    values, texts, lines = scratch.Stack(sum(layout.is_numeric), np.float64), [], scratch.Stack(1, np.int64)
     n_threads, waiting = min(joblib.cpu_count(), _MOST_THREADS), deque[Future[Any]]()
 
     def take_in() -> None:
         block, text, numbers = waiting.popleft().result()
-        values.resize((len(values) + len(block), values.shape[1]), refcheck=False)
-        values[len(values) - len(block) :] = block
+        values.add(block)
         texts.append(text)
-        lines.append(numbers)
+        lines.add(numbers[:, None])
 
     with ThreadPoolExecutor(n_threads) as pool:
         for batch in batches:
+            on_batch()
             waiting.append(pool.submit(body.parse, *batch))
             if len(waiting) > 2 * n_threads:
                 take_in()
         while waiting:
             take_in()
-    return values, pa.concat_tables(texts), np.concatenate(lines)
+    return values.array(), pa.concat_tables(texts), lines.array()[:, 0]
 
 
 def _rows_of_totals(rows: HostArray, texts: list[Any]) -> list[int]:
@@ -131,7 +133,7 @@ def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArr
         notes.append(f"Blank lines and comments among the rows are not counted ({skipped}); write NaN for a dropout.")
     if is_empty.any():
         kept = np.flatnonzero(~is_empty)
-        values, lines = values[: len(kept)] if kept[-1] < len(kept) else values[kept], lines[kept]
+        values, lines = values[: len(kept)] if kept[-1] < len(kept) else scratch.taken(values, kept), lines[kept]
         others = {name: column.iloc[kept].reset_index(drop=True) for name, column in others.items()}
     columns = {name: place for place, name in enumerate(numeric)}
     return Table(

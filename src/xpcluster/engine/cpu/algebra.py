@@ -51,9 +51,11 @@ class _Blas:
     def stepping_aside(self) -> Iterator[None]:
         """For waiting on other threads, which may want a turn."""
         had_turn = self._end_turn()
-        yield
-        if had_turn:
-            self._take_turn()
+        try:
+            yield
+        finally:
+            if had_turn:
+                self._take_turn()
 
     def run_all(self, function: Callable[[slice], T], tasks: list[slice]) -> list[T]:
         def limited(task: slice) -> T:

@@ -1,14 +1,17 @@
 """Passes over a table with gaps."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, cdiv, spans
+from xpcluster.backend import memory, scratch
+from xpcluster.backend.arrays import HOST, HostArray, cdiv, spans
 from xpcluster.engine.cpu.jit import helper, kernel, read_only
 from xpcluster.engine.cpu.threads import run_all
 
 _VALUES_PER_PART = 1 << 20
+_WIDEST_SLAB = 64
 
 # The lines of a group's `rules`. A value beyond the limits is wild, and moves to the nearer bound.
 LOW_LIMIT, HIGH_LIMIT, LOW_BOUND, HIGH_BOUND, FILL, SHIFT, FACTOR = range(7)
@@ -26,7 +29,20 @@ class Cells(NamedTuple):
         return list(spans(n, max(_VALUES_PER_PART // len(self.columns), cdiv(n, 16), least_rows)))
 
     def rows(self, which: slice | HostArray) -> "Cells":
-        return Cells(read_only(self.values[which]), self.columns, self.sentinels)
+        values = self.values[which] if isinstance(which, slice) else scratch.taken(self.values, which)
+        return Cells(read_only(values), self.columns, self.sentinels)
+
+    def slabs(self) -> Iterator[tuple[int, "Cells"]]:
+        """A few columns at a time, and the first one's number. Fetching one would read as much of a file as these."""
+        step = min(max(memory.free_bytes(HOST) // 64 // len(self.values), 1), _WIDEST_SLAB)
+        for span in spans(len(self.columns), step):
+            yield (
+                span.start,
+                Cells(self.values.take(self.columns[span], axis=1), np.arange(span.stop - span.start), self.sentinels),
+            )
+
+    def each_column(self) -> Iterator[HostArray]:
+        return (slab.column(j) for _, slab in self.slabs() for j in slab.columns)
 
     def column(self, index: int) -> HostArray:
         values = self.values[:, self.columns[index]].astype(np.float64)
@@ -78,7 +94,7 @@ def moments_by_label(cells: Cells, rules: Rules, labels: HostArray, k: int) -> t
 def cleaned(cells: Cells, rules: Rules, dtype: str) -> tuple[HostArray, HostArray, HostArray]:
     """The scaled matrix; and how many cells were missing and wild, as (2, N) by row and (2, d) by column."""
     n, d = len(cells.values), len(cells.columns)
-    result, by_row = np.empty((n, d), dtype), np.zeros((n, 2), np.int32)
+    result, by_row = scratch.empty((n, d), dtype), np.zeros((n, 2), np.int32)
 
     def clean(span: slice) -> HostArray:
         by_column = np.zeros((2, d), np.int64)

@@ -6,11 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, spans
-from xpcluster.backend.checks import require_matrix, require_one_each
-from xpcluster.rows.sources import float_type
-
-_SCATTERED_BYTES = 1 << 27
+from xpcluster.backend.checks import float_type, require_matrix, require_one_each
 
 
 def as_dask_matrix(X: Any) -> Any:
@@ -35,18 +31,6 @@ def beside(X: Any, values: Any, name: str) -> Any:
         if isinstance(values, da.Array)
         else da.from_array(values, X.chunks[:1], name=False)
     )
-
-
-def scattered(matrix: HostArray, client: Any) -> Any:
-    """A host matrix, sent to the workers in even shares."""
-    client.wait_for_workers(1)
-    threads = client.nthreads()
-    count = sum(threads.values()) * math.ceil(matrix.nbytes / _SCATTERED_BYTES / sum(threads.values()))
-    workers, parts = [address for address, n_threads in threads.items() for _ in range(n_threads)], []
-    for number, span in enumerate(spans(len(matrix), math.ceil(len(matrix) / count))):
-        (chunk,) = client.scatter([matrix[span]], workers=[workers[number % len(workers)]], hash=False)
-        parts.append(da.from_delayed(chunk, matrix[span].shape, matrix.dtype))
-    return da.concatenate(parts)
 
 
 def _of_known_size(X: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, Array, spans
-from xpcluster.backend.checks import require_some_weight
+from xpcluster.backend.checks import float_type, require_some_weight
 from xpcluster.backend.choice import Backend
 from xpcluster.distances import Distance
 from xpcluster.engine import engine_for
@@ -23,7 +23,7 @@ from xpcluster.rows.block import Block, Column
 from xpcluster.rows.dask import tasks, tracker
 from xpcluster.rows.dask.arrays import beside
 from xpcluster.rows.dask.schedulers import current_scheduler
-from xpcluster.rows.sources import float_type, require_memory
+from xpcluster.rows.sources import require_memory
 from xpcluster.rows.tracker import RowTracker
 
 T = TypeVar("T")

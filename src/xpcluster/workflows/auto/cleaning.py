@@ -1,6 +1,7 @@
 """Filling dropouts, taming wild readings, and scaling."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +38,8 @@ class Cleaning:
     def fit(cells: Cells, scale: str, distance: Distance, groups: pd.Series | None) -> "Cleaning":
         overall = _table(cells, scale, None)
         if not distance.has_mean:  # angles are filled with their mean direction
-            for j in range(len(cells.columns)):
-                images = distance.images(cells.column(j)[:, None])
+            for j, angles in enumerate(cells.each_column()):
+                images = distance.images(angles[:, None])
                 overall[FILL, j] = distance.rows_of(np.nanmean(images, axis=0, keepdims=True))[0, 0]
         members = {} if groups is None else _members(_keys(groups))
         own = [_table(cells.rows(rows), scale, overall) for rows in members.values()]
@@ -85,12 +86,13 @@ def _table(cells: Cells, scale: str, overall: HostArray | None) -> HostArray:
     _, (middles,), (spreads,) = moments_by_label(cells, Rules(table[None], zeros), zeros, 1)
     spreads[spreads <= 2.0**-50 * np.abs(middles)] = np.nan
 
-    def use_quartiles(j: int) -> None:
-        low, middles[j], high = np.nanquantile(cells.column(j), [0.25, 0.5, 0.75])
-        spreads[j] = (high - low) / _NORMAL_QUARTILES or spreads[j]
+    def use_quartiles(first: int, slab: Cells, j: int) -> None:
+        if not np.isnan(middles[first + j]):
+            low, middles[first + j], high = np.nanquantile(slab.column(j), [0.25, 0.5, 0.75])
+            spreads[first + j] = (high - low) / _NORMAL_QUARTILES or spreads[first + j]
 
-    if scale == "robust":
-        run_all(use_quartiles, np.flatnonzero(~np.isnan(middles)).tolist())
+    for first, slab in cells.slabs() if scale == "robust" else ():
+        run_all(partial(use_quartiles, first, slab), range(len(slab.columns)))
     learned = table.copy()
     learned[FILL] = middles
     if scale != "none":

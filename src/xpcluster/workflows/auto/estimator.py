@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 
+from xpcluster.backend import scratch
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator
 from xpcluster.backend.choice import Backend
@@ -16,8 +17,11 @@ from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
 from xpcluster.hierarchy.linkage import planned_work
 from xpcluster.hierarchy.methods import METHODS
 from xpcluster.preprocessing.pca import PCA
-from xpcluster.rows import measuring, open_rows
+from xpcluster.progress import Progress
+from xpcluster.rows import as_rows, measuring, open_rows
+from xpcluster.rows.opening import overflows
 from xpcluster.rows.partition import Partition
+from xpcluster.rows.sources import is_dask
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.roles import TIME
 from xpcluster.tables.table import Table
@@ -27,6 +31,7 @@ from xpcluster.workflows.auto.columns import cells_of, choose_columns, known_lab
 from xpcluster.workflows.auto.doubts import doubts
 from xpcluster.workflows.auto.numbers import inherited_numbers
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
+from xpcluster.workflows.auto.room import require_room_for_results
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Settings, settle
 from xpcluster.workflows.auto.summary import summarize_model, summarize_rows
@@ -78,6 +83,8 @@ class AutoCluster(ClusterMixin, Estimator):
         If False, a missing cell is an error.
     novelty_rate : float, default=0.01
         The share of rows like the fitted ones that are flagged as novel.
+    n_prototypes : int, optional
+        For a linkage on many rows, as in `AgglomerativeClustering`.
     random_state : default=0
     backend, progress
         As for `KMeans`.
@@ -100,6 +107,8 @@ class AutoCluster(ClusterMixin, Estimator):
     """
 
     centers_: pd.DataFrame
+    pca_: Any
+    selection_: Any
 
     def __init__(
         self,
@@ -117,6 +126,7 @@ class AutoCluster(ClusterMixin, Estimator):
         missing: Any = None,
         fill: bool = True,
         novelty_rate: float = 0.01,
+        n_prototypes: int | None = None,
         random_state: Any = 0,
         backend: str = "auto",
         progress: bool | str = "auto",
@@ -134,23 +144,31 @@ class AutoCluster(ClusterMixin, Estimator):
         self.missing = missing
         self.fill = fill
         self.novelty_rate = novelty_rate
+        self.n_prototypes = n_prototypes
         self.random_state = random_state
         self.backend = backend
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, *, like: "AutoCluster | None" = None) -> Self:
-        """X is a pandas, Polars or Arrow table, or an array. Clusters take their numbers from the model `like`."""
+    def fit(self, X: Any, y: Any = None, *, like: "AutoCluster | None" = None, client: Any = None) -> Self:
+        """X is a pandas, Polars, Arrow or Dask table, or an array.
+
+        Clusters take their numbers from the model `like`. The workers of a Dask `client` do the PCA and the clustering.
+        """
         settings, table = settle(self), as_table(X)
         if like is not None and not isinstance(like, AutoCluster):
             raise ValueError(f"like must be a fitted AutoCluster; got {type(like).__name__}.")
         old = None if like is None else (to_host(like.predict(table)), like.centers_.index.to_numpy())
-        with self._all_or_nothing():
+        require_room_for_results(len(table))
+        with self._all_or_nothing(), Progress(self.progress) as progress:
+            progress.show("cleaning", 0, 3)
             self._choose_columns(table)
             cells, groups = cells_of(table, self.columns_, listed(self.missing)), self._groups(table, {})
             self._cleaning = Cleaning.fit(cells, settings.scale, settings.distance, groups)
             cleaned = self._cleaning.apply(cells, groups)
-            placed = self._place(table, cleaned, self.columns_, settings)
-            labels = self._cluster(placed, settings, groups)
+            progress.show("clustering", 1, 3)
+            placed = self._fit_steps(*self._usable(table, cleaned, self.columns_, settings), settings, groups, client)
+            progress.show("describing", 2, 3)
+            labels = self.model_.labels_
             self._numbers = np.arange(self.n_clusters_, dtype=np.int32)
             if old is not None:
                 self._numbers = inherited_numbers(labels, self.n_clusters_, old[0][placed.kept], old[1])
@@ -187,14 +205,15 @@ class AutoCluster(ClusterMixin, Estimator):
         names = matched(table, self.columns_, self._all_names, self._had_names)
         used = [names[name] for name in self.columns_]
         cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))
-        placed = self._place(table, cleaned, used, None)
+        kept, matrix = self._usable(table, cleaned, used, None)
+        placed = _Placed(kept, matrix, self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix)
         labels = np.empty(0, np.int32)
         measures = space.Measures(*np.empty((2, 0)))
         left = np.empty(0)
         if len(placed.kept):
             labels = to_host(self.model_.predict(placed.scores))
             left = space.residuals(placed.matrix, to_host(placed.scores), self.pca_)
-            with open_rows(placed.scores, None, self.backend, 1) as rows:
+            with open_rows(as_rows(placed.scores), None, self.backend, 1) as rows:
                 measures = space.measure(rows, self.distance_, self._centers, labels)
         frame = self._rows(table, used, cleaned, placed.kept, labels, measures, left)
         notes = [f"Scaled by their own rows, as new groups: {', '.join(cleaned.new_groups[:10])}."] * bool(
@@ -236,7 +255,10 @@ class AutoCluster(ClusterMixin, Estimator):
             return table.column(name)
         return None
 
-    def _place(self, table: Table, cleaned: Cleaned, used: list[str], fitting: Settings | None) -> _Placed:
+    def _usable(
+        self, table: Table, cleaned: Cleaned, used: list[str], fitting: Settings | None
+    ) -> tuple[HostArray, HostArray]:
+        """The numbers of the rows that get a cluster, and those rows."""
         matrix, distance = cleaned.matrix, fitting.distance if fitting else self.distance_
         if not self.fill and (has_gap := cleaned.is_blank | (cleaned.by_row[0] > 0)).any():
             row, cells = int(has_gap.argmax()), cells_of(table, used, listed(self.missing))
@@ -250,41 +272,41 @@ class AutoCluster(ClusterMixin, Estimator):
                 )
             has_cluster &= ~marks if marks.ndim == 1 else True  # a row with no direction
         kept = np.flatnonzero(has_cluster)
-        matrix = matrix if len(kept) == len(matrix) else matrix[kept]
-        if fitting is None:
-            return _Placed(kept, matrix, self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix)
-        return _Placed(kept, matrix, self._project(matrix, fitting))
+        return kept, matrix if len(kept) == len(matrix) else scratch.taken(matrix, kept)
 
-    def _project(self, matrix: HostArray, settings: Settings) -> Array:
+    def _fit_steps(self, kept: HostArray, matrix: HostArray, settings: Settings, groups: Any, client: Any) -> _Placed:
         """One device for the whole job, and one copy to it."""
         (n, d), k = matrix.shape, settings.ks if isinstance(settings.ks, int) else 20
         if isinstance(settings.ks, int) and k > n:
             raise ValueError(f"{k} clusters are more than the {n} rows that have readings (n_samples={n}).")
+        units = None if groups is None else pd.factorize(groups.iloc[kept], use_na_sentinel=False)[0]
+        units = units if units is not None and units.max() >= 4 else None  # enough to hold whole groups out
+        if client is not None:
+            from xpcluster.rows.dask.visiting import on_cluster
+
+            scores = on_cluster(client, matrix, lambda X: self._cluster(X, settings, units, self.backend))
+            return _Placed(kept, matrix, scores)
         work = 0.0 if settings.distance.formula is None else d / 2 + 6 * k
-        if isinstance(settings.clusterer, AgglomerativeClustering):
+        if isinstance(settings.clusterer, AgglomerativeClustering) and self.n_prototypes is None:
             work = planned_work(matrix, METHODS[self.method], settings.distance, self.backend) / 4
-        X, self.pca_ = Backend.parse(self.backend).place_for(matrix, work).put(matrix), None
-        if settings.pca is not None and n > 1:
-            self.pca_ = PCA(settings.pca, backend=self._backend_of(X), progress=self.progress).set_output(
-                transform="default"
-            )
-            return self.pca_.fit_transform(X)
-        return X
+        choice = Backend.parse(self.backend)
+        place = choice.place_for(matrix, work)
+        X = matrix if overflows(matrix, place) else place.put(matrix)
+        return _Placed(kept, matrix, self._cluster(X, settings, units, place.name + "+portable" * choice.portable))
 
-    def _backend_of(self, X: Array) -> str:
-        with open_rows(X, None, self.backend, 0) as rows:
-            return rows.backend
-
-    def _cluster(self, placed: _Placed, settings: Settings, groups: pd.Series | None) -> HostArray:
-        X, backend, self.selection_ = placed.scores, self._backend_of(placed.scores), None
-        if isinstance(settings.ks, int) or len(placed.kept) == 1:
+    def _cluster(self, X: Array, settings: Settings, units: HostArray | None, backend: str) -> Array:
+        """Returns what was clustered."""
+        self.pca_ = self.selection_ = None
+        if settings.pca is not None and X.shape[0] > 1:
+            self.pca_ = PCA(settings.pca, backend=backend, progress=self.progress).set_output(transform="default")
+            X = self.pca_.fit_transform(X)
+            X = X.persist() if is_dask(X) else X
+        if isinstance(settings.ks, int) or X.shape[0] == 1:
             model = with_clusters(
                 settings.clusterer, settings.ks if isinstance(settings.ks, int) else 1, backend, self.random_state
             )
             self.model_ = model.set_params(progress=self.progress).fit(X)
         else:
-            units = None if groups is None else pd.factorize(groups.iloc[placed.kept], use_na_sentinel=False)[0]
-            units = units if units is not None and units.max() >= 4 else None  # enough to hold whole groups out
             self.selection_ = select_k(
                 X,
                 settings.ks,
@@ -296,22 +318,22 @@ class AutoCluster(ClusterMixin, Estimator):
                 progress=self.progress,
             )
             self.model_ = self.selection_.model
-        labels = to_host(self.model_.labels_)
+        labels = self.model_.labels_ = to_host(self.model_.labels_)
         self.n_clusters_, self.device_, self.engine_ = int(labels.max()) + 1, self.model_.device_, self.model_.engine_
         for step in filter(None, (self.model_, self.pca_)):
             step.backend = self.backend
-        return labels
+        return X
 
     def _examine(
         self, table: Table, cleaned: Cleaned, placed: _Placed, labels: HostArray, settings: Settings, y: Any
     ) -> View:
         k, scores = self.n_clusters_, to_host(placed.scores)
-        with open_rows(placed.scores, None, self.backend, 0) as rows:
+        with open_rows(as_rows(placed.scores), None, self.backend, 0) as rows:
             self.distance_ = measuring.fitted_distance(rows, settings.distance)
             centers = getattr(self.model_, "cluster_centers_", None)
             self._centers = to_host(Partition.of(rows, labels, k).means if centers is None else centers)[:k]
             measures = space.measure(rows, self.distance_, self._centers, labels)
-            points, projection = flat_points(rows, self.distance_, self.pca_)
+            points, projection = flat_points(placed.scores, rows, self.distance_, self.pca_)
             picks, widths = sampled_silhouettes(rows, self.distance_, labels, as_generator(self.random_state))
         left = space.residuals(placed.matrix, scores, self.pca_)
         unseen = space.unseen_residuals(placed.matrix, left, self.pca_)

@@ -28,17 +28,17 @@ def profile(
         total = counts.sum(axis=0)
         gaps = means - np.nansum(counts * means, axis=0) / total
         if not distance.has_mean:
-            means, spreads, gaps = _of_angles(cells, labels, len(numbers), distance)
+            by_column = [_of_angles(angles[:, None], labels, len(numbers), distance) for angles in cells.each_column()]
+            means, spreads, gaps = map(np.hstack, zip(*by_column, strict=True))
         deviation = np.sqrt(np.nansum(counts * (spreads**2 + gaps**2), axis=0) / total)
         contrasts = np.nan_to_num(gaps * total / (total - counts) / deviation, posinf=0, neginf=0)
     index = pd.Index(numbers, name="cluster")
     return Profiles(*(pd.DataFrame(values, index, names).sort_index() for values in (means, spreads, contrasts)))
 
 
-def _of_angles(cells: Cells, labels: HostArray, k: int, distance: Any) -> tuple[HostArray, HostArray, HostArray]:
+def _of_angles(angles: HostArray, labels: HostArray, k: int, distance: Any) -> tuple[HostArray, HostArray, HostArray]:
     """Mean directions, the spread about them, and their turn from the overall one."""
-    period, angles = distance.transform.period, np.column_stack([cells.column(j) for j in range(len(cells.columns))])
-    images = pd.DataFrame(distance.images(angles))
+    period, images = distance.transform.period, pd.DataFrame(distance.images(angles))
     means = distance.rows_of(images.groupby(labels).mean().reindex(range(k)).to_numpy())
 
     def turn(gaps: HostArray) -> HostArray:

@@ -28,7 +28,7 @@ def row_table(
         return result
 
     own = {
-        "row": np.arange(len(table)),
+        "row": table.first_row + np.arange(len(table)),
         "cluster": spread_out(clusters, -1),
         "distance": spread_out(measures.distance, np.nan),
         "margin": spread_out(measures.margin, np.nan),
@@ -39,4 +39,4 @@ def row_table(
     is_used = set(used)
     carried = [name for name in table.names if name not in is_used]
     columns = [*own.values(), *map(table.column, carried)]
-    return pd.DataFrame(dict(zip(unique_names([*own, *carried]), columns, strict=True)))
+    return pd.DataFrame(dict(zip(unique_names([*own, *carried]), columns, strict=True)), copy=False)

@@ -37,7 +37,7 @@ def settle(model: Any) -> Settings:
         clusterer = (
             DivisiveClustering(metric=metric)
             if method == "divisive"
-            else AgglomerativeClustering(linkage=method, metric=metric)
+            else AgglomerativeClustering(linkage=method, metric=metric, n_prototypes=model.n_prototypes)
         )
         if method != "divisive":
             checked_method(method, metric, 1, "auto")
@@ -45,6 +45,10 @@ def settle(model: Any) -> Settings:
         raise ValueError(
             f"method must be 'kmeans', 'divisive' or one of {', '.join(map(repr, METHODS))}; got {method!r}."
         )
+    if model.n_prototypes is not None:
+        positive_count(model.n_prototypes, "n_prototypes", "None or ")
+        if method not in METHODS:
+            raise ValueError(f"Prototypes are for the leaves of a linkage, such as 'ward'; the method is {method!r}.")
     scale = (
         ("none" if distance.preprocessing == "none" else "standard") if model.scale == "auto" else model.scale or "none"
     )

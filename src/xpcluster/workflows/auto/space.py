@@ -22,14 +22,15 @@ class Measures(NamedTuple):
 
 def measure(rows: Rows, distance: Distance, centers: Array, labels: HostArray) -> Measures:
     """`centers` are in the rows' own columns."""
-    xp, put, k = rows.place.xp, rows.place.put, centers.shape[0]
-    X, centers = measuring.images(rows, distance).whole(), distance.images_of_means(put(centers, xp.float64))
+    centers = distance.images_of_means(rows.place.put(centers, rows.place.xp.float64))
     own, other = np.empty((2, len(labels)))
-    for span in spans(len(labels), block_rows(X, max(k, X.shape[1]))):
-        block = to_host(rows.engine.distances(distance, X[span, :], centers))
-        cells = np.arange(len(block)), labels[span]
-        own[span], block[cells] = block[cells], np.inf
-        other[span] = block.min(axis=1)
+    for block in measuring.images(rows, distance).map(lambda block: block):
+        for span in spans(block.n_rows, block_rows(centers, max(centers.shape))):
+            found = to_host(block.engine.distances(distance, block.values[span, :], centers))
+            at = slice(block.start + span.start, block.start + span.stop)
+            cells = np.arange(len(found)), labels[at]
+            own[at], found[cells] = found[cells], np.inf
+            other[at] = found.min(axis=1)
     return Measures(own, np.where(other < np.inf, other - own, np.nan))
 
 

@@ -1,5 +1,6 @@
 """The summary of a fit, as plain data."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,18 @@ def summarize_rows(rows: pd.DataFrame, cleaned: Cleaned, names: list[str]) -> di
         "novel_rows": int(rows["novel"].sum()),
         "novel_share": float(rows["novel"].sum() / max(np.count_nonzero(has_cluster), 1)),
     }
+
+
+def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Of the assessments of two parts of one table."""
+    total = first | {key: first[key] + second[key] for key in ("rows", "rows_without_cluster", "novel_rows")}
+    for kind in ("missing", "wild"):
+        columns = Counter(first[kind]["columns"]) + Counter(second[kind]["columns"])
+        total[kind] = {key: first[kind][key] + second[kind][key] for key in ("cells", "rows")}
+        total[kind]["columns"] = dict(columns.most_common())
+    total["novel_share"] = total["novel_rows"] / max(total["rows"] - total["rows_without_cluster"], 1)
+    pairs = zip(first["clusters"], second["clusters"], strict=True)
+    return total | {"clusters": [one | {"size": one["size"] + other["size"]} for one, other in pairs]}
 
 
 def summarize_model(model: Any, view: View) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.metrics.silhouette import silhouettes
 from xpcluster.preprocessing.pca import PCA
@@ -25,10 +25,11 @@ class View(NamedTuple):
     known: pd.Series | None
 
 
-def flat_points(rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:
-    X = rows.whole()
+def flat_points(X: Array, rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:
+    """`rows` are X's."""
     if pca is None and rows.n_rows > 1:
-        X = measuring.images(rows, distance).whole()
+        if (images := measuring.images(rows, distance)) is not rows:
+            X = images.output(lambda block: block.values, images.n_columns)
         pca = PCA(min(2, *X.shape), backend=rows.backend, progress=False).set_output(transform="default")
         X = pca.fit_transform(X)
     points = to_host(X[:, : min(2, X.shape[1])])

@@ -86,7 +86,8 @@ def _by_cuts(model: Any, cost: Distance, train: Rows, new: Rows, ks: list[int]) 
     _fit_quietly(model, train)
     leaves, new_leaves, tree = to_host(model.labels_), to_host(model.predict(new.whole())), model.linkage_matrix_
     is_over_rows, images = isinstance(model, AgglomerativeClustering), measuring.images(new, cost).whole()
-    members = np.unique(leaves, return_index=True)[1] if is_over_rows else slice(None)
+    of_tree = leaves if getattr(model, "prototype_labels_", None) is None else to_host(model.prototype_labels_)
+    members = np.unique(of_tree, return_index=True)[1] if is_over_rows else slice(None)
     for k in (min(k, model.n_clusters_) for k in ks):
         merged = labels_after(tree, len(tree) + 1 - k, None)[members]
         means, labels = cost.images_of_means(Partition.of(train, merged[leaves], k).means), merged[new_leaves]

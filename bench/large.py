@@ -1,0 +1,168 @@
+"""Streams beside memory, Dask beside dask-ml, and the cost of an iteration on a cluster."""
+
+import argparse
+import tempfile
+import time
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import numpy as np
+from inputs import add_data_option, make_rows
+from measure import least_seconds
+
+import xpcluster as xc
+
+N_ROWS, N_COLUMNS = 1_000_000, 561
+DASK_ROWS, DASK_CHUNKS = 400_000, 8
+
+
+def timed(call):
+    start, result = time.perf_counter(), call()
+    return time.perf_counter() - start, result
+
+
+def write_sources(X, folder):
+    """Each kind of file, and how to load it whole."""
+    import h5py
+    import pyarrow as pa
+    import zarr
+    from pyarrow import parquet
+
+    np.save(folder / "rows.npy", X)
+    yield "memory map", np.load(folder / "rows.npy", mmap_mode="r"), None
+    dataset = h5py.File(folder / "rows.h5", "w").create_dataset("rows", data=X)
+    yield "HDF5", dataset, lambda: dataset[:]
+    array = zarr.create_array(folder / "rows.zarr", data=X, chunks=(10_000, X.shape[1]))
+    yield "Zarr", array, lambda: array[:]
+    table = pa.table(list(np.asfortranarray(X).T), [f"x{j}" for j in range(X.shape[1])])
+    parquet.write_table(table, folder / "rows.parquet", row_group_size=100_000, use_dictionary=False)
+    del table
+    yield "Parquet", folder / "rows.parquet", lambda: parquet.read_table(folder / "rows.parquet").to_pandas()
+
+
+def streams(X):
+    jobs = {
+        "KMeans, K=8": lambda rows: xc.KMeans(random_state=0).fit(rows).inertia_,
+        "KMeans, K=64": lambda rows: xc.KMeans(64, random_state=0).fit(rows).inertia_,
+        "PCA, 50": lambda rows: xc.PCA(50).fit(rows).explained_variance_.sum(),
+        "scaler": lambda rows: xc.StandardScaler().fit(rows).var_.sum(),
+    }
+    print(f"\n| From {X.nbytes / 1e6:,.0f} MB | Job | s | Share of the speed in memory | Differs by | MB allocated |")
+    print("|---|---|--:|--:|--:|--:|")
+    whole = {name: (job(X), least_seconds(lambda job=job: job(X), np)) for name, job in jobs.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, source, load in write_sources(X, Path(folder)):
+            loading = least_seconds(load, np) if load else 0
+            for name, job in jobs.items():
+                tracemalloc.start()
+                result, peak = job(source), tracemalloc.get_traced_memory()[1]
+                tracemalloc.stop()
+                seconds, (expected, usual) = timed(lambda: job(source))[0], whole[name]  # noqa: B023
+                share = f"{usual / seconds:.0%}" + f" ({(usual + loading) / seconds:.0%} with loading)" * bool(load)
+                error = abs(result / expected - 1)
+                print(
+                    f"| {kind} | {name} | {seconds:.2f} | {share} | {error:.0e} | {peak / 1e6:.0f} |",
+                    flush=True,
+                )
+
+
+def on_workers(X, n_workers, job):
+    import dask.array as da
+    import distributed
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    with distributed.LocalCluster(n_workers=n_workers, **options) as cluster, distributed.Client(cluster) as client:
+        parts, workers = np.array_split(X, DASK_CHUNKS), list(client.nthreads()) * DASK_CHUNKS
+        sent = [client.scatter([part], workers=[worker])[0] for part, worker in zip(parts, workers, strict=False)]
+        spread = da.concatenate(
+            [da.from_delayed(*pair, X.dtype) for pair in zip(sent, map(np.shape, parts), strict=True)]
+        )
+        return job(spread.persist())
+
+
+def loopback_bytes():
+    import psutil
+
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def iteration_cost(spread, k):
+    """Seconds and bytes, from the difference between 2 iterations and 22."""
+    start = spread[:k].compute()
+
+    def fit(count):
+        before = loopback_bytes()
+        seconds, _ = timed(lambda: xc.KMeans(k, init=start, tol=0, max_iter=count).fit(spread))
+        return np.array([seconds, loopback_bytes() - before])
+
+    short, long = (np.min([fit(count) for _ in range(3)], axis=0) for count in (2, 22))
+    return short[0], *(long - short) / 20
+
+
+def dask_jobs(X):
+    def ours(spread):
+        fits = [lambda k=k: xc.KMeans(k, random_state=0).fit(spread) for k in (8, 64)]
+        fits[0]()
+        return [min((timed(fit) for _ in range(2)), key=lambda pair: pair[0]) for fit in fits], iteration_cost(
+            spread, 64
+        )
+
+    def theirs(spread):
+        from dask_ml.cluster import KMeans
+
+        KMeans(2, max_iter=1, init_max_iter=1).fit(spread)
+        return [timed(lambda k=k: KMeans(k, random_state=0).fit(spread).cluster_centers_) for k in (8, 64)]
+
+    (one, _), (two, iteration), peer = on_workers(X, 1, ours), on_workers(X, 2, ours), on_workers(X, 2, theirs)
+    print(f"\n| {len(X):,} rows, K | One worker, s | Two, s | Ratio | dask-ml on two, s | Ratio | Inertia, of its |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    for (alone, _), (seconds, model), (other, centers) in zip(one, two, peer, strict=True):
+        inertia = -xc.MiniBatchKMeans(len(centers), init=centers).partial_fit(centers).score(X)
+        ratios = f"{alone / seconds:.2f}× | {other:.1f} | {other / seconds:.1f}× | {model.inertia_ / inertia:.4f}"
+        print(f"| {len(centers)} | {alone:.2f} | {seconds:.2f} | {ratios} |")
+    print(
+        "\nK=64 on two workers: {:.3f} s to the second iteration; then {:.3f} s and {:,.0f} bytes each.".format(
+            *iteration
+        )
+    )
+
+
+def mini_batches(folder):
+    from sklearn.cluster import MiniBatchKMeans
+
+    print("\n| Mini-batches | ms | scikit-learn, ms | Ratio | Inertia, of its | Worst |\n|---|--:|--:|--:|--:|--:|")
+    for kind, n, d, k in (
+        ("HAR", 7352, 561, 6),
+        ("HAR-shaped", 20_000, 10, 8),
+        ("HAR-shaped", 200_000, 561, 6),
+        ("HAR-shaped", 200_000, 561, 64),
+        ("HAR-shaped", 300_000, 128, 256),
+        ("HAR-shaped", 1_000_000, 8, 16),
+        ("noise", 100_000, 100, 50),
+    ):
+        X, found = make_rows(kind, n, d, "float32", np, folder), []
+        for make in (xc.MiniBatchKMeans, MiniBatchKMeans):
+            make(k, max_iter=1).fit(X[:40_000])
+            time.sleep(0.2)
+            fits = [timed(lambda: make(k, random_state=seed).fit(X)) for seed in range(5)]  # noqa: B023
+            found.append(np.array([(seconds, model.inertia_) for seconds, model in fits]))
+        (seconds, inertia), (other, its) = (fits.mean(axis=0) for fits in found)
+        ratios = f"{other / seconds:.1f}× | {inertia / its:.4f} | {found[0][:, 1].max() / its:.4f}"
+        print(f"| {kind} {n:,} × {d}, K={k} | {seconds * 1e3:,.0f} | {other * 1e3:,.0f} | {ratios} |", flush=True)
+
+
+def main() -> None:
+    parser = add_data_option(argparse.ArgumentParser(description=__doc__), required=True)
+    parser.add_argument("--only", choices=["streams", "dask", "mini-batches"])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name, run, n in (("streams", streams, N_ROWS), ("dask", dask_jobs, DASK_ROWS)):
+        if options.only in (None, name):
+            run(make_rows("HAR-shaped", n, N_COLUMNS, "float32", np, options.data))
+    if options.only in (None, "mini-batches"):
+        mini_batches(options.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Sending a host matrix to a cluster for one job."""
+
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from itertools import cycle
+from typing import Any
+
+import dask.array as da
+from distributed import KilledWorker
+
+from xpcluster.backend import scratch
+from xpcluster.backend.arrays import HostArray, cdiv, spans, to_host
+
+_CHUNK_BYTES, _LEAST_CHUNKS, _LEAST_CHUNK_BYTES = 1 << 27, 16, 1 << 22
+_ATTEMPTS, _SECONDS_FOR_A_WORKER = 3, 60
+
+
+def on_cluster(client: Any, matrix: HostArray, job: Callable[[Any], Any]) -> HostArray:
+    """`job` makes one Dask matrix of another. Rows that were sent die with their worker, so it may start again."""
+    for _ in range(_ATTEMPTS):
+        try:
+            with client.as_current():
+                result = job(sent := _scattered(matrix, client))
+                return matrix if result is sent else _gathered(result)
+        except (CancelledError, KilledWorker) as error:
+            cause = error
+    raise ConnectionError(f"The cluster lost its rows {_ATTEMPTS} times; its workers may lack memory. {cause}")
+
+
+def _scattered(matrix: HostArray, client: Any) -> Any:
+    """The matrix alone decides the chunks, and so the result's last bits."""
+    try:
+        client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
+    except TimeoutError:
+        raise ConnectionError("The scheduler has no workers: start some with `dask worker ADDRESS`.") from None
+    count = max(cdiv(matrix.nbytes, _CHUNK_BYTES), min(_LEAST_CHUNKS, cdiv(matrix.nbytes, _LEAST_CHUNK_BYTES)))
+    threads = sorted((turn, address) for address, n_threads in client.nthreads().items() for turn in range(n_threads))
+    parts = []
+    for span, (_, address) in zip(spans(len(matrix), cdiv(len(matrix), count)), cycle(threads)):
+        (chunk,) = client.scatter([matrix[span]], workers=[address], hash=False)
+        parts.append(da.from_delayed(chunk, matrix[span].shape, matrix.dtype))
+    return da.concatenate(parts)
+
+
+def _gathered(array: Any) -> HostArray:
+    result = scratch.Stack(array.shape[1], array.dtype)
+    for block in array.blocks:
+        result.add(to_host(block))
+    return result.array()
