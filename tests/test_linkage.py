@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from tree_oracle import assert_greedy
 
 import xpcluster as xc
+from xpcluster.engine.cpu import small_trees
 from xpcluster.hierarchy import rounds
 
 CLASSIC = ["single", "complete", "average", "weighted", "centroid", "median", "ward"]
@@ -23,6 +24,15 @@ HAR_HEIGHTS = {
     "ward": (683.519178, 34915.0955),
 }
 TUNED = pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
+
+
+@pytest.fixture(autouse=True, params=["as usual", "as if large"])
+def _way(request, monkeypatch):
+    """The CPU builds small trees in a kernel of their own."""
+    if request.param == "as if large":
+        if request.node.callspec.params.get("device", "numpy") != "numpy" or "data_file" in request.fixturenames:
+            pytest.skip("there is only one way")
+        monkeypatch.setattr(small_trees, "MOST_ROWS", 0)
 
 
 def assert_same_tree(Z, expected, rtol=1e-10):

@@ -113,6 +113,11 @@ def require_matrix_room(place: Place, n: int, method: Method) -> None:
 def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progress) -> HostArray:
     images = measuring.images(rows, distance)
     _require_symmetric(images, distance)
+    if rows.n_rows > 1 and not rows.is_weighted:
+        shares = rows.host_weights() if method.by_weight else None
+        if (merges := rows.engine.small_tree(distance, images.whole(), method.name, shares)) is not None:
+            require_finite(merges[:, 2].sum())
+            return linkage_matrix(*merges.T)
     host_of = hosts(rows, images, distance)
     is_leaf = host_of == np.arange(rows.n_rows)
     leaves, guests = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)

@@ -33,8 +33,8 @@ def stream(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -
 
     if Path(path).suffix.lower() not in PARQUET_SUFFIXES and not Path(path).is_dir():
         raise ValueError(
-            f"X must be numbers, or the path of a .parquet file, a folder of them or an .npy file; got {str(path)!r}. "
-            "`xpcluster fit` reads text and workbooks."
+            f"X must be an array of numbers; got {str(path)!r}. Only .parquet files, folders of them and .npy files "
+            "are read by their path; `xpcluster fit` reads text and workbooks too."
         )
     return ParquetMatrix(Path(path), columns)
 

@@ -11,7 +11,7 @@ from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining, Squares
-from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures, small_fits
+from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures, small_fits, small_trees
 from xpcluster.engine.cpu.centroids import CpuCentroids
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.matrix import CpuMatrix
@@ -146,6 +146,9 @@ class CpuEngine(PortableEngine):
         matrix = self.distances(distance, X, X)
         np.fill_diagonal(matrix, np.inf)
         return CpuMatrix(matrix, joining)
+
+    def small_tree(self, distance: Distance, X: HostArray, linkage: str, weights: HostArray | None) -> HostArray | None:
+        return small_trees.small_tree(distance, X, linkage, weights)
 
     def separations(
         self, means: HostArray, covariances: HostArray, one: int, others: HostArray

@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from xpcluster.backend.arrays import HostArray, spans
-from xpcluster.engine.cpu.threads import run_all, thread_count
+from xpcluster.engine.cpu.threads import is_alone, run_all, thread_count
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class _Blas:
                 return function(task)
 
         with self.one_thread():
-            return run_all(limited if len(tasks) > 1 else function, tasks)
+            return run_all(limited if len(tasks) > 1 and not is_alone.get() else function, tasks)
 
     def run_aside(self, function: Callable[[], T]) -> T:
         """For one long call. The caller only waits, and so sees Ctrl-C; the call then ends unheeded."""
@@ -82,7 +82,7 @@ class _Blas:
     def _take_turn(self) -> None:
         self._turn.acquire()
         self._holder = threading.get_ident()
-        if all(library.num_threads == 1 for library in self._libraries.lib_controllers):
+        if is_alone.get() and all(library.num_threads == 1 for library in self._libraries.lib_controllers):
             self._end_turn()  # with nothing to restore, as on a Dask worker, callers need not wait for each other
         else:
             self._limit = self._libraries.limit(limits=1)
@@ -132,7 +132,7 @@ def gram(vectors: HostArray) -> HostArray:
 
 
 def eigh(matrix: HostArray) -> tuple[HostArray, HostArray]:
-    if len(matrix) > WIDEST_FOR_ONE_THREAD:
+    if len(matrix) > WIDEST_FOR_ONE_THREAD and not is_alone.get():
         return blas.run_aside(lambda: np.linalg.eigh(matrix))
     with blas.one_thread():
         return np.linalg.eigh(matrix)

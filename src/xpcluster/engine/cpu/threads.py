@@ -21,21 +21,21 @@ R = TypeVar("R")
 _LEAST_TASK_COST, _MOST_TASK_COST = 4e6, 2e8
 
 
-_is_alone = ContextVar("is_alone", default=False)
+is_alone = ContextVar("is_alone", default=False)
 
 
 @contextmanager
 def in_one_thread() -> Iterator[None]:
     """For a caller that is itself one of as many threads as there are cores."""
-    token = _is_alone.set(True)
+    token = is_alone.set(True)
     try:
         yield
     finally:
-        _is_alone.reset(token)
+        is_alone.reset(token)
 
 
 def thread_count() -> int:
-    return 1 if _is_alone.get() else _cores()
+    return 1 if is_alone.get() else _cores()
 
 
 @cache

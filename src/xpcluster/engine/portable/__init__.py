@@ -150,6 +150,9 @@ class PortableEngine:
     def matrix(self, distance: Distance, X: Array, joining: Joining) -> InRounds:
         return PortableMatrix(square_matrix(self, distance, X), joining)
 
+    def small_tree(self, distance: Distance, X: Array, linkage: str, weights: HostArray | None) -> HostArray | None:
+        return None
+
     def separations(self, means: Array, covariances: Array, one: int, others: Array) -> tuple[Array, Array]:
         return separations(means, covariances, one, others)
 
