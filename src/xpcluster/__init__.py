@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from xpcluster.workflows.quantize import quantize
     from xpcluster.workflows.selection.select import select_k
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "PCA",
     "AgglomerativeClustering",
