@@ -70,6 +70,12 @@ def transpose_tile(X: HostArray, rows: HostArray, first: int, tile: HostArray) -
 
 
 @helper
+def fetch_ahead(X: HostArray, rows: HostArray, first: int) -> None:
+    for i in range(first + lanes(X), min(first + 2 * lanes(X), rows.size)):
+        prefetch(X, value_at(rows, i) * X.shape[1])
+
+
+@helper
 def measure_transposed(formula: Formula, tile: HostArray, d: int, table: HostArray, totals: HostArray) -> None:
     step, width = lanes(tile), table.shape[1]
     for slot in range(0, table.shape[0], 4):
@@ -94,8 +100,7 @@ def measure_tile(
 ) -> None:
     """Fill each slot's vector with its totals for rows[first:], one row in each lane."""
     transpose_tile(X, rows, first, tile)
-    for i in range(first + lanes(X), min(first + 2 * lanes(X), rows.size)):
-        prefetch(X, value_at(rows, i) * X.shape[1])
+    fetch_ahead(X, rows, first)
     measure_transposed(formula, tile, X.shape[1], table, tile[table.shape[1] :])
 
 

@@ -13,6 +13,7 @@ from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu.distances import exact_total, measure_four, measure_tile
 from xpcluster.engine.cpu.formulas import root
 from xpcluster.engine.cpu.jit import helper, kernel
+from xpcluster.engine.cpu.screen import Screen, screen_tile
 from xpcluster.engine.cpu.vectors import (
     if_less,
     lanes,
@@ -27,7 +28,7 @@ from xpcluster.engine.cpu.vectors import (
 )
 
 BLOCK_ROWS = 2048  # their bounds stay in the cache from one step to the next
-_FEW_SLOTS = 8
+_FEW_SLOTS, _TILES_AFTER_A_MISS = 8, 8
 
 
 class Bounds(NamedTuple):
@@ -44,6 +45,7 @@ class Layout(NamedTuple):
     slot_of: HostArray  # by label
     group_size: int
     formula: Formula  # a norm of the gap, or its square
+    screen: Screen
 
 
 class Moves(NamedTuple):
@@ -157,7 +159,7 @@ def _search_crossed(
     """Measure each row against its own centre and the groups whose bounds cross. List the rows with too
     many of those, or near a tie."""
     labels, upper, lower = bounds
-    table, label_of, slot_of, size, formula = layout
+    table, label_of, slot_of, size, formula, _ = layout
     n_left, step, width, like = 0, lanes(X), lower.shape[1], zeros(X)
     most = _FEW_SLOTS + label_of.size // 3
     for item in range(rows.size):
@@ -208,10 +210,13 @@ def search_all(
 ) -> None:
     """Measure each row against every centre, and decide near ties in float64."""
     labels, upper, lower = bounds
-    table, label_of, _, size, formula = layout
+    table, label_of, _, size, formula, screen = layout
     k, step, zero, squared = label_of.size, lanes(X), zeros(X), tile[table.shape[1] :]
+    next_screened = 0 if screen.words.size else rows.size
     for first in range(0, rows.size, step):
-        measure_tile(formula, X, rows, first, table, tile)
+        if first < next_screened or not screen_tile(X, rows, first, table, screen, tile):
+            measure_tile(formula, X, rows, first, table, tile)
+            next_screened = first + _TILES_AFTER_A_MISS * step if first >= next_screened else next_screened
         best, least, second = zero, zero + np.inf, zero + np.inf
         for slot in range(k):
             values = load(zero, squared, slot * step, step)

@@ -8,6 +8,7 @@ from xpcluster.engine.cpu import measures, search
 from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, own_distances
 from xpcluster.engine.cpu.formulas import SQUARES
 from xpcluster.engine.cpu.jit import read_only
+from xpcluster.engine.cpu.screen import Screen, make_screen
 from xpcluster.engine.cpu.sums import ClusterSums
 from xpcluster.engine.cpu.threads import row_tasks, run_all
 from xpcluster.engine.cpu.vectors import VECTOR_BYTES
@@ -88,7 +89,12 @@ class CpuTracker:
         label_of = order_by_group(centers, group_size)
         table = make_table(centers[label_of], n_groups * group_size)
         layout = self._layout = search.Layout(
-            table, label_of, np.argsort(label_of).astype(np.int32), group_size, self._formula
+            table,
+            label_of,
+            np.argsort(label_of).astype(np.int32),
+            group_size,
+            self._formula,
+            self._screen(table, len(centers)),
         )
         lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
         bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
@@ -107,6 +113,8 @@ class CpuTracker:
         """Relabel for the moved centres. Returns the rows that changed, and their old labels."""
         X, bounds, layout, rounding = self._X, self._bounds, self._layout, self._rounding
         layout.table[: len(centers), : X.shape[1]] = centers[layout.label_of]
+        if layout.screen.words.size:
+            layout = layout._replace(screen=self._screen(layout.table, len(centers)))
         moves = self._moves(shifts)
 
         def follow_span(span: slice) -> slice:
@@ -121,8 +129,11 @@ class CpuTracker:
         rows, were = (np.concatenate([array[span] for span in moved]) for array in (self._rows, self._were))
         return rows, were
 
+    def _screen(self, table: HostArray, k: int) -> Screen:
+        return make_screen(table, k, self._X.shape, self._formula.degree == 2)
+
     def _moves(self, shifts: HostArray) -> search.Moves:
-        width, (_, label_of, _, size, _) = self._bounds.lower.shape[1], self._layout
+        width, label_of, size = self._bounds.lower.shape[1], self._layout.label_of, self._layout.group_size
         by_slot, shifts = np.zeros(width * size + 1), shifts * (1 + float(self._rounding.of_distance))
         by_slot[: len(shifts)] = shifts[label_of]
         if width == 1:

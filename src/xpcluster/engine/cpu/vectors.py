@@ -31,26 +31,26 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _lanes(array: Any) -> int:
+def lanes_of(array: Any) -> int:
     return VECTOR_BYTES * 8 // array.dtype.bitwidth
 
 
-def _indices(values: Any) -> Any:
+def indices(values: Any) -> Any:
     values = list(values)
     return ir.Constant(ir.VectorType(_INT, len(values)), values)
 
 
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+def repeat(builder: Any, scalar: Any, count: int) -> Any:
     blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, _indices([0] * count))
+    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, indices([0] * count))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _suffix(kind: Any) -> str:
+def suffix(kind: Any) -> str:
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{kind.element.intrinsic_name}"
     return kind.intrinsic_name
@@ -63,7 +63,7 @@ def _convert(builder: Any, vector: Any, element: Any) -> Any:
     return resize(vector, ir.VectorType(element, vector.type.count))
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def pointer_to(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
@@ -76,10 +76,10 @@ def _read(builder: Any, pointer: Any, kind: Any, available: Any) -> Any:
         with whole:
             builder.store(builder.load(pointer, align=1), result)
         with part:
-            limit = _repeat(builder, builder.trunc(available, _INT), kind.count)
-            mask = builder.icmp_signed("<", _indices(range(kind.count)), limit)
-            name = f"llvm.masked.load.{_suffix(kind)}.p0"
-            builder.store(_call(builder, name, kind, pointer, _INT(1), mask, kind(None)), result)
+            limit = repeat(builder, builder.trunc(available, _INT), kind.count)
+            mask = builder.icmp_signed("<", indices(range(kind.count)), limit)
+            name = f"llvm.masked.load.{suffix(kind)}.p0"
+            builder.store(call(builder, name, kind, pointer, _INT(1), mask, kind(None)), result)
     return builder.load(result)
 
 
@@ -90,19 +90,19 @@ def _write(builder: Any, pointer: Any, vector: Any) -> None:
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
     """How many of the array's values fill a vector."""
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, _lanes(array))
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes_of(array))
 
 
 @intrinsic
 def zeros(_: Any, array: Any) -> Any:
-    vector = Vector(array.dtype, _lanes(array))
+    vector = Vector(array.dtype, lanes_of(array))
     return vector(array), lambda context, *_: context.get_value_type(vector)(None)
 
 
 @intrinsic
 def wide_zeros(_: Any, array: Any) -> Any:
     """As many float64 lanes as `zeros(array)` has lanes."""
-    vector = Vector(types.float64, _lanes(array))
+    vector = Vector(types.float64, lanes_of(array))
     return vector(array), lambda context, *_: context.get_value_type(vector)(None)
 
 
@@ -112,7 +112,7 @@ def load(_: Any, like: Any, array: Any, offset: Any, available: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.VectorType(context.get_value_type(array.dtype), like.lanes)
-        stored = _read(builder, _pointer(context, builder, array, values[1], values[2]), kind, values[3])
+        stored = _read(builder, pointer_to(context, builder, array, values[1], values[2]), kind, values[3])
         return _convert(builder, stored, values[0].type.element)
 
     return like(like, array, types.intp, types.intp), emit
@@ -123,7 +123,7 @@ def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
     """Write a vector, or one number, in the array's type."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, array, values[1], values[2])
+        pointer = pointer_to(context, builder, array, values[1], values[2])
         if isinstance(vector, Vector):
             _write(builder, pointer, _convert(builder, values[0], context.get_value_type(array.dtype)))
         else:
@@ -135,7 +135,7 @@ def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def value_at(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values))
+        return builder.load(pointer_to(context, builder, array, *values))
 
     return array.dtype(array, types.intp), emit
 
@@ -143,8 +143,8 @@ def value_at(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.bitcast(_pointer(context, builder, array, *values), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+        pointer = builder.bitcast(pointer_to(context, builder, array, *values), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
 
     return types.void(array, types.intp), emit
 
@@ -165,7 +165,7 @@ def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: A
 
     Past the end of `rows` its last one is repeated, and past the last column come zeros.
     """
-    side = _lanes(X) // 2
+    side = lanes_of(X) // 2
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, listed, first, lane, column, target = values
@@ -176,21 +176,19 @@ def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: A
         for i in range(side):
             item = builder.add(builder.add(first, lane), number(i))
             item = builder.select(builder.icmp_signed("<", item, last), item, last)
-            row = builder.sext(builder.load(_pointer(context, builder, rows, listed, item)), number)
-            pointer = _pointer(context, builder, X, source, builder.add(builder.mul(row, width), column))
+            row = builder.sext(builder.load(pointer_to(context, builder, rows, listed, item)), number)
+            pointer = pointer_to(context, builder, X, source, builder.add(builder.mul(row, width), column))
             square.append(_read(builder, pointer, kind, builder.sub(width, column)))
         for bit in (1 << level for level in range(side.bit_length() - 1)):
             # Swap this bit of the row's number with the same bit of the column's.
             pairs = [(square[i & ~bit], square[i | bit], i & bit) for i in range(side)]
             square = [
-                builder.shuffle_vector(
-                    low, high, _indices((j & ~bit | own) + side * bool(j & bit) for j in range(side))
-                )
+                builder.shuffle_vector(low, high, indices((j & ~bit | own) + side * bool(j & bit) for j in range(side)))
                 for low, high, own in pairs
             ]
         corner = builder.add(builder.mul(column, number(2 * side)), lane)
         for j, line in enumerate(square):
-            _write(builder, _pointer(context, builder, tile, target, builder.add(corner, number(2 * side * j))), line)
+            _write(builder, pointer_to(context, builder, tile, target, builder.add(corner, number(2 * side * j))), line)
 
     return types.void(X, rows, types.intp, types.intp, types.intp, tile), emit
 
@@ -207,7 +205,7 @@ def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any
             for kind, value in zip(kinds, values, strict=True):
                 if not isinstance(kind, Vector):
                     value = context.cast(builder, value, kind, element)
-                    value = _repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
+                    value = repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
                 operands.append(value)
             return build(builder, *operands)
 
@@ -223,7 +221,7 @@ def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any
 
 
 def _function(name: str) -> Any:
-    return _lanewise(1, lambda builder, a: _call(builder, f"llvm.{name}.{_suffix(a.type)}", a.type, a))
+    return _lanewise(1, lambda builder, a: call(builder, f"llvm.{name}.{suffix(a.type)}", a.type, a))
 
 
 def _on_bits(builder: Any, value: Any, *steps: tuple[str, int]) -> Any:
@@ -246,7 +244,7 @@ def _lanes_not_above(builder: Any, a: Any, b: Any) -> Any:
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while (half := vector.type.count // 2) >= 1:
-        low, high = (builder.shuffle_vector(vector, vector, _indices(range(s, s + half))) for s in (0, half))
+        low, high = (builder.shuffle_vector(vector, vector, indices(range(s, s + half))) for s in (0, half))
         vector = combine(low, high)
     return builder.extract_element(vector, _INT(0))
 

@@ -1,0 +1,129 @@
+"""Ruling out centres by products of 16-bit images.
+
+Rows and centres are taken about an origin among the centres, scaled to one length, and rounded. That moves each by
+at most half a unit in each column, which bounds the error of |x|² − 2 x·c + |c|² by a share of |x|² + |c|².
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, cdiv
+from xpcluster.engine.cpu.distances import exact_total, fetch_ahead, transpose_tile
+from xpcluster.engine.cpu.formulas import SQUARES
+from xpcluster.engine.cpu.jit import helper, kernel
+from xpcluster.engine.cpu.vectors import (
+    lanes,
+    lanes_not_above,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    value_at,
+    zeros,
+)
+from xpcluster.engine.cpu.words import add_products, as_floats, load_words, store_words, word_zeros
+
+_LENGTH = 32_000  # no half overflows, and no sum of products
+_LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these
+_MOST_COLUMNS, _LEAST_ROWS = 1 << 15, 48
+_LEAST_SIZES = {4: (20, 24), 8: (10, 12)}  # centres and columns that repay the rounding, by the bytes of a value
+
+
+class Screen(NamedTuple):
+    """It is off if `words` is empty."""
+
+    words: HostArray  # (slots, d / 2) int32
+    terms: HostArray  # (slots, 2): each centre's squared length, and twice its unit
+    origin: HostArray  # (1, padded d)
+    share: Any
+
+
+def make_screen(table: HostArray, k: int, shape: tuple[int, int], is_wanted: bool) -> Screen:
+    """For rows of this shape, and the K centres that lead the table."""
+    (n, d), (fewest, narrowest) = shape, _LEAST_SIZES[table.itemsize]
+    if not (is_wanted and n >= _LEAST_ROWS and k >= fewest and narrowest <= d <= _MOST_COLUMNS):
+        return _OFF[table.itemsize]
+    halves, terms = np.zeros((len(table), 2 * cdiv(d, 2)), np.int16), np.full((len(table), 2), [np.inf, 0], table.dtype)
+    origin, moved = np.sort(table[: k : k // 5][:5], axis=0)[2:3], 0.51 * d**0.5 / _LENGTH
+    if not _round_centers(table[:k], origin, halves, terms):
+        return _OFF[table.itemsize]
+    share = moved * (2 + moved) + (d + 16) * np.finfo(table.dtype).eps
+    return Screen(halves.view(np.int32), terms, origin, table.dtype.type(share))
+
+
+_OFF = {
+    kind().itemsize: Screen(np.empty((0, 0), np.int32), np.empty((0, 2), kind), np.empty((1, 0), kind), kind(0))
+    for kind in (np.float32, np.float64)
+}
+
+
+@kernel
+def _round_centers(table: HostArray, origin: HostArray, halves: HostArray, terms: HostArray) -> bool:
+    for slot in range(len(table)):
+        square = exact_total(SQUARES, table, slot, origin, 0)
+        if not square < _GREATEST_SQUARE:
+            return False
+        unit = np.sqrt(max(square, 1e-60)) / _LENGTH
+        terms[slot, 0], terms[slot, 1], factor = square, 2 * unit, 1 / unit
+        for j in range(halves.shape[1]):
+            halves[slot, j] = np.int32(np.rint((np.float64(table[slot, j]) - origin[0, j]) * factor))
+    return True
+
+
+@helper
+def screen_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, screen: Screen, tile: HostArray) -> bool:
+    """As `measure_tile`, but a centre that cannot be nearest gets a lower bound, and one that must be an upper.
+
+    Returns False if the rows are out of range, or too many centres stay open.
+    """
+    words, terms, origin, share = screen
+    step, zero, n_words, totals = lanes(X), zeros(X), words.shape[1], tile[table.shape[1] :]
+    transpose_tile(X, rows, first, tile)
+    fetch_ahead(X, rows, first)
+    even = odd = zero
+    for j in range(0, 2 * n_words, 2):
+        low = load(zero, tile, j * step, step) - value_at(origin, j)
+        high = load(zero, tile, (j + 1) * step, step) - value_at(origin, j + 1)
+        even, odd = even + low * low, odd + high * high
+    squares = even + odd
+    if lanes_not_above(_GREATEST_SQUARE, squares) or lanes_not_above(squares, _LEAST_SQUARE):
+        return False
+    units = sqrt(squares) / _LENGTH
+    factors = 1 / units
+    for j in range(0, 2 * n_words, 2):
+        low = (load(zero, tile, j * step, step) - value_at(origin, j)) * factors
+        store_words(low, (load(zero, tile, (j + 1) * step, step) - value_at(origin, j + 1)) * factors, tile, j // 2)
+    for slot in range(0, len(words), 4):
+        a = b = c = e = word_zeros(X)
+        for j in range(n_words):
+            x, at = load_words(tile, j), slot * n_words + j
+            a, b = add_products(a, x, value_at(words, at)), add_products(b, x, value_at(words, at + n_words))
+            c = add_products(c, x, value_at(words, at + 2 * n_words))
+            e = add_products(e, x, value_at(words, at + 3 * n_words))
+        store(as_floats(zero, a), totals, slot * step)
+        store(as_floats(zero, b), totals, (slot + 1) * step)
+        store(as_floats(zero, c), totals, (slot + 2) * step)
+        store(as_floats(zero, e), totals, (slot + 3) * step)
+    ceiling = least = second = zero + np.inf
+    for slot in range(len(words)):
+        both = squares + value_at(terms, 2 * slot)
+        lows = both * (1 - share) - load(zero, totals, slot * step, step) * value_at(terms, 2 * slot + 1) * units
+        store(lows, totals, slot * step)
+        ceiling = minimum(lows + both * (2 * share), ceiling)
+        least, second = minimum(lows, least), minimum(second, maximum(lows, least))
+    store(ceiling, tile, 0)
+    is_open, n_left = lanes_not_above(second, ceiling), step * (2 + len(words) // 32)
+    for slot in range(len(words)):
+        bits = lanes_not_above(load(zero, totals, slot * step, step), ceiling)
+        while bits:
+            lane, bits = lowest_bit(bits), bits & (bits - 1)
+            value = np.float64(value_at(tile, lane))
+            if is_open >> lane & 1:
+                if (n_left := n_left - 1) < 0:
+                    return False
+                value = exact_total(SQUARES, X, np.intp(value_at(rows, min(first + lane, rows.size - 1))), table, slot)
+            store(value, totals, slot * step + lane)
+    return True
