@@ -15,12 +15,14 @@ from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import require_room
 from xpcluster.distances import Distance
-from xpcluster.persistence.objects import Reader, Writer
-from xpcluster.tables.arrays import DAMAGE
+from xpcluster.persistence.objects import DistanceNeededError, Reader, Writer
+from xpcluster.tables.arrays import DAMAGE, Archive, cause_of
 from xpcluster.tables.writing import replacing
 
 FORMAT = 1
 _ENTRY = "xpcluster"
+_MOST_PACKING = 100  # `save` does not compress, but someone may have since
+_JSON_GROWTH = 64  # bytes of Python objects for one of text, at worst
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -54,34 +56,51 @@ def load(path: str | os.PathLike[str], *, distance: Distance | None = None, back
     """
     if backend is not None:
         Backend.parse(backend)
-    entry, arrays = _read(Path(path))
+    entry, arrays, digest = _read(Path(path))
     if isinstance(entry.get("format"), int) and entry["format"] > FORMAT:
         raise ValueError(
             f"{path} has format {entry['format']}, from a newer xpcluster; this one ({__version__}) reads up to "
             f"format {FORMAT}. Upgrade xpcluster."
         )
-    if entry.get("format") != FORMAT or entry.get("sha256") != _digest(entry.get("model"), arrays):
+    if entry.get("format") != FORMAT or entry.get("sha256") != digest:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
     try:
-        return Reader(arrays, distance, backend).decode(entry["model"])
-    except (LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged: it describes no model ({error!r}).") from None
+        model = Reader(_native(arrays), distance, backend).decode(entry["model"])
+        check_is_fitted(model)
+    except DistanceNeededError as error:
+        raise ValueError(f"{path} {error}.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: it describes no model ({str(error)[:200].rstrip('.')}).") from None
+    return model
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, HostArray]]:
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, HostArray], str]:
+    """The JSON entry, the other arrays, and the checksum that they have."""
     with path.open("rb") as file:
         try:
             if file.read(2) != b"PK":
                 raise ValueError("it is not an .npz archive")
-            with zipfile.ZipFile(file) as archive:
-                if f"{_ENTRY}.npy" not in archive.namelist():
+            with zipfile.ZipFile(file) as zipped:
+                archive = Archive(zipped)
+                if _ENTRY not in archive.headers:
                     raise ValueError(f"it has no entry {_ENTRY!r}")
-                require_room(HOST, sum(member.file_size for member in archive.infolist()), f"Loading {path}", "")
-                arrays = {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in archive.namelist()}
-            return dict(json.loads(arrays.pop(_ENTRY).tobytes())), arrays
-        except (*DAMAGE, TypeError, MemoryError) as error:
-            cause = "it holds Python objects" if "pickle" in str(error) else error
-            raise ValueError(f"{path} is not an xpcluster model, or is damaged: {cause}.") from None
+                _require_room(archive, path)
+                arrays = {name: archive.read(name) for name in archive.headers}
+            entry = dict(json.loads(arrays.pop(_ENTRY).tobytes()))
+            return entry, arrays, _digest(entry.get("model"), arrays)
+        except DAMAGE as error:
+            raise ValueError(f"{path} is not an xpcluster model, or is damaged: {cause_of(error)}.") from None
+
+
+def _require_room(archive: Archive, path: Path) -> None:
+    n_bytes, stored = sum(header.n_bytes for header in archive.headers.values()), path.stat().st_size
+    if n_bytes > _MOST_PACKING * max(stored, 1 << 18):
+        raise ValueError(f"its {stored:,} bytes would unpack to {n_bytes:,}, over {_MOST_PACKING} times as many")
+    require_room(HOST, n_bytes + _JSON_GROWTH * archive.headers[_ENTRY].n_bytes, f"Loading {path}", "")
+
+
+def _native(arrays: dict[str, HostArray]) -> dict[str, HostArray]:
+    return {name: np.asarray(array, array.dtype.newbyteorder("="), order="C") for name, array in arrays.items()}
 
 
 def _digest(content: Any, arrays: dict[str, HostArray]) -> str:

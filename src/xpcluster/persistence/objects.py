@@ -4,7 +4,9 @@ The names below, and those classes' attributes, are the format: changing one nee
 """
 
 import math
+import reprlib
 from importlib import import_module
+from inspect import getattr_static
 from typing import Any
 
 import array_api_compat as compat
@@ -16,6 +18,7 @@ from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import BuiltIn
 from xpcluster.distances.transforms import Whitening
+from xpcluster.persistence.soundness import require_sound
 
 _HOMES = {
     "StandardScaler": "xpcluster.preprocessing.scaler",
@@ -34,6 +37,10 @@ _HOMES = {
     "Pipeline": "sklearn.pipeline",
 }
 _NOT_SAVED = {"_view"}  # the fitted table's rows and ids
+
+
+class DistanceNeededError(ValueError):
+    """The file is sound, but cannot be loaded without the user's own distance."""
 
 
 class Writer:
@@ -95,43 +102,57 @@ class Reader:
         match content:
             case list():
                 return [self.decode(item) for item in content]
-            case {"float": text}:
+            case {"float": str(text)}:
                 return float(text)
-            case {"range": ends}:
-                return range(*ends)
-            case {"tuple": items}:
+            case {"range": list(ends)}:
+                return range(*self.decode(ends))
+            case {"tuple": list(items)}:
                 return tuple(self.decode(items))
-            case {"dict": pairs}:
-                return dict(self.decode(pairs))
-            case {"array": name}:
+            case {"dict": list(pairs)}:
+                return {key: item for key, item in self.decode(pairs)}  # noqa: C416 (`dict` would spell a range out)
+            case {"array": str(name)} if name in self._arrays:
                 return self._arrays[name]
             case {"objects": items}:
-                return np.array(self.decode(items), object)
-            case {"frame": parts}:
-                values, index, name, columns = self.decode(parts)
-                return pd.DataFrame(values, pd.Index(index, name=name), columns)
-            case {"distance": name, "learned": learned}:
-                distance: Any = distances.get(name)
-                return distance if learned is None else distance.with_whitening(self.decode(learned))
-            case {"own_distance": shown}:
+                return np.array(_spelt_out(self.decode(items)), object)
+            case {"frame": [values, list(index), name, list(columns)]}:
+                index, columns = _spelt_out(self.decode([index, columns]))
+                values = self.decode(values).view()
+                return pd.DataFrame(values, pd.Index(index, name=self.decode(name)), columns, copy=False)
+            case {"distance": str(name), "learned": None}:
+                return distances.get(name)
+            case {"distance": "mahalanobis", "learned": {"class": "Whitening"} as learned}:
+                return distances.mahalanobis().with_whitening(self._object("Whitening", learned["state"]))
+            case {"own_distance": str(shown)}:
                 if not isinstance(self._own_distance, Distance):
-                    raise ValueError(
-                        f"This model was fitted with your own {shown}; pass it to load(path, distance=...)."
-                    )
+                    raise DistanceNeededError(f"was fitted with your own {shown}; pass it to load(path, distance=...)")
                 return self._own_distance
-            case {"class": name, "state": state}:
-                return self._object(
-                    getattr(import_module(_HOMES[name]), name), {key: self.decode(item) for key, item in state.items()}
-                )
+            case {"class": str(name), "state": dict(state)} if name in _HOMES:
+                return self._object(name, state)
             case dict():
-                raise KeyError(list(content))
+                raise ValueError(f"{reprlib.repr(content)} has no meaning")
         return content
 
-    def _object(self, kind: Any, state: dict[str, Any]) -> Any:
+    def _object(self, name: str, content: dict[str, Any]) -> Any:
+        kind = getattr(import_module(_HOMES[name]), name)
+        state = {key: self.decode(item) for key, item in content.items()}
         if issubclass(kind, tuple):
             return kind(**state)
+        for key in state:
+            if key.startswith("__") or key in _NOT_SAVED or hasattr(type(getattr_static(kind, key, None)), "__get__"):
+                raise ValueError(f"{name}.{key} is not an attribute to set")
         if "backend" in state:
             state["backend"] = self._backend or ("auto" if state["backend"].startswith("cupy") else state["backend"])
-        result = object.__new__(kind)
+        # A later scikit-learn may give its Pipeline more parameters than the file has.
+        result = kind([]) if name == "Pipeline" else object.__new__(kind)
         vars(result).update(state)
+        require_sound(result)
         return result
+
+
+def _spelt_out(value: Any) -> Any:
+    """A range, or one array named many times, would take far more memory here than in the file."""
+    if isinstance(value, range | np.ndarray | pd.DataFrame):
+        raise ValueError(f"a list holds a {type(value).__name__} among its plain values")
+    for item in value if isinstance(value, list | tuple) else ():
+        _spelt_out(item)
+    return value

@@ -1,23 +1,28 @@
 """NumPy's .npy and .npz files. Nothing is unpickled."""
 
+import io
+import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.checks import as_matrix
+from xpcluster.backend.memory import require_room
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.table import Table, unique_names
 
 DAMAGE = (
     ValueError,
+    TypeError,
+    LookupError,
     EOFError,
     OSError,
     RuntimeError,
@@ -27,29 +32,92 @@ DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+_HEADER_BYTES = 1 << 14  # NumPy refuses a header of over 10,000 bytes, but only once it has read it
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    bytes_left: int  # in the file, after the header
+
+    @staticmethod
+    def of(file: IO[bytes], size: int) -> "Header":
+        head, npy = io.BytesIO(file.read(_HEADER_BYTES)), np.lib.format
+        if not head.getvalue().startswith(npy.MAGIC_PREFIX):
+            raise ValueError("it is not a NumPy file")
+        shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(head)[0] == 1 else npy.read_array_header_2_0)(
+            head
+        )
+        return Header(shape, dtype, size - head.tell())
+
+    @property
+    def n_bytes(self) -> int:
+        return math.prod(self.shape) * max(self.dtype.itemsize, 1)
+
+    def require_true(self) -> None:
+        """Before any memory is set aside on its word."""
+        if self.dtype.hasobject:
+            raise ValueError("it holds Python objects")
+        if min(self.shape, default=0) < 0 or self.n_bytes > self.bytes_left:
+            raise ValueError(f"it claims {self.dtype} values of shape {self.shape}, but has {self.bytes_left:,} bytes")
+
+
+class Archive:
+    """The arrays of an .npz file."""
+
+    def __init__(self, zipped: zipfile.ZipFile) -> None:
+        self._zipped, self.headers = zipped, dict[str, Header]()
+        for member in (member for member in zipped.infolist() if member.filename.endswith(".npy")):
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without bound
+                raise ValueError(f"{member.filename} is compressed in a way that NumPy does not use")
+            with zipped.open(member) as file:
+                self.headers[member.filename[:-4]] = Header.of(file, member.file_size)
+
+    def read(self, name: str) -> HostArray:
+        self.headers[name].require_true()
+        with self._zipped.open(f"{name}.npy") as file:
+            return np.lib.format.read_array(file)
+
+
+def cause_of(error: BaseException) -> str:
+    return str(error)[:200].rstrip(".") or "it ends too soon"
 
 
 def read_arrays(path: Path, name: str | None) -> Table:
-    """An .npz file's other arrays come along: as columns aside if they fit the rows, or as the names."""
-    path.open("rb").close()  # a file that is missing or forbidden is not a damaged one
-    loaded = _undamaged(lambda: np.load(path, mmap_mode="r"))
-    if isinstance(loaded, np.ndarray):
-        return as_table(_checked(loaded, "its array"))
-    with loaded:
-        if name is not None and name not in loaded:
-            raise ValueError(f"it has no array {name!r}; it holds {', '.join(loaded) or 'nothing'}.")
-        headers = {
-            member[:-4]: _undamaged(partial(_header, loaded.zip, member))
-            for member in loaded.zip.namelist()
-            if member.endswith(".npy")
-        }
-        name = _only_matrix({key: shape for key, (shape, _) in headers.items()}) if name is None else name
-        table = as_table(_checked(_undamaged(partial(loaded.__getitem__, name)), f"array {name!r}"))
-        for key, (shape, dtype) in headers.items():
-            if key in ("feature_names", "columns") and shape == (len(table.names),) and dtype.kind == "U":
-                table.names, table.has_names = unique_names(_undamaged(partial(loaded.__getitem__, key))), True
-            elif shape == (len(table),) and dtype.kind in "biufUM":
-                table.others[key] = pd.Series(_undamaged(partial(loaded.__getitem__, key)))
+    with path.open("rb") as file:  # a file that is missing or forbidden is not a damaged one
+        if file.peek(2).startswith(b"PK"):
+            with _undamaged():
+                archive = Archive(zipfile.ZipFile(file))
+            return _from_archive(archive, name, path)
+        with _undamaged():
+            (header := Header.of(file, path.stat().st_size)).require_true()
+    _require_matrix(header, "its array", path, is_mapped=True)
+    with _undamaged():
+        array = np.load(path, mmap_mode="r")
+    return as_table(as_matrix(array, "its array"))
+
+
+def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
+    """The other arrays come along: as columns aside if they fit the rows, or as the names."""
+
+    def read(key: str) -> HostArray:
+        require_room(HOST, archive.headers[key].n_bytes, f"{path}: array {key!r}", "")
+        with _undamaged():
+            array = archive.read(key)
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+    if name is not None and name not in archive.headers:
+        raise ValueError(f"it has no array {name!r}; it holds {', '.join(archive.headers) or 'nothing'}.")
+    name = _only_matrix({key: header.shape for key, header in archive.headers.items()}) if name is None else name
+    with _undamaged():
+        archive.headers[name].require_true()
+    _require_matrix(archive.headers[name], f"array {name!r}", path, is_mapped=False)
+    table = as_table(as_matrix(read(name), f"array {name!r}"))
+    for key, (shape, dtype, _) in archive.headers.items():
+        if key in ("feature_names", "columns") and shape == (len(table.names),) and dtype.kind == "U":
+            table.names, table.has_names = unique_names(_texts(read(key))), True
+        elif shape == (len(table),) and dtype.kind in "biufUM":
+            table.others[key] = _column(read(key))
     table.columns = {name: place for place, name in enumerate(table.names)}
     names = unique_names([*table.names, *table.others])
     table.aside = names[len(table.names) :]
@@ -57,13 +125,27 @@ def read_arrays(path: Path, name: str | None) -> Table:
     return table
 
 
-def _undamaged(read: Callable[[], Any]) -> Any:
+def _column(array: HostArray) -> pd.Series:
+    """pandas cannot do much with floats of other sizes."""
+    is_odd_float = array.dtype.kind == "f" and array.itemsize not in (4, 8)
+    with _undamaged(), np.errstate(all="ignore"):
+        return pd.Series(_texts(array) if array.dtype.kind == "U" else array.astype(float) if is_odd_float else array)
+
+
+def _texts(array: HostArray) -> list[str]:
+    """NumPy takes any number for a letter."""
+    codes = array.view(np.uint32)
+    if ((codes > 0x10FFFF) | (codes >> 11 == 0xD800 >> 11)).any():
+        raise ValueError("its text holds codes that are not Unicode letters.")
+    return array.tolist()
+
+
+@contextmanager
+def _undamaged() -> Iterator[None]:
     try:
-        return read()
+        yield
     except DAMAGE as error:
-        # NumPy takes whatever it does not know for a pickle, and advises loading it unsafely.
-        cause = "it holds Python objects, or is not a NumPy file" if "pickle" in str(error) else error
-        raise ValueError(f"cannot be read as NumPy numbers: {cause}.") from None
+        raise ValueError(f"cannot be read as NumPy numbers: {cause_of(error)}.") from None
 
 
 def _only_matrix(shapes: dict[str, tuple[int, ...]]) -> str:
@@ -75,16 +157,11 @@ def _only_matrix(shapes: dict[str, tuple[int, ...]]) -> str:
     raise ValueError(f"it has {len(matrices) or 'no'} 2-D arrays; {advice}. It holds {contents}.")
 
 
-def _header(archive: zipfile.ZipFile, member: str) -> tuple[tuple[int, ...], Any]:
-    with archive.open(member) as file:
-        is_first_version = np.lib.format.read_magic(file) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        return read_header(file)[::2]
-
-
-def _checked(array: Any, name: str) -> HostArray:
-    if getattr(getattr(array, "dtype", None), "names", None):
+def _require_matrix(header: Header, name: str, path: Path, is_mapped: bool) -> None:
+    shape, dtype, _ = header
+    if dtype.names:
         raise ValueError(f"{name} holds records with named fields; save a plain 2-D array of numbers.")
-    if np.ndim(array) != 2:
-        raise ValueError(f"{name} has shape {np.shape(array)}; it must be 2-D, with one row for each reading.")
-    return as_matrix(array, name)
+    if len(shape) != 2:
+        raise ValueError(f"{name} has shape {shape}; it must be 2-D, with one row for each reading.")
+    converted = 0 if dtype in (np.float32, np.float64) else 8 * math.prod(shape)
+    require_room(HOST, header.n_bytes * (not is_mapped) + converted, f"{path}: {name}, of shape {shape},", "")
