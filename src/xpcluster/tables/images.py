@@ -3,17 +3,20 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HOST, HostArray
+from xpcluster.backend.memory import require_room
 
 _ORIENTATION, _BITS_PER_SAMPLE, _PLANAR = ExifTags.Base.Orientation, 258, 284
 # What each format keeps, of those that keep colours exactly.
 _ANY, _CLEAR, _NONE = "any transparency", "only fully clear pixels", "no transparency"
 _FORMATS = {"PNG": _ANY, "TIFF": _ANY, "WEBP": _ANY, "BMP": _NONE, "GIF": _CLEAR}
+_LONGEST_SIDES = {"WEBP": 16_383, "GIF": 65_535}
+_READING_BYTES = 16  # for each pixel: as decoded, turned, converted, and as an array
 
 
 class Picture(NamedTuple):
@@ -23,19 +26,32 @@ class Picture(NamedTuple):
 
 def read_image(path: Path) -> Picture:
     """Turned upright, as its EXIF orientation says."""
-    content = path.read_bytes()
-    try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content))
-        if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with a preview
-            raise ValueError(f"it has {image.n_frames} frames, and only one can be quantised")  # type: ignore[attr-defined]
-        profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
-        deep = _deep_pixels(image, content)
-        return Picture(upright_pixels(image) if deep is None else _upright(deep, image), profile)
-    except Image.UnidentifiedImageError:
-        raise ValueError(f"{path} is not an image of a known format.") from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError, Warning) as error:
-        raise ValueError(f"{path} cannot be read: {error}") from None
+    with path.open("rb") as file, warnings.catch_warnings(record=True, action="always") as doubts:
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
+        try:
+            picture = _decoded(file)
+        except Image.UnidentifiedImageError:
+            raise ValueError(f"{path} is not an image of a known format.") from None
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise ValueError(f"{path} has too many pixels; the limit is {Image.MAX_IMAGE_PIXELS:,}.") from None
+        except Exception as error:  # a decoder that meets damage may raise anything
+            raise ValueError(f"{path} cannot be read: {str(error)[:300] or type(error).__name__}") from None
+    for doubt in doubts[:1]:
+        warnings.warn(f"{path}: {doubt.message}", stacklevel=2)
+    return picture
+
+
+def _decoded(file: IO[bytes]) -> Picture:
+    Image.init()
+    image: Any = Image.open(file, formats=[name for name in Image.ID if name != "EPS"])  # that would run Ghostscript
+    if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with a preview
+        raise ValueError(f"it has {image.n_frames} frames, and only one can be quantised")
+    width, height = image.size
+    require_room(HOST, _READING_BYTES * width * height, f"a picture of {width:,} × {height:,} pixels", "")
+    profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
+    deep = _deep_pixels(image)
+    pixels = upright_pixels(image) if deep is None else _upright(deep, image)
+    return Picture(pixels, profile if isinstance(profile, bytes) else None)
 
 
 def upright_pixels(image: Any) -> HostArray:
@@ -49,14 +65,18 @@ def upright_pixels(image: Any) -> HostArray:
     return np.asarray(image.convert(mode + "A" * image.has_transparency_data))
 
 
-def _deep_pixels(image: Any, content: bytes) -> HostArray | None:
+def _deep_pixels(image: Any) -> HostArray | None:
     """Colour of 16 bits, which Pillow would cut to 8."""
     import imagecodecs
 
-    if image.format == "PNG" and content[24] == 16:
-        return imagecodecs.png_decode(content)
+    def content(size: int = -1) -> bytes:
+        image.fp.seek(0)
+        return image.fp.read(size)
+
+    if image.format == "PNG" and content(25)[24] == 16:
+        return imagecodecs.png_decode(content())
     if image.format == "TIFF" and image.mode in ("RGB", "RGBA") and max(image.tag_v2.get(_BITS_PER_SAMPLE, [8])) == 16:
-        pixels: HostArray = imagecodecs.tiff_decode(content)
+        pixels: HostArray = imagecodecs.tiff_decode(content())
         return np.moveaxis(pixels, 0, -1) if image.tag_v2.get(_PLANAR) == 2 else pixels
     return None
 
@@ -78,6 +98,8 @@ def format_for(path: Path, pixels: HostArray, n_colors: int) -> str:
         problem = "is not a format that keeps colours exactly"
     elif pixels.itemsize > 1 and name not in ("PNG", "TIFF"):
         problem = "cannot hold 16 bits"
+    elif max(pixels.shape[:2]) > _LONGEST_SIDES.get(name, np.inf):
+        problem = f"holds at most {_LONGEST_SIDES[name]:,} pixels a side"
     elif name == "GIF" and n_colors > 256:
         problem = "holds at most 256 colours"
     elif _FORMATS[name] != _ANY and not np.isin(alpha, [0, 255] if _FORMATS[name] == _CLEAR else [255]).all():

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, like_input, to_host
+from xpcluster.backend.arrays import HOST, Array, HostArray, Place, like_input, to_host
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.backend.choice import Backend
+from xpcluster.backend.memory import require_room
 from xpcluster.kmeans.estimator import KMeans
 
 MOST_COLORS = 1 << 16
@@ -43,7 +44,9 @@ def quantize(
     """
     pixels, n_colors, rng = _checked_pixels(image), positive_count(n_colors, "n_colors"), as_generator(random_state)
     Backend.parse(backend)
-    colors, numbers, counts = _distinct(pixels.reshape(pixels.shape[0] * pixels.shape[1], -1))
+    height, width = pixels.shape[:2]
+    require_room(HOST, _working_bytes(pixels), f"Quantising {width:,} × {height:,} pixels", "Shrink the image first.")
+    colors, numbers, counts = _distinct(pixels.reshape(height * width, -1))
     if len(colors) > n_colors:
         if n_colors > MOST_COLORS:
             raise ValueError(f"n_colors is {n_colors:,}; the limit is {MOST_COLORS:,}.")
@@ -69,6 +72,12 @@ def _checked_pixels(image: Any) -> HostArray:
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
         raise ValueError(f"image must have shape (H, W), or (H, W, C) with 1 to 4 channels; got {pixels.shape}.")
     return pixels
+
+
+def _working_bytes(pixels: HostArray) -> int:
+    """Keys, their order and each pixel's number; pixels of over 24 bits go through `np.unique`."""
+    n_pixels = pixels.shape[0] * pixels.shape[1]
+    return pixels.nbytes + n_pixels * (20 if pixels.nbytes <= 3 * n_pixels else 56)
 
 
 def _distinct(pixels: HostArray) -> tuple[HostArray, HostArray, HostArray]:
