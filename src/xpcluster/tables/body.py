@@ -85,7 +85,7 @@ class Body:
             elif layout.dialect.is_number(cells[place]):
                 cells[place] = cells[place].replace("−", "-")
             else:
-                name = f" ({layout.names[layout.places.index(place)]!r})" * layout.has_names
+                name = f" ({layout.names[layout.places.index(place)][:80]!r})" * layout.has_names
                 hint = " If that line holds names, pass --header." * (line == layout.first and not layout.has_names)
                 raise ValueError(f"line {line.number}, column {place + 1}{name}: {not_a_number(cells[place])}{hint}")
         return [*cells, *[""] * layout.width][: layout.width]

@@ -12,7 +12,7 @@ from xpcluster.tables.roles import is_named_as_key
 from xpcluster.tables.table import default_names, unique_names
 
 _KEEPS_ITS_DIGITS = re.compile(r"0\d+|\d{16,}")
-_UNIT = re.compile(r"[\[(].*[\])]|.{0,4}|\S*[/°%]\S*")
+_UNIT = re.compile(r"[\[(].*[\])]|.{0,4}|[^\s/°%]*[/°%]\S*")
 
 
 class Layout(NamedTuple):
@@ -49,8 +49,8 @@ def layout_of(lines: list[Line], header: bool | None, missing: Collection[str], 
     names_line, titles = _names(above, dialect, width, numeric, header)
     if width == 2 and above and len(dialect.cells(above[-1].text)) == 1 and _may_be_one_number(later):
         raise ValueError(
-            f"line {first.number}: {first.text!r} may be two values, or one with a decimal comma or a space in it, "
-            "as the line above has one name. Use decimal points, or name both columns."
+            f"line {first.number}: {first.text[:40]!r} may be two values, or one with a decimal comma or a space in "
+            "it, as the line above has one name. Use decimal points, or name both columns."
         )
     in_use = {place for place in range(width) if columns[place] or titles[place]}
     if len(in_use) < width:

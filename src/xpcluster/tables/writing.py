@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -26,9 +26,16 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
                 partial.chmod(path.stat().st_mode)
         for partial, path in zip(partials, paths, strict=True):
             partial.replace(path)
+    except OSError as error:
+        # A failed write names no file, and a failed opening names one that the user never chose.
+        names = {str(partial): path for partial, path in zip(partials, paths, strict=True)}
+        if error.errno and (error.filename is None or str(error.filename) in names):
+            error.filename = str(names.get(str(error.filename)) or os.path.commonpath(paths))
+        raise
     finally:
         for partial in partials:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):  # most often it is gone; on a read-only disk, that is another error
+                partial.unlink()
 
 
 def require_distinct(outputs: list[Path], inputs: list[Path]) -> None:
