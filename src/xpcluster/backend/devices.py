@@ -56,7 +56,7 @@ def _probe(process: int) -> tuple[tuple[str, ...], str]:
     try:
         from cupy.cuda import runtime
     except ImportError as error:
-        state = "is not installed" if error.name == "cupy" else f"does not load ({error})"
+        state = "is not installed" if error.name == "cupy" else f"does not load ({error.__cause__ or error})"
         return (), f"CuPy {state}. With an NVIDIA GPU: {INSTALL_HINT}."
     try:
         count = runtime.getDeviceCount()

@@ -87,6 +87,6 @@ def pairwise(formula: Formula, X: Array, centers: Array) -> Array:
 def own_distances(formula: Formula, X: Array, centers: Array, labels: Array) -> Array:
     place, (n, d), tile = Place.of(X), X.shape, tiles.own_distances(X.shape[1])
     result = place.empty(n, place.xp.float64)
-    arrays = X, in_row_order(centers), labels, parameter_of(formula, place), result
+    arrays = in_row_order(X), in_row_order(centers), in_row_order(labels), parameter_of(formula, place), result
     Launch(_own_distances, cdiv(n, tile["ROWS"]), *arrays, n, d, **_functions(formula), **tile)()
     return result

@@ -94,6 +94,8 @@ class Launch:
         self.kernel, self.variant = kernel, Variant(tuple(kinds), tuple(constants.items()), warps, stages)
         self._arguments = arguments  # kept alive for as long as their addresses are used
         if interpreted:
+            # Kernels know nothing of strides, and only here does it cost no speed to look.
+            assert all(type(argument) is int or argument.is_contiguous() for argument in arguments)
             self._run = partial(_interpret, kernel[(programs,)], *arguments, **_for_triton(constants))
         else:
             compiled = self._compiled = _compiled(kernel, self.variant, arguments[0].device.id)  # likewise
@@ -136,4 +138,5 @@ class Mailbox:
         return self._host
 
     def __del__(self) -> None:
-        self._wait()  # after Ctrl-C a kernel may have yet to write here
+        if hasattr(self, "array"):  # else there was no memory to pin
+            self._wait()  # after Ctrl-C a kernel may have yet to write here

@@ -27,6 +27,7 @@ def _join_lines(
     joined = JOIN(tl.load(target, inside), tl.load(source, inside), tl.load(shares + pairs, pairs < n_pairs), 0)
     tl.store(target, joined, inside)
     if BY_COLUMNS:
+        tl.debug_barrier()  # the warp that overwrites a cell need not be the one that reads it
         tl.store(source, tl.full((PAIRS, OTHERS), float("inf"), tl.float64), inside)
 
 
