@@ -48,3 +48,10 @@ def test_a_failure_names_its_cluster():
 )
 def test_check_estimator(estimator, check):
     check(estimator)
+
+
+def test_a_score_needs_a_class_for_each_row():
+    rows = np.arange(8.0)[:, None]
+    model = xc.ClusterwiseClassifier(xc.KMeans(1), LogisticRegression()).fit(rows, np.arange(8) // 4)
+    with pytest.raises(ValueError, match="each of the 8 rows; it has 1"):
+        model.score(rows, [0])

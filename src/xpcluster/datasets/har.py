@@ -3,6 +3,7 @@
 import io
 import os
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def load_har(path: str | os.PathLike[str]) -> Bunch:
                 data[name] = _read(root / part / f"{name}.txt", int, 1)[:, 0]
                 if len(data[name]) != len(X):
                     raise ValueError(f"{name}.txt has {len(data[name]):,} rows, but X_{part}.txt has {len(X):,}.")
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"{path} is neither a folder nor a whole zip file ({error}).") from None
     return data
 

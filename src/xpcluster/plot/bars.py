@@ -61,7 +61,7 @@ def timeline(times: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     column, ax = pd.Series(times).reset_index(drop=True), axes_or_new(ax)
     names, ranks = ranked(labels, len(column))
     when, axis_name = _moments(column), plain("Time" if column.name is None else column.name, 60)
-    if when is None:
+    if when is None or (when := _drawable(when)).isna().all():
         when, axis_name = pd.Series(np.arange(len(column))), "Row, in the table's order"
     is_date, is_timed = when.dtype.kind == "M", when.notna().to_numpy()
     values = when[is_timed].to_numpy("datetime64[us]" if is_date else np.float64).astype(np.float64)
@@ -97,6 +97,11 @@ def _moments(column: pd.Series) -> pd.Series | None:
         return pd.to_datetime(numbers, unit=unit) if unit else numbers
     dates = _parsed(column, partial(pd.to_datetime, format="ISO8601", utc=True))
     return None if dates is None else dates.dt.tz_localize(None)
+
+
+def _drawable(when: pd.Series) -> pd.Series:
+    """A placeholder such as 9999-12-31 is no time, and Matplotlib cannot draw an axis to it."""
+    return when.where(when.between("1678", "2262") if when.dtype.kind == "M" else when.abs() < 1e150)
 
 
 def _parsed(column: pd.Series, parse: Callable[..., pd.Series]) -> pd.Series | None:

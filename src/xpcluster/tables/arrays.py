@@ -76,7 +76,7 @@ class Archive:
     def read(self, name: str) -> HostArray:
         self.headers[name].require_true()
         with self._zipped.open(f"{name}.npy") as file:
-            return np.lib.format.read_array(file)
+            return _with_true_letters(np.lib.format.read_array(file))
 
 
 def cause_of(error: BaseException) -> str:
@@ -93,8 +93,8 @@ def read_arrays(path: Path, name: str | None) -> Table:
             (header := Header.of(file, path.stat().st_size)).require_true()
     _require_matrix(header, "its array", path, is_mapped=True)
     with _undamaged():
-        array = np.load(path, mmap_mode="r")
-    return as_table(as_matrix(array, "its array"))
+        array = _with_true_letters(np.load(path, mmap_mode="r"))
+    return _as_table(array, "its array")
 
 
 def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
@@ -112,10 +112,10 @@ def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
     with _undamaged():
         archive.headers[name].require_true()
     _require_matrix(archive.headers[name], f"array {name!r}", path, is_mapped=False)
-    table = as_table(as_matrix(read(name), f"array {name!r}"))
+    table = _as_table(read(name), f"array {name!r}")
     for key, (shape, dtype, _) in archive.headers.items():
         if key in ("feature_names", "columns") and shape == (len(table.names),) and dtype.kind == "U":
-            table.names, table.has_names = unique_names(_texts(read(key))), True
+            table.names, table.has_names = unique_names(read(key).tolist()), True
         elif shape == (len(table),) and dtype.kind in "biufUM":
             table.others[key] = _column(read(key))
     table.columns = {name: place for place, name in enumerate(table.names)}
@@ -125,19 +125,24 @@ def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
     return table
 
 
+def _as_table(array: HostArray, name: str) -> Table:
+    with np.errstate(all="ignore"):  # a long double may round to infinity, which then counts as missing
+        return as_table(as_matrix(array, name))
+
+
 def _column(array: HostArray) -> pd.Series:
     """pandas cannot do much with floats of other sizes."""
-    is_odd_float = array.dtype.kind == "f" and array.itemsize not in (4, 8)
     with _undamaged(), np.errstate(all="ignore"):
-        return pd.Series(_texts(array) if array.dtype.kind == "U" else array.astype(float) if is_odd_float else array)
+        return pd.Series(array.astype(float) if array.dtype.kind == "f" and array.itemsize not in (4, 8) else array)
 
 
-def _texts(array: HostArray) -> list[str]:
-    """NumPy takes any number for a letter."""
-    codes = array.view(np.uint32)
-    if ((codes > 0x10FFFF) | (codes >> 11 == 0xD800 >> 11)).any():
-        raise ValueError("its text holds codes that are not Unicode letters.")
-    return array.tolist()
+def _with_true_letters(array: HostArray) -> HostArray:
+    """NumPy takes any number for a letter, and Python then fails on it."""
+    if array.dtype.kind == "U":
+        codes = array.ravel("K").view(f"{array.dtype.byteorder}u4")
+        if ((codes > 0x10FFFF) | ((codes >= 0xD800) & (codes <= 0xDFFF))).any():
+            raise ValueError("its text holds codes that are not Unicode letters")
+    return array
 
 
 @contextmanager

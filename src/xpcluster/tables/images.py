@@ -26,7 +26,8 @@ class Picture(NamedTuple):
 
 def read_image(path: Path) -> Picture:
     """Turned upright, as its EXIF orientation says."""
-    with path.open("rb") as file, warnings.catch_warnings(record=True, action="always") as doubts:
+    with path.open("rb") as file, warnings.catch_warnings(record=True, action="ignore") as doubts:
+        warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         try:
             picture = _decoded(file)

@@ -54,8 +54,7 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
                 raise ValueError("ClusterwiseClassifier requires y to be passed, but the target y is None.")
             classes, weights = column_or_1d(_on_host(y), warn=True), as_weights(sample_weight, n)
             check_classification_targets(classes)
-            if len(classes) != n:
-                raise ValueError(f"y must have one class for each of the {n} rows; it has {len(classes)}.")
+            _require_one_each(classes, n)
             if self.backend != "auto":
                 clusterer.set_params(
                     **{name: self.backend for name in clusterer.get_params() if name.endswith("backend")}
@@ -96,6 +95,7 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified rightly."""
         predicted, classes = _on_host(self.predict(X)), column_or_1d(_on_host(y))
+        _require_one_each(classes, len(predicted))
         return float(np.average(predicted == classes, weights=as_weights(sample_weight, len(predicted))))
 
     def _by_cluster(self, X: Any) -> Iterator[tuple[HostArray, Any, Any]]:
@@ -104,6 +104,11 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         table = X if hasattr(X, "columns") else to_host(matrix)
         for cluster, rows in _members(to_host(self.clusterer_.predict(X))):
             yield rows, _safe_indexing(table, rows), self.classifiers_.get(cluster, self._fallback)
+
+
+def _require_one_each(classes: HostArray, n_rows: int) -> None:
+    if len(classes) != n_rows:
+        raise ValueError(f"y must have one class for each of the {n_rows} rows; it has {len(classes)}.")
 
 
 def _members(labels: HostArray) -> Iterator[tuple[int, HostArray]]:
