@@ -8,6 +8,8 @@ import warnings
 import numpy as np
 import pytest
 from oracle import assert_belong_together, blobs, host
+from test_cases import JOBS, done
+from test_cases import X as SMALL
 
 import xpcluster as xc
 from xpcluster.backend import choice
@@ -66,6 +68,19 @@ def test_work_follows_cupys_current_stream():
         np.testing.assert_array_equal(host(found.cluster_centers_), expected.cluster_centers_)
 
 
+@pytest.mark.parametrize("device", ["cupy", "cupy+portable"], indirect=True)
+@pytest.mark.parametrize("job", JOBS)
+def test_every_job_follows_cupys_current_stream(device, job):
+    import cupy
+
+    expected = done(job, device, device.put(SMALL))
+    with cupy.cuda.Stream(non_blocking=True):
+        rows, source, busy = cupy.zeros(SMALL.shape, SMALL.dtype), cupy.asarray(SMALL), cupy.ones((6000, 6000))
+        busy @ busy  # the rows are filled only after this
+        rows += source
+        np.testing.assert_array_equal(done(job, device, rows), expected)
+
+
 @needs_gpu
 def test_a_gpu_with_no_room_for_the_float16_copy():
     import cupy
@@ -89,6 +104,20 @@ def test_without_triton_the_portable_engine_runs_with_one_warning():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert result.stdout.split() == ["portable", "portable"]
+    assert result.stderr.count("Triton cannot run") == 1
+
+
+def test_a_missing_triton_is_explained_and_worked_around():
+    """All that can be seen of it with no GPU."""
+    code = (
+        "import sys; sys.modules['triton'] = None\n"
+        "import warnings, xpcluster as xc; warnings.simplefilter('always')\n"
+        "from xpcluster import engine; from xpcluster.backend import devices\n"
+        "devices._probe = lambda process: (('a GPU',), '')\n"
+        "print(engine._gpu_engine(0).name, engine._gpu_engine(0).name, xc.devices()[1].note)"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert result.stdout.startswith("portable portable Triton is missing")
     assert result.stderr.count("Triton cannot run") == 1
 
 

@@ -198,7 +198,7 @@ def test_scipy_takes_the_tree():
     assert sorted(hierarchy.dendrogram(Z, no_plot=True)["leaves"]) == list(range(50))
     np.testing.assert_allclose(hierarchy.cophenet(Z), hierarchy.cophenet(hierarchy.linkage(X, "ward")))
     for k in (1, 3, 17, 50):
-        assert same_partition(xc.cut(Z, k), hierarchy.fcluster(Z, k, "maxclust"))
+        assert same_partition(xc.cut(Z, k), hierarchy.cut_tree(Z, k)[:, 0])
     assert same_partition(xc.cut(Z, height=Z[30, 2]), hierarchy.fcluster(Z, Z[30, 2], "distance"))
 
 
