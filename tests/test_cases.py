@@ -395,3 +395,11 @@ def test_colours_near_the_top_of_their_type(device, levels):
     result = xc.quantize(given, 2, 0, backend=device.backend)
     np.testing.assert_array_equal(host(result.image), np.resize(levels[[0, 0, 2, 2]] + 1, (3, 4)))
     np.testing.assert_array_equal(host(xc.quantize(given, 5, 0, backend=device.backend).image), image)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("unit", [2.0**-80, 2.0**80])
+def test_k_is_chosen_where_float32_cannot_hold_the_squares(device, unit):
+    rows = blobs(100, 4, 4, np.float32, apart=8)
+    plain, scaled = (selected(device, device.put(each)).scores["error"] for each in (rows, rows * np.float32(unit)))
+    np.testing.assert_allclose(scaled / unit**2, plain, rtol=1e-5)
