@@ -17,6 +17,8 @@ from xpcluster.hierarchy.methods import METHODS
 # Each makes an unfitted model of k clusters. The tests take what its parameters and attributes allow.
 CLUSTERERS = {
     "kmeans": lambda device, k: device.kmeans(k),
+    "mini-batches": lambda device, k: xc.MiniBatchKMeans(k, max_iter=20, random_state=0, backend=device.backend),
+    "prototypes": lambda device, k: device.agglomerative(k, n_prototypes=16, random_state=0),
     "gradient": lambda device, k: device.gradient(k),
     "manhattan": lambda device, k: device.gradient(k, "manhattan"),
     "ward": lambda device, k: device.agglomerative(k),

@@ -20,6 +20,12 @@ MODELS = {
     "divisive": lambda: xc.DivisiveClustering(4, random_state=0),
     "auto": lambda: xc.AutoCluster(range(1, 5), missing=[-999, "ERR"]),
 }
+SINCE_FORMAT_2 = {
+    "mini_batch": lambda: xc.MiniBatchKMeans(3, random_state=0),
+    "prototypes": lambda: xc.AutoCluster(3, "ward", n_prototypes=9),
+}
+RELEASED = [(1, name) for name in MODELS] + [(2, name) for name in SINCE_FORMAT_2]
+MODELS |= SINCE_FORMAT_2
 
 
 def assert_equal(left, right):
@@ -48,11 +54,13 @@ def test_a_model_comes_back_whole(name, tmp_path):
     np.testing.assert_array_equal(loaded.predict(FRAME[["c", "a", "b"]]), model.predict(FRAME))
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_format_1_still_opens(name):
+@pytest.mark.parametrize(("version", "name"), RELEASED)
+def test_every_format_still_opens(version, name, tmp_path):
     """The files are never made again. Each was fitted on FRAME, and gave the labels beside it."""
     folder = Path(__file__).with_name("models")
-    loaded, expected = xc.load(folder / f"format1_{name}.npz"), json.loads((folder / "format1_labels.json").read_text())
+    expected = json.loads((folder / f"format{version}_labels.json").read_text())
+    xc.save(xc.load(folder / f"format{version}_{name}.npz"), tmp_path / "again.npz")
+    loaded = xc.load(tmp_path / "again.npz")
     assert loaded.predict(pd.DataFrame(expected["rows"], columns=["a", "b", "c"])).tolist() == expected[name]
     assert vars(loaded).keys() == vars(MODELS[name]().fit(FRAME)).keys() - {"_view"}
 
@@ -99,10 +107,10 @@ def test_foreign_newer_and_damaged_files(tmp_path):
     path, model = tmp_path / "model.npz", xc.KMeans(2, random_state=0).fit(FRAME)
     xc.save(model, path)
     whole, arrays, rng = path.read_bytes(), dict(np.load(path)), np.random.default_rng(0)
-    newer = np.frombuffer(arrays["xpcluster"].tobytes().replace(b'"format": 1', b'"format": 2'), np.uint8)
+    newer = np.frombuffer(arrays["xpcluster"].tobytes().replace(b'"format": 2', b'"format": 3'), np.uint8)
     for changed, message in (
         ({"X": np.eye(2)}, "not an xpcluster model"),
-        ({**arrays, "xpcluster": newer}, "format 2, from a newer xpcluster"),
+        ({**arrays, "xpcluster": newer}, "format 3, from a newer xpcluster"),
         ({**arrays, "a0": arrays["a0"][:, :2]}, "checksum"),
         ({**arrays, "a0": np.array([print], object)}, "Python objects"),
     ):

@@ -31,7 +31,7 @@ def to_host(array: Array) -> HostArray:
         return array.detach().cpu().numpy()
     if compat.is_dask_array(array):
         return to_host(array.compute())
-    return np.from_dlpack(array, device="cpu")
+    return np.require(np.from_dlpack(array, device="cpu"), requirements="W")  # NumPy 2.1 makes it read-only
 
 
 def in_row_order(array: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, namespace, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, namespace, to_host
 
 MAX_ROWS = 2**31 - 2**24
 MAX_WEIGHT = 1e150
@@ -81,7 +81,8 @@ def as_floats(data: Any, name: str) -> Array:
     if xp.isdtype(data.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     narrow = xp.isdtype(data.dtype, "real floating") and xp.finfo(data.dtype).bits <= 32
-    return xp.astype(data, xp.float32 if narrow else xp.float64)
+    with Place.of(data).active():  # CuPy would convert on its current GPU
+        return xp.astype(data, xp.float32 if narrow else xp.float64)
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:
@@ -157,9 +158,11 @@ def require_some_weight(total: Any) -> None:
         raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
 
 
-def positive_count(value: Any, name: str, otherwise: str = "") -> int:
+def positive_count(value: Any, name: str, otherwise: str = "", most: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be {otherwise}a whole number of at least 1; got {value!r}.")
+    if int(value) > most:
+        raise ValueError(f"{name} is too large; the limit is {most:,}.")
     return int(value)
 
 

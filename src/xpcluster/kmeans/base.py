@@ -45,7 +45,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
             raise ValueError(f"init must be {names}, centres or a partition; got {self.init!r}.")
         if self.n_init == "auto":
             return 1 if not is_named else 10 if self.init in ("random", "gaussian") else usual
-        n_runs = positive_count(self.n_init, "n_init", "'auto' or ")
+        n_runs = positive_count(self.n_init, "n_init", "'auto' or ", most=10_000)
         return n_runs if is_named else 1
 
     def _stopping(self) -> Stopping:

@@ -15,11 +15,11 @@ from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import require_room
 from xpcluster.distances import Distance
+from xpcluster.persistence.migrations import FORMAT
 from xpcluster.persistence.objects import DistanceNeededError, Reader, Writer
 from xpcluster.tables.arrays import DAMAGE, Archive, cause_of
 from xpcluster.tables.writing import replacing
 
-FORMAT = 1
 _ENTRY = "xpcluster"
 _MOST_PACKING = 100  # `save` does not compress, but someone may have since
 _JSON_GROWTH = 64  # bytes of Python objects for one of text, at worst
@@ -62,10 +62,10 @@ def load(path: str | os.PathLike[str], *, distance: Distance | None = None, back
             f"{path} has format {entry['format']}, from a newer xpcluster; this one ({__version__}) reads up to "
             f"format {FORMAT}. Upgrade xpcluster."
         )
-    if entry.get("format") != FORMAT or entry.get("sha256") != digest:
+    if entry.get("format") not in range(1, FORMAT + 1) or entry.get("sha256") != digest:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
     try:
-        model = Reader(_native(arrays), distance, backend).decode(entry["model"])
+        model = Reader(_native(arrays), distance, backend, int(entry["format"])).decode(entry["model"])
         check_is_fitted(model)
     except DistanceNeededError as error:
         raise ValueError(f"{path} {error}.") from None

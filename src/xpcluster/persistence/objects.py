@@ -18,12 +18,14 @@ from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import BuiltIn
 from xpcluster.distances.transforms import Whitening
+from xpcluster.persistence.migrations import migrated
 from xpcluster.persistence.soundness import require_sound
 
 _HOMES = {
     "StandardScaler": "xpcluster.preprocessing.scaler",
     "PCA": "xpcluster.preprocessing.pca",
     "KMeans": "xpcluster.kmeans.estimator",
+    "MiniBatchKMeans": "xpcluster.kmeans.mini_batch.estimator",
     "GradientKMeans": "xpcluster.kmeans.gradient.estimator",
     "AgglomerativeClustering": "xpcluster.hierarchy.agglomerative",
     "DivisiveClustering": "xpcluster.hierarchy.divisive",
@@ -95,8 +97,10 @@ class Writer:
 
 
 class Reader:
-    def __init__(self, arrays: dict[str, HostArray], distance: Distance | None, backend: str | None) -> None:
-        self._arrays, self._own_distance, self._backend = arrays, distance, backend
+    def __init__(
+        self, arrays: dict[str, HostArray], distance: Distance | None, backend: str | None, version: int
+    ) -> None:
+        self._arrays, self._own_distance, self._backend, self._version = arrays, distance, backend, version
 
     def decode(self, content: Any) -> Any:
         match content:
@@ -134,7 +138,7 @@ class Reader:
 
     def _object(self, name: str, content: dict[str, Any]) -> Any:
         kind = getattr(import_module(_HOMES[name]), name)
-        state = {key: self.decode(item) for key, item in content.items()}
+        state = migrated(name, {key: self.decode(item) for key, item in content.items()}, self._version)
         if issubclass(kind, tuple):
             return kind(**state)
         for key in state:

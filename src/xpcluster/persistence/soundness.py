@@ -111,10 +111,18 @@ def _pca(own: _Attributes) -> None:
     own.array("mean_", _DOUBLES, d)
     own.array("components_", _FLOATS, count, d)
     own.array("_deviations", _DOUBLES, count)
+    if own.owner._scatter is not None:
+        own.array("_scatter", _DOUBLES, d, d)
 
 
 def _centers(own: _Attributes) -> None:
     own.array("cluster_centers_", _FLOATS, own.count("_n_features_out"), _width(own))
+
+
+def _running_means(own: _Attributes) -> None:
+    _centers(own)
+    own.array("_means", _DOUBLES, *own.owner.cluster_centers_.shape)
+    own.array("_weights", _DOUBLES, len(own.owner._means))
 
 
 def _gradient_centers(own: _Attributes) -> None:
@@ -192,6 +200,7 @@ _RULES: dict[str, Callable[[_Attributes], None]] = {
     "StandardScaler": _scaler,
     "PCA": _pca,
     "KMeans": _centers,
+    "MiniBatchKMeans": _running_means,
     "GradientKMeans": _gradient_centers,
     "AgglomerativeClustering": _agglomerative,
     "DivisiveClustering": _divisive,

@@ -1,6 +1,7 @@
 """The page's figures, as PNG."""
 
 import io
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -82,11 +83,14 @@ def _plans(model: AutoCluster) -> Iterator[tuple[str, str, Callable[..., Any], f
         )
 
 
+_drawing = threading.Lock()  # overlapping `catch_warnings` blocks would leave all warnings off
+
+
 def _png(draw: Callable[..., Any], height: float) -> bytes:
     figure, file = Figure((_WIDTH, height), DOTS_PER_INCH, layout="constrained"), io.BytesIO()
     ax = figure.subplots()
     ax.spines[["top", "right"]].set_visible(False)
-    with warnings.catch_warnings(action="ignore"):  # a name may have letters that the font lacks
+    with _drawing, warnings.catch_warnings(action="ignore"):  # a name may have letters that the font lacks
         draw(ax=ax)
         figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return file.getvalue()

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.checks import as_matrix
 from xpcluster.backend.memory import require_room
@@ -38,6 +39,7 @@ _HEADER_BYTES = 1 << 14  # NumPy refuses a header of over 10,000 bytes, but only
 class Header(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    by_columns: bool
     bytes_left: int  # in the file, after the header
 
     @staticmethod
@@ -45,10 +47,9 @@ class Header(NamedTuple):
         head, npy = io.BytesIO(file.read(_HEADER_BYTES)), np.lib.format
         if not head.getvalue().startswith(npy.MAGIC_PREFIX):
             raise ValueError("it is not a NumPy file")
-        shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(head)[0] == 1 else npy.read_array_header_2_0)(
-            head
-        )
-        return Header(shape, dtype, size - head.tell())
+        read = npy.read_array_header_1_0 if npy.read_magic(head)[0] == 1 else npy.read_array_header_2_0
+        shape, by_columns, dtype = read(head)
+        return Header(shape, dtype, by_columns, size - head.tell())
 
     @property
     def n_bytes(self) -> int:
@@ -93,7 +94,7 @@ def read_arrays(path: Path, name: str | None) -> Table:
             (header := Header.of(file, path.stat().st_size)).require_true()
     _require_matrix(header, "its array", path, is_mapped=True)
     with _undamaged():
-        array = _with_true_letters(np.load(path, mmap_mode="r"))
+        array = _with_true_letters(scratch.watched(np.load(path, mmap_mode="r")))
     return _as_table(array, "its array")
 
 
@@ -113,7 +114,7 @@ def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
         archive.headers[name].require_true()
     _require_matrix(archive.headers[name], f"array {name!r}", path, is_mapped=False)
     table = _as_table(read(name), f"array {name!r}")
-    for key, (shape, dtype, _) in archive.headers.items():
+    for key, (shape, dtype, *_) in archive.headers.items():
         if key in ("feature_names", "columns") and shape == (len(table.names),) and dtype.kind == "U":
             table.names, table.has_names = unique_names(read(key).tolist()), True
         elif shape == (len(table),) and dtype.kind in "biufUM":
@@ -127,7 +128,7 @@ def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
 
 def _as_table(array: HostArray, name: str) -> Table:
     with np.errstate(all="ignore"):  # a long double may round to infinity, which then counts as missing
-        return as_table(as_matrix(array, name))
+        return as_table(array if array.size and array.dtype.kind in "biuf" else as_matrix(array, name))
 
 
 def _column(array: HostArray) -> pd.Series:
@@ -163,10 +164,11 @@ def _only_matrix(shapes: dict[str, tuple[int, ...]]) -> str:
 
 
 def _require_matrix(header: Header, name: str, path: Path, is_mapped: bool) -> None:
-    shape, dtype, _ = header
+    shape, dtype, *_ = header
     if dtype.names:
         raise ValueError(f"{name} holds records with named fields; save a plain 2-D array of numbers.")
     if len(shape) != 2:
         raise ValueError(f"{name} has shape {shape}; it must be 2-D, with one row for each reading.")
-    converted = 0 if dtype in (np.float32, np.float64) else 8 * math.prod(shape)
+    is_streamed = is_mapped and dtype.kind in "biuf"
+    converted = 0 if is_streamed or dtype in (np.float32, np.float64) else 8 * math.prod(shape)
     require_room(HOST, header.n_bytes * (not is_mapped) + converted, f"{path}: {name}, of shape {shape},", "")

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import ftfy
 import pandas as pd
-import pyarrow as pa
 
 from xpcluster.backend import scratch
+from xpcluster.backend.arrays import HOST
+from xpcluster.backend.memory import require_room
 from xpcluster.progress import Progress
 from xpcluster.tables.arrays import read_arrays
 from xpcluster.tables.frames import from_pieces
-from xpcluster.tables.parquet import PARQUET_SUFFIXES, ParquetFiles
+from xpcluster.tables.parquet import PARQUET_SUFFIXES, ParquetFiles, naming_damage
 from xpcluster.tables.table import Table
 from xpcluster.tables.text import read_text
 
@@ -61,16 +62,24 @@ def _decoded(file: Any, encoding: str | None) -> io.TextIOWrapper:
 
 def _read_parquet(path: Path, progress: Progress) -> Table:
     files = ParquetFiles(path)
+    n_bytes = 8 * files.n_rows * len(files.schema)
+    if not scratch.suits_disk(n_bytes):
+        require_room(HOST, 2 * n_bytes, f"{path}: a table of {files.n_rows:,} × {len(files.schema):,} cells", "")
 
     def frames() -> Iterator[pd.DataFrame]:
         done = 0
-        for batch in files.batches(is_whole=scratch.suits_memory(3 * 8 * files.n_rows * len(files.schema))):
+        for batch in files.batches(is_whole=scratch.suits_memory(3 * n_bytes)):
             progress.show("reading rows", done := done + len(batch), files.n_rows)
-            yield batch.to_pandas(split_blocks=True)
+            with naming_damage(path):
+                batch.validate(full=True)
+                frame = batch.to_pandas(split_blocks=True)
+                for _, times in frame.select_dtypes(["datetime", "datetimetz", "timedelta"]).items():
+                    times[(times == times.min()) | (times == times.max())].astype("string")  # now, not at the labels
+            yield frame
 
     try:
         return from_pieces(frames)
-    except (ValueError, LookupError, TypeError, pa.ArrowException) as error:
+    except ValueError as error:
         raise ValueError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
 
 
@@ -79,17 +88,19 @@ def _show_position(file: Any, progress: Progress) -> None:
         progress.show("reading MB", file.tell() // 10**6, os.fstat(file.fileno()).st_size // 10**6)
 
 
+def _sheet(book: pd.ExcelFile, name: str, path: str) -> pd.DataFrame:
+    n, d = (last + 1 for last in book.book.get_sheet_by_name(name).end or (0, 0))
+    require_room(HOST, 100 * n * d, f"{path}: sheet {name!r}, of {n:,} × {d:,} cells,", "Delete any stray cell.")
+    return pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+
+
 def _sheet_as_text(file: Any, name: str | None) -> io.StringIO:
     """Titles, names and spellings are then found as in any other text, and a line is a row of the sheet."""
     from python_calamine import CalamineError
 
     try:
         with pd.ExcelFile(file, engine="calamine") as book:
-            sheets = {
-                sheet: pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-                for sheet in book.sheet_names
-                if name in (None, sheet)
-            }
+            sheets = {sheet: _sheet(book, sheet, file.name) for sheet in book.sheet_names if name in (None, sheet)}
             known = ", ".join(map(repr, book.sheet_names))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"it cannot be read as a workbook: {error}") from None

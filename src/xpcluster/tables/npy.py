@@ -7,23 +7,20 @@ import numpy as np
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
-from xpcluster.tables.arrays import DAMAGE
+from xpcluster.tables.arrays import DAMAGE, Header, cause_of
 
 
 def open_npy(path: Path) -> Any:
     """A map; or, where the address space is too small for that, something that maps each slice."""
+    size = path.stat().st_size
     with path.open("rb") as file:
         try:
-            is_first_version = np.lib.format.read_magic(file) == (1, 0)
-            read_header = (
-                np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-            )
-            shape, by_columns, dtype = read_header(file)
-            if scratch.can_map(path.stat().st_size) or by_columns or len(shape) != 2 or dtype.hasobject:
+            (header := Header.of(file, size)).require_true()
+            if scratch.can_map(size) or header.by_columns or len(header.shape) != 2:
                 return scratch.watched(np.load(path, mmap_mode="r"))
         except DAMAGE as error:
-            raise ValueError(f"{path} cannot be read as NumPy numbers: {error}.") from None
-        return _Windows(path, file.tell(), shape, dtype)
+            raise ValueError(f"{path} cannot be read as NumPy numbers: {cause_of(error)}.") from None
+    return _Windows(path, size - header.bytes_left, header.shape, header.dtype)
 
 
 class _Windows:

@@ -23,13 +23,14 @@ class ParquetFiles:
     def __init__(self, path: Path) -> None:
         self.path, self._paths = path, _files_in(path) if path.is_dir() else [path]
         self._groups: list[tuple[Path, list[int]]] = []  # the rows in each group of each file
-        schemas = []
+        schemas, names = [], []
         for file_path in self._paths:
             with _opened(file_path) as file:
                 schemas.append(file.schema_arrow)
+                names.append(set(file.schema_arrow.names))
                 sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
             self._groups.append((file_path, sizes))
-            if differing := set(schemas[0].names) ^ set(schemas[-1].names):
+            if differing := names[0] ^ names[-1]:
                 raise ValueError(f"{file_path} and {self._paths[0]} differ in their columns: {sorted(differing)[:5]}.")
         try:
             self.schema = schemas[0] if len(schemas) == 1 else pa.unify_schemas(schemas, promote_options="permissive")
@@ -64,8 +65,9 @@ class ParquetMatrix:
 
     def __init__(self, path: Path, columns: Sequence[str] | None) -> None:
         self._files = files = ParquetFiles(path)
-        index = (files.schema.pandas_metadata or {}).get("index_columns", [])
-        every = [name for name in files.schema.names if name not in index]
+        with naming_damage(path):
+            index = (files.schema.pandas_metadata or {}).get("index_columns", [])
+            every = [name for name in files.schema.names if name not in index]
         self.columns = every if columns is None else [columns] if isinstance(columns, str) else list(columns)
         kinds = [_kind(files, name) for name in self.columns]
         self.dtype = np.dtype(np.float32 if all(kind in (pa.float16(), pa.float32()) for kind in kinds) else np.float64)
@@ -128,10 +130,17 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 @contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # Arrow and pandas act on the file's own description of itself, and raise anything
+        raise ValueError(f"{path}: it cannot be read as Parquet: {str(error)[:300]}") from None
+
+
+@contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     path.open("rb").close()  # a file that is missing or forbidden is not a damaged one
-    try:
-        with parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{path}: it cannot be read as Parquet: {error}") from None
+    with naming_damage(path), parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+        yield file

@@ -96,7 +96,10 @@ class CpuEngine(PortableEngine):
         return CpuEngine(bytes_per_row)
 
     def small_fits(self, X: HostArray, weights: HostArray | None, most_clusters: int) -> SmallFits | None:
-        return small_fits.CpuSmallFits(X, weights) if X.size * most_clusters <= small_fits.MOST_PRODUCTS else None
+        if X.size * most_clusters > small_fits.MOST_PRODUCTS:
+            return None
+        squares_fit = X.dtype == np.float64 or 1e-15 < np.ptp(X) < 1e15  # the kernel squares in the rows' type
+        return small_fits.CpuSmallFits(X, weights) if squares_fit else None
 
     def take(self, X: HostArray, rows: HostArray) -> HostArray:
         result = np.empty((len(rows), X.shape[1]), X.dtype)

@@ -17,13 +17,14 @@ from xpcluster.engine.gpu.centroids import GpuCentroids
 from xpcluster.engine.gpu.halves import WIDEST_SCREEN
 from xpcluster.engine.gpu.launch import power_of_two
 from xpcluster.engine.gpu.matrix import GpuMatrix
+from xpcluster.engine.gpu.passing import PassingGpuTracker
 from xpcluster.engine.gpu.scatter import WORST_ERROR, half_scatter
 from xpcluster.engine.gpu.sums import ClusterSums
 from xpcluster.engine.gpu.tracker import GpuTracker
 from xpcluster.engine.neighbors import Centroids, InRounds
 from xpcluster.engine.portable import PortableEngine
 from xpcluster.engine.portable.matrix import square_matrix
-from xpcluster.engine.protocol import Moments, SmallFits, Tracker
+from xpcluster.engine.protocol import Engine, Moments, SmallFits, Tracker
 
 T = TypeVar("T")
 
@@ -66,6 +67,9 @@ class GpuEngine(PortableEngine):
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
         return GpuTracker(X, weights) if X.shape[1] <= WIDEST_SCREEN else super().tracker(X, weights)
 
+    def for_streams(self, bytes_per_row: float) -> Engine:
+        return _PassingGpuEngine()
+
     def small_fits(self, X: Array, weights: Array | None, most_clusters: int) -> SmallFits | None:
         is_small = X.shape[0] * X.shape[1] * most_clusters <= small_fits.MOST_PRODUCTS
         return small_fits.GpuSmallFits(X, weights) if is_small else None
@@ -97,6 +101,11 @@ class GpuEngine(PortableEngine):
     def _centered(self, X: Array, mean: Array, dtype: Any) -> Array:
         result = Place.of(X).empty(X.shape, dtype)
         return columns.standardize(X, in_row_order(mean), namespace(X).ones_like(mean), result, check=False)
+
+
+class _PassingGpuEngine(GpuEngine):
+    def tracker(self, X: Array, weights: Array | None) -> Tracker:
+        return PassingGpuTracker(GpuEngine(), X, weights)
 
 
 def _blocks(X: Array, value_bytes: int) -> Iterable[slice]:

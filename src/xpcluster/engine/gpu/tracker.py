@@ -27,6 +27,9 @@ class GpuTracker:
         self._search: Any = None
         self._tally: Any = None
 
+    def hold(self, X: Array | None) -> None:
+        """The launches are bound to the rows, so these are kept."""
+
     def assign(self, centers: Array) -> Clusters:
         if self._search is None or centers.shape != self._search.centers.shape:
             self.forget()

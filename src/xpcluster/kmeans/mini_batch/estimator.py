@@ -41,7 +41,8 @@ class MiniBatchKMeans(EuclideanCenters):
     tol : float, default=0
         If above 0, also stop once a batch's summed squared moves are at most `tol` times its cost for each row.
     compute_labels : bool, default=True
-        Whether to set `labels_` and `inertia_`, which takes a pass over the rows.
+        Whether to set `labels_` and `inertia_`. In `fit` that takes a pass over all rows, which also moves the
+        centres to their means; bounds make it cheap to label the rows again.
     random_state, backend, progress
         As for `KMeans`.
 
@@ -153,7 +154,7 @@ class MiniBatchKMeans(EuclideanCenters):
     def _label(self, rows: Rows, means: RunningMeans, X: Any, progress: Progress) -> int:
         """Returns how many clusters are empty."""
         tracker = rows.tracker()
-        clusters = tracker.assign(means.centers(rows.dtype))
+        clusters, _ = lloyd(rows, tracker, means.centers(rows.dtype), Stopping(1, 0), progress)
         if clusters.n_empty:  # the draws may have missed the only rows that can fill them
             clusters, _ = lloyd(rows, tracker, copy_of(clusters.centers), _BRIEFLY, progress)
         if isinstance(self.init, str):

@@ -79,7 +79,7 @@ def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Gener
         before, cost = means.means, means.absorb(batch, memory=1 - 1 / step) / size
         smoothed += (cost - smoothed) * max(pace, 1 / step)
         least, n_idle = (smoothed, 0) if smoothed < least * (1 - 1e-4) else (least, n_idle + 1)
-        is_at_rest = tol > 0 and float(rows.place.xp.sum((means.means - before) ** 2)) <= tol * cost
+        is_at_rest = not cost or (tol > 0 and float(rows.place.xp.sum((means.means - before) ** 2)) <= tol * cost)
         if is_at_rest or (plan.patience is not None and n_idle >= plan.patience and step >= fewest):
             break
     means.weights = means.weights * (rows.total_weight() / float(rows.place.xp.sum(means.weights)))

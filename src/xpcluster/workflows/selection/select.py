@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,7 +21,7 @@ from xpcluster.workflows.selection.scoring import SILHOUETTE_ROWS, Split, run_tr
 from xpcluster.workflows.selection.verdict import CRITERIA, Selection, judge
 
 _REPEATS_OF_A_SHARE = 3
-_LOOK_AHEAD = 2
+_LOOK_AHEAD, _MOST_KS = 2, 1000
 _MOST_WILD, _WILD = 4, 10.0
 
 
@@ -83,7 +84,9 @@ def _checked_ks(ks: Any, n_rows: int) -> list[int]:
         raise ValueError(f"ks must list the numbers of clusters to try, as range(1, 21) does; got {ks!r}.")
     if n_rows < 2:
         raise ValueError("Choosing K needs at least 2 rows, to hold one out (n_samples=1).")
-    values = ks[: n_rows + 1] if isinstance(ks, range) and ks.step > 0 else ks
+    possible = (ks if ks.step > 0 else ks[::-1])[: n_rows + 1] if isinstance(ks, range) else ks
+    if len(values := list(islice(possible, _MOST_KS + 1))) > _MOST_KS:
+        raise ValueError(f"ks has too many values; the limit is {_MOST_KS:,}. Give its range a step.")
     if not (wanted := sorted({positive_count(k, "Each of ks") for k in values})):
         raise ValueError("ks is empty.")
     return wanted
