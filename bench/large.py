@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from inputs import add_data_option, make_rows
 from measure import least_seconds
+from scipy.spatial.distance import cdist
 
 import xpcluster as xc
 
 N_ROWS, N_COLUMNS = 1_000_000, 561
-DASK_ROWS, DASK_CHUNKS = 400_000, 8
+DASK_ROWS, DASK_CHUNKS, PEER_ROWS = 800_000, 8, 100_000
 
 
 def timed(call):
@@ -101,31 +102,30 @@ def iteration_cost(spread, k):
 
 
 def dask_jobs(X):
-    def ours(spread):
-        fits = [lambda k=k: xc.KMeans(k, random_state=0).fit(spread) for k in (8, 64)]
-        fits[0]()
-        return [min((timed(fit) for _ in range(2)), key=lambda pair: pair[0]) for fit in fits], iteration_cost(
-            spread, 64
-        )
+    def ours(spread, k):
+        fits = [timed(lambda: xc.KMeans(k, random_state=0).fit(spread).inertia_) for _ in range(2)]
+        return min(fits)
 
     def theirs(spread):
         from dask_ml.cluster import KMeans
 
         KMeans(2, max_iter=1, init_max_iter=1).fit(spread)
-        return [timed(lambda k=k: KMeans(k, random_state=0).fit(spread).cluster_centers_) for k in (8, 64)]
+        return ours(spread, 8), timed(lambda: KMeans(8, random_state=0).fit(spread).cluster_centers_)
 
-    (one, _), (two, iteration), peer = on_workers(X, 1, ours), on_workers(X, 2, ours), on_workers(X, 2, theirs)
-    print(f"\n| {len(X):,} rows, K | One worker, s | Two, s | Ratio | dask-ml on two, s | Ratio | Inertia, of its |")
-    print("|--:|--:|--:|--:|--:|--:|--:|")
-    for (alone, _), (seconds, model), (other, centers) in zip(one, two, peer, strict=True):
-        inertia = -xc.MiniBatchKMeans(len(centers), init=centers).partial_fit(centers).score(X)
-        ratios = f"{alone / seconds:.2f}× | {other:.1f} | {other / seconds:.1f}× | {model.inertia_ / inertia:.4f}"
-        print(f"| {len(centers)} | {alone:.2f} | {seconds:.2f} | {ratios} |")
-    print(
-        "\nK=64 on two workers: {:.3f} s to the second iteration; then {:.3f} s and {:,.0f} bytes each.".format(
-            *iteration
-        )
+    one = on_workers(X, 1, lambda spread: [ours(spread, k)[0] for k in (8, 64)])
+    two, iteration = on_workers(
+        X, 2, lambda spread: ([ours(spread, k)[0] for k in (8, 64)], iteration_cost(spread, 64))
     )
+    print(f"\n| {len(X):,} rows, K | One worker, s | Two, s | Ratio |\n|--:|--:|--:|--:|")
+    for k, alone, seconds in zip((8, 64), one, two, strict=True):
+        print(f"| {k} | {alone:.2f} | {seconds:.2f} | {alone / seconds:.2f}× |")
+    print(
+        "\nK=64, two workers: {:.3f} s for two iterations; then {:.3f} s and {:,.0f} bytes each.".format(*iteration),
+        flush=True,
+    )
+    (seconds, inertia), (other, centers) = on_workers(X[:PEER_ROWS], 2, theirs)
+    its = cdist(X[:PEER_ROWS], centers, "sqeuclidean").min(axis=1).sum()
+    print(f"{PEER_ROWS:,} rows, K=8: {seconds:.2f} s; dask-ml {other:.1f} s; {inertia / its:.4f} of its inertia.")
 
 
 def mini_batches(folder):

@@ -47,7 +47,7 @@ def more_centers(
         best = _best_candidates(
             rows, tracker.distance, closest, drawn[: count * trials], drawn[count * trials :], count
         )
-        chosen, total = [*chosen, rows.take(best)], total + len(best)
+        chosen, total = [*chosen, best], total + best.shape[0]
     return xp.take(xp.concat(chosen), rows.place.put(np.arange(k) % total), axis=0)
 
 
@@ -76,22 +76,22 @@ def evenly_spread(rng: np.random.Generator, count: int) -> HostArray:
 
 def _best_candidates(
     rows: Rows, distance: Distance, closest: Column, candidates: HostArray, judges: HostArray, count: int
-) -> HostArray:
+) -> Array:
     candidates, (judges, votes) = np.unique(candidates), np.unique(judges, return_counts=True)
     points, gains = rows.take(candidates), np.full(len(candidates), _UNSEEN_GAIN)
     for span in spans(len(judges), _PAIRS_AT_ONCE // max(points.shape)):
-        savings = _savings(rows, distance, closest, judges[span], points)
+        savings = _savings(rows, distance, rows.take(judges[span]), rows.take(judges[span], closest), points)
         gains += to_host(rows.place.xp.sum(savings * rows.place.put(votes[span, None] * 1.0), axis=0))
     if count == 1:
-        return candidates[[_first_best(gains)]]
-    return candidates[_best_together(gains, to_host(_savings(rows, distance, closest, candidates, points)), count)]
+        return rows.engine.take(points, np.array([_first_best(gains)]))
+    savings = to_host(_savings(rows, distance, points, rows.take(candidates, closest), points))
+    return rows.engine.take(points, np.array(_best_together(gains, savings, count)))
 
 
-def _savings(rows: Rows, distance: Distance, closest: Column, sample: HostArray, points: Array) -> Array:
+def _savings(rows: Rows, distance: Distance, sample: Array, costs: Array, points: Array) -> Array:
     """The share of each sampled row's cost that each point would save as a centre."""
     xp = rows.place.xp
-    costs = rows.engine.distances(distance, rows.take(sample), points, precise=False)
-    savings = 1 - costs / rows.take(sample, closest)[:, None]
+    savings = 1 - rows.engine.distances(distance, sample, points, precise=False) / costs[:, None]
     return xp.maximum(savings, xp.zeros_like(savings[:1, :1]))
 
 

@@ -90,6 +90,8 @@ class StreamedRows(Rows):
             return reader.submit(lambda: receive(self._source.read(span)))
 
         def fetch(number: int) -> Array:
+            if self.place.is_host and self._source.is_ready:  # there is nothing to wait for
+                return self._changed(self._source.read(all_spans[number]), all_spans[number].start)
             is_resident = number == 0 and self._resident is not None
             own = None if is_resident else coming.pop(number, None) or order(number)
             coming.clear()

@@ -96,6 +96,7 @@ class CpuTracker:
             self._formula,
             self._screen(table, len(centers)),
         )
+        self.__dict__.pop("_bounds", None)  # or two sets would be held at once
         lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
         bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
         precise = read_only(None if distances is None else np.ascontiguousarray(centers, np.float64))

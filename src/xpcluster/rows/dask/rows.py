@@ -40,7 +40,7 @@ class DaskRows(Rows):
         self._filled = np.flatnonzero(X.chunks[0]).tolist()
         self._starts = list(accumulate(filter(None, X.chunks[0]), initial=0))
         self._chunks: Any = self._parts(X)
-        self._homes = [None] * len(self._filled)
+        self._homes: list[Any] = [None] * len(self._filled)
         self._trackers: list[str] = []  # shared with the copies of these rows
         self._weights: Any = [None] * len(self._filled)
         if self.is_weighted:
@@ -59,20 +59,23 @@ class DaskRows(Rows):
         return result
 
     def map(self, function: Callable[..., T], *columns: Column) -> Iterator[T]:
-        return iter(self._scheduler.results(self._tasks(partial(tasks.fetched, function), *columns)))
+        parts = self._by_thread(partial(tasks.fetched, function), dict, *columns)
+        return (
+            result for _, result in sorted(item for part in self._scheduler.results(parts) for item in part.items())
+        )
 
     def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *columns: Column) -> T:
         """In a tree that the chunks alone decide, so that it does not matter where they lie."""
-        parts = self._tasks(partial(tasks.fetched, function), *columns)
-        while len(parts) > _COMBINED_AT_ONCE:
-            parts = [
-                self._scheduler.task(partial(functools.reduce, combine), parts[span])
-                for span in spans(len(parts), _COMBINED_AT_ONCE)
-            ]
-        return functools.reduce(combine, self._scheduler.results(parts))
+        if len(self._chunks) <= _COMBINED_AT_ONCE:
+            return super().reduce(function, combine, *columns)
+        return self._combined(self._by_chunk(partial(tasks.fetched, function), *columns), combine)
+
+    def reduce_in_any_order(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+        """Each thread combines its own chunks, so the scheduler's work and the network's do not grow with them."""
+        return self._combined(self._by_thread(function, partial(tasks.combined, combine)), combine)
 
     def column(self, function: Callable[..., Array], *columns: Column) -> Column:
-        return self._scheduler.stored(self._tasks(function, *columns))
+        return self._scheduler.stored(self._by_chunk(function, *columns))
 
     def column_of(self, values: Any, name: str = "labels") -> Column:
         return self._parts(beside(self._array, values, name))
@@ -136,13 +139,31 @@ class DaskRows(Rows):
         if self._trackers:
             self._scheduler.everywhere(tracker.discard, self._trackers)
 
-    def _tasks(self, function: Callable[..., Any], *columns: Column) -> list[Any]:
-        run, each = partial(self._recipe.run, function), (self._homes, self._starts[:-1], self._chunks, self._weights)
+    def _combined(self, parts: list[Any], combine: Callable[[T, T], T]) -> T:
+        while len(parts) > _COMBINED_AT_ONCE:
+            groups = (parts[span] for span in spans(len(parts), _COMBINED_AT_ONCE))
+            parts = [self._scheduler.task(partial(functools.reduce, combine), group) for group in groups]
+        return functools.reduce(combine, self._scheduler.results(parts))
+
+    def _by_chunk(self, function: Callable[..., Any], *columns: Column) -> list[Any]:
+        run = partial(self._recipe.run, function)
+        return [self._scheduler.task(run, *inputs, home=home and home[0]) for home, inputs in self._inputs(*columns)]
+
+    def _by_thread(self, function: Callable[..., Any], collect: Callable[..., Any], *columns: Column) -> list[Any]:
+        """A task takes Dask some milliseconds, so chunks that lie together share one."""
+        groups: dict[Any, list[Any]] = {}
+        for home, inputs in self._inputs(*columns):
+            groups.setdefault(home or (None, inputs[0]), []).append(inputs)
+        run = partial(tasks.run_together, self._recipe, function, collect)
         return [
-            self._scheduler.task(run, start, chunk, weights, *parts, home=home)
-            for home, start, chunk, weights, *parts in zip(*each, *columns, strict=True)
-            if all(part is not None for part in parts)
+            self._scheduler.task(run, *map(list, zip(*group, strict=True)), home=home)
+            for (home, _), group in groups.items()
         ]
+
+    def _inputs(self, *columns: Column) -> Iterator[tuple[Any, list[Any]]]:
+        for home, *inputs in zip(self._homes, self._starts[:-1], self._chunks, self._weights, *columns, strict=True):
+            if all(part is not None for part in inputs[3:]):
+                yield home, inputs
 
     def _parts(self, array: Any) -> list[Any]:
         return array.to_delayed().ravel()[self._filled].tolist()

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 import dask
@@ -29,6 +30,7 @@ class LocalScheduler:
         return self.results(tasks)
 
     def homes(self, stored: list[Any]) -> list[Any]:
+        """Each one's worker and one of its threads, if known."""
         return [None] * len(stored)
 
     def everywhere(self, function: Callable[..., None], *arguments: Any) -> None:
@@ -36,7 +38,7 @@ class LocalScheduler:
 
 
 class ClusterScheduler(LocalScheduler):
-    """Tasks whose inputs are all on the workers start at once, which takes a third of the time."""
+    """Tasks whose inputs are all on the workers start at once."""
 
     is_cluster = True
 
@@ -58,8 +60,14 @@ class ClusterScheduler(LocalScheduler):
         return self._client.compute(tasks) if isinstance(tasks[0], Delayed) else tasks
 
     def homes(self, stored: list[Any]) -> list[Any]:
+        from distributed import wait
+
+        with blas.stepping_aside(), self._client.as_current():
+            wait(stored)
         holders = self._client.who_has(stored)
-        return [next(iter(holders.get(future.key, ())), None) for future in stored]
+        turns = {address: cycle(range(count)) for address, count in self._client.nthreads().items()}
+        addresses = (min(turns.keys() & holders.get(future.key, ()), default=None) for future in stored)
+        return [address and (address, next(turns[address])) for address in addresses]
 
     def everywhere(self, function: Callable[..., None], *arguments: Any) -> None:
         with suppress(OSError):  # the cluster is gone, and its memory with it

@@ -1,7 +1,8 @@
 """What runs on a worker: a chunk becomes a `Block`, and results go back as host arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import reduce
 from typing import Any, NamedTuple
 
 import array_api_compat as compat
@@ -32,6 +33,15 @@ class Recipe(NamedTuple):
             for change in self.changes:
                 values = change(Block(values, None, start, engine))
             return function(Block(values, None if weights is None else place.put(weights), start, engine), *parts)
+
+
+def run_together(recipe: Recipe, function: Callable[..., Any], collect: Callable[..., Any], *inputs: list[Any]) -> Any:
+    """`collect` gets each chunk's first row and result."""
+    return collect((own[0], recipe.run(function, *own)) for own in zip(*inputs, strict=True))
+
+
+def combined(combine: Callable[[Any, Any], Any], results: Iterable[tuple[int, Any]]) -> Any:
+    return reduce(combine, (result for _, result in results))
 
 
 def fetched(function: Callable[..., Any], block: Block, *parts: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.engine.protocol import Clusters
 from xpcluster.rows.block import Block, Column
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from xpcluster.rows.dask.rows import DaskRows
 
 Step = tuple[str, HostArray]  # a method and its argument
-Totals = tuple[HostArray, int] | None  # sums and moved rows; None if a tracker is too far behind
+# Sums, what rounding has left out of them, and the moved rows; None if a tracker is too far behind.
+Totals = tuple[HostArray, HostArray | float, int] | None
 
 
 class _State(NamedTuple):
@@ -70,16 +71,22 @@ class DaskTracker(RowTracker):
 
     def _step(self, method: str, argument: HostArray) -> Clusters:
         self._steps.append((method, argument))
-        totals = self._rows.reduce(partial(_advance, self._state(), self._steps[-1:]), _add_totals)
+        totals = self._rows.reduce_in_any_order(partial(_advance, self._state(), self._steps[-1:]), _add_totals)
         if totals is None:
-            totals = self._rows.reduce(partial(_advance, self._state(), self._steps), _add_totals)
+            totals = self._rows.reduce_in_any_order(partial(_advance, self._state(), self._steps), _add_totals)
             self._rows.find_homes()
         assert totals is not None
-        return Clusters.from_sums(self._centers, *totals)
+        return Clusters.from_sums(self._centers, totals[0] + totals[1], totals[2])
 
 
 def _add_totals(first: Totals, second: Totals) -> Totals:
-    return first and second and (first[0] + second[0], first[1] + second[1])
+    """With twice the digits of a float64, the order of the chunks does not show in the rounded sums."""
+    if first is None or second is None:
+        return None
+    sums = first[0] + second[0]
+    taken = sums - first[0]
+    lost = (first[0] - (sums - taken)) + (second[0] - taken)
+    return sums, first[1] + second[1] + lost, first[2] + second[2]
 
 
 class _Cached:
@@ -120,7 +127,7 @@ def _advance(state: _State, last_steps: list[Step], block: Block) -> Totals:
         cached.at = -1, 0  # in case a step fails
         for method, argument in last_steps[len(last_steps) - n_missing :]:
             clusters = getattr(cached.tracker, method)(block.place.put(argument) if method == "assign" else argument)
-            cached.totals = clusters.sums + 0, clusters.n_moved
+            cached.totals = to_host(clusters.sums).copy(), 0.0, clusters.n_moved
         cached.at = state.run, state.n_steps
         return cached.totals
 
