@@ -8,6 +8,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn import cluster, decomposition, metrics, neighbors, pipeline, preprocessing
+from sklearn.model_selection import GridSearchCV
 
 import xpcluster as xc
 
@@ -81,6 +82,11 @@ def _with_k(ours, theirs, **options):
     return lambda case, backend: (ours(case.k, backend=backend, **options), theirs(case.k, **options))
 
 
+def _against_ten_runs(case, backend):
+    ours, peer = _kmeans(case, backend)
+    return ours, peer.set_params(n_init=10)
+
+
 def _gradient(case, backend, iterations=20):
     _, peer = _lloyds(case, backend, iterations)
     return xc.GradientKMeans(case.k, init=peer.init, max_iter=iterations, tol=0, backend=backend), peer
@@ -114,10 +120,11 @@ def _errors(X, labels):
 
 
 def _choose_k(case, backend):
-    def by_silhouette():
-        return max(metrics.silhouette_score(case.X, cluster.KMeans(k).fit_predict(case.X)) for k in range(2, 21))
+    def silhouette(model, X):
+        return metrics.silhouette_score(X, model.predict(X))
 
-    return partial(xc.select_k, case.X, random_state=0, backend=backend), by_silhouette
+    search = GridSearchCV(cluster.KMeans(), {"n_clusters": range(2, 21)}, scoring=silhouette)
+    return partial(xc.select_k, case.X, random_state=0, backend=backend), partial(search.fit, case.X)
 
 
 def _whole_job(case, backend):
@@ -183,7 +190,8 @@ CALLS = [
         ],
         work=_passes(100),
     ),
-    _fitting("KMeans.fit, the defaults", _kmeans, work=_passes(100)),
+    _fitting("KMeans.fit, the defaults, against one run", _kmeans, work=_passes(100)),
+    _fitting("KMeans.fit, the defaults, against ten runs", _against_ten_runs, work=_passes(1000)),
     *(
         _applying("KMeans", _one_step, method, work=lambda n, d, k: max(_passes(1)(n, d, k), n * k / 5e7))
         for method in ("predict", "transform", "score")
@@ -230,7 +238,7 @@ CALLS = [
     _score("scatter_ratio", metrics.calinski_harabasz_score, work=lambda n, d, k: n * k / 2e9),
     _score("cluster_error", _errors, work=lambda n, d, k: n * k / 2e9),
     Call("cluster_distance", _between, _pairs, 20_000),
-    Call("select_k", _choose_k, lambda n, d, k: n * n * (d + 300) / 5e9, 4000, 20),
+    Call("select_k", _choose_k, lambda n, d, k: n * (d + 30) / 1e6, 10_000, 20),
     _fitting(
         "AutoCluster.fit",
         _whole_job,

@@ -14,7 +14,7 @@ import xpcluster as xc
 
 
 def known_failures(estimator):
-    if not hasattr(estimator, "random_state"):
+    if not hasattr(estimator, "random_state") or isinstance(estimator, xc.AgglomerativeClustering):
         return {}
     return {"check_sample_weight_equivalence_on_dense_data": "a random start draws other rows when they are repeated"}
 

@@ -12,6 +12,7 @@ import numpy as np
 Array: TypeAlias = Any  # an array of any array-API library
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
+_HOST_TYPES = np.ndarray, np.generic
 _namespaces: dict[type, Any] = {}
 
 
@@ -23,7 +24,7 @@ def namespace(array: Array) -> Any:
 
 
 def to_host(array: Array) -> HostArray:
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _HOST_TYPES):
         return np.asarray(array)
     if compat.is_cupy_array(array):
         return array.get()
@@ -45,6 +46,8 @@ def in_row_order(array: Array) -> Array:
 
 def copy_of(array: Array) -> Array:
     """A copy in C order."""
+    if type(array) is np.ndarray:
+        return array.copy()
     result = Place.of(array).empty(array.shape, array.dtype)
     result[...] = array
     return result
@@ -79,6 +82,8 @@ def block_rows(X: Array, values_per_row: int) -> int:
 
 def spans(length: int, step: int) -> Iterator[slice]:
     """Consecutive slices that cover `range(length)`."""
+    if 0 < length <= step:
+        return iter((slice(0, length),))
     step = max(step, 1)
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
@@ -110,7 +115,7 @@ class Place:
 
     @property
     def is_cupy(self) -> bool:
-        return compat.is_cupy_namespace(self.xp)
+        return self.xp is not compat.numpy and compat.is_cupy_namespace(self.xp)
 
     @property
     def name(self) -> str:
@@ -125,8 +130,8 @@ class Place:
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         """The array in this place; copied only if it is elsewhere or of another type."""
-        if self.is_host:
-            return np.asarray(to_host(array), dtype=dtype)
+        if self.xp is compat.numpy:
+            return np.asarray(array if type(array) is np.ndarray else to_host(array), dtype)
         with self.active():
             if Place.of(array) != self:
                 array = self._receive(np.asarray(to_host(array), order="C"))

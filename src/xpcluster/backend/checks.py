@@ -11,6 +11,7 @@ from xpcluster.backend.arrays import Array, HostArray, Place, namespace, to_host
 
 MAX_ROWS = 2**31 - 2**24
 MAX_WEIGHT = 1e150
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class NotFiniteError(ArithmeticError):
@@ -67,6 +68,8 @@ def in_order(X: Any, names: list[Any]) -> Any:
 
 def as_floats(data: Any, name: str) -> Array:
     """Floats of up to 32 bits become float32; all other numbers become float64."""
+    if type(data) is np.ndarray and data.dtype in _FLOATS:
+        return data
     if hasattr(data, "toarray") and hasattr(data, "nnz"):
         raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray().")
     if isinstance(data, np.ndarray | np.generic) or not compat.is_array_api_obj(data):

@@ -12,7 +12,7 @@ _FORM = re.compile(r"(?P<library>auto|numpy|cupy(?::(?P<index>\d+))?)(?P<portabl
 # Round figures for "auto". They ignore what has run before, so that a job always gets the same device.
 _PRODUCTS_PER_CORE_SECOND = 25e9
 _COPIED_BYTES_PER_SECOND = 10e9
-_GPU_START_SECONDS = 3.0
+_GPU_START_SECONDS, _CORES = 3.0, os.cpu_count() or 1
 _COPIES_IF_IT_FITS, _COPIES_IF_STREAMED = 2, 50
 
 
@@ -26,6 +26,8 @@ class Backend:
 
     @staticmethod
     def parse(text: object) -> "Backend":
+        if type(text) is str and text == "auto":
+            return _AUTO
         match = _FORM.fullmatch(text) if isinstance(text, str) else None
         if match is None:
             raise ValueError(
@@ -58,6 +60,9 @@ class Backend:
         return Place.gpu(self.index)
 
 
+_AUTO = Backend("auto", None, False)
+
+
 def _repays(X: Array, work: float, copies: int) -> bool:
-    cpu_seconds = X.nbytes * work / 4 / (_PRODUCTS_PER_CORE_SECOND * (os.cpu_count() or 1))
+    cpu_seconds = X.nbytes * work / 4 / (_PRODUCTS_PER_CORE_SECOND * _CORES)
     return cpu_seconds > _GPU_START_SECONDS + copies * X.nbytes / _COPIED_BYTES_PER_SECOND

@@ -1,5 +1,7 @@
 """A tracker for any distance, on any engine."""
 
+import numpy as np
+
 from xpcluster.backend.arrays import Array, HostArray, as_float64, copy_of, count_true, namespace
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
@@ -13,6 +15,7 @@ class GradientTracker:
     def __init__(self, engine: Engine, distance: Distance, X: Array, weights: Array | None) -> None:
         self._engine, self._distance, self._X, self._weights = engine, distance, X, weights
         self._bounded = engine.bounded_tracker(distance, X, weights)
+        self._factors: Array = None  # from the bounded tracker's sums to these
         self.forget()
 
     def forget(self) -> None:
@@ -63,10 +66,10 @@ class GradientTracker:
     def _from_bounded(self, clusters: Clusters) -> Clusters:
         if not self._distance.mean_is_best or (formula := self._distance.formula) is None:
             return self._clusters(copy_of(clusters.centers), clusters.n_moved)
-        factor, sums, centers = formula.finish(1.0, formula.p), copy_of(clusters.sums), copy_of(clusters.centers)
-        sums[:, :COST] *= -2 * factor
-        sums[:, COST] *= factor
-        return clusters._replace(centers=centers, sums=sums, means=centers, cost=clusters.cost * factor)
+        factor, centers = formula.finish(1.0, formula.p), copy_of(clusters.centers)
+        if self._factors is None:
+            self._factors = Place.of(centers).put(np.array([-2 * factor] * centers.shape[1] + [factor, 1]))
+        return Clusters(centers, clusters.sums * self._factors, centers, clusters.cost * factor, *clusters[4:])
 
     def _clusters(self, centers: Array, n_moved: int) -> Clusters:
         xp, self._centers = namespace(centers), centers

@@ -142,8 +142,8 @@ class Engine(Protocol):
     def standardize(self, X: Array, shift: Array, factor: Array) -> Array:
         """(X − shift) · factor for float64 vectors, rounded once to X's type."""
 
-    def project(self, X: Array, mean: Array, axes: Array) -> Array:
-        """(X − mean) @ axes, in X's type; `mean` is float64."""
+    def project(self, X: Array, mean: Array, axes: Array, offset: Array | None = None) -> Array:
+        """(X − mean) @ axes + offset, in X's type; `mean` and `offset` are float64."""
 
     def scatter_times(self, X: Array, mean: Array, vectors: Array) -> Array:
         """The scatter matrix about `mean` times `vectors`, multiplied in their type; float64."""
@@ -154,8 +154,8 @@ class Engine(Protocol):
     def gram(self, vectors: Array) -> Array:
         """vectors @ vectors.T."""
 
-    def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        """As `linalg.eigh`."""
+    def eigh(self, matrix: Array, count: int | None = None) -> tuple[Array, Array]:
+        """As `linalg.eigh`, but all except the greatest `count` may be left out."""
 
     def steady_algebra(self) -> AbstractContextManager[None]:
         """Within it, the array library's own linear algebra gives the same bits for any number of threads."""

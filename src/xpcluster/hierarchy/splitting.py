@@ -6,13 +6,14 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, as_float64, copy_of, to_host
 from xpcluster.distances import Distance
+from xpcluster.engine.host.two_means import TRIALS, two_means
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import draw_by_weight
 from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
 
-_SAMPLE, _TRIALS, _TRIAL_ITERATIONS = 1024, 8, 8
+_SAMPLE = 1024
 _STOPPING = Stopping(max_iter=100, tol=1e-6)
 
 
@@ -47,40 +48,18 @@ def _best_start(rows: Rows, images: Rows, distance: Distance, rng: np.random.Gen
         picks = np.flatnonzero(rows.host_weights())
         weights = rows.host_weights()[picks]
     sample, shares = images.take(picks), weights / weights.sum()
+    sides = two_means(np.ascontiguousarray(to_host(sample)), shares, rng.random(TRIALS))
+    sides ^= sides[:, :1].copy()  # trials often end alike, but for which side is which
+    sides = sides[list({side.tobytes(): trial for trial, side in enumerate(sides) if side.any()}.values())]
+    if not len(sides):
+        return images.take(picks[[0, 0]])  # the empty half restarts on the farthest row
+    members, best = np.concatenate([sides, ~sides]) * shares, 0
     with engine.steady_algebra():
-        sides = _two_means(rows, sample, shares, rng)
-        members = np.concatenate([sides, ~sides], axis=1) * shares[:, None]
-        is_split = sides.any(axis=0) & ~sides.all(axis=0)
-        if not is_split.any():
-            return images.take(picks[[0, 0]])  # the empty half restarts on the farthest row
-        members = members[:, np.tile(is_split, 2)]
-        averaging = put((members / members.sum(axis=0)).T)
-        centers = averaging @ as_float64(sample)
-        means = centers if images is rows else averaging @ as_float64(rows.take(picks))
-        measured = to_host(engine.distances(distance, sample, distance.images_of_means(means)))
-    errors = (measured * members).sum(axis=0).reshape(2, -1).sum(axis=0)
-    best = int(np.argmax(errors <= errors.min() + 1e-9 * abs(errors.min())))  # so that engines agree
-    return xp.astype(xp.take(centers, put(np.array([best, best + len(errors)])), axis=0), images.dtype)
-
-
-def _two_means(rows: Rows, sample: Array, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Which side each row is on, in each trial."""
-    xp, put = rows.place.xp, rows.place.put
-    points = sample - sample[0, :]
-    points /= float(xp.max(xp.abs(points))) or 1.0
-    points -= put(shares, points.dtype) @ points
-    # Half the trials start from a far row, as in k-means++, and half from any.
-    chances = shares * to_host(xp.sum(points * points, axis=1)).astype(np.float64) ** (np.arange(_TRIALS) % 2)[:, None]
-    ends = np.cumsum(chances, axis=1)
-    seeds = np.minimum((ends < rng.random((_TRIALS, 1)) * ends[:, -1:]).sum(axis=1), len(shares) - 1)
-    directions, sides = xp.take(points, put(seeds), axis=0), np.zeros((len(shares), _TRIALS), bool)
-    borders = to_host(xp.sum(directions * directions, axis=1)) * (np.arange(_TRIALS) % 4 == 1) / 2
-    for _ in range(_TRIAL_ITERATIONS):
-        previous, sides = sides, to_host(points @ directions.T) > borders
-        if np.array_equal(sides, previous):
-            break
-        # About their joint mean, the two means are opposite multiples of one side's sum.
-        members = sides * shares[:, None]
-        share, directions = np.clip(members.sum(axis=0), 1e-30, 1 - 1e-15), put(members.T, points.dtype) @ points
-        borders = to_host(xp.sum(directions * directions, axis=1)) * (1 / share - 1 / (1 - share)) / 2
-    return sides
+        averaging = put(members / members.sum(axis=1, keepdims=True))
+        centers = averaging @ (sample := as_float64(sample))
+        if len(sides) > 1:
+            means = centers if images is rows else averaging @ as_float64(rows.take(picks))
+            measured = to_host(engine.distances(distance, sample, distance.images_of_means(means)))
+            errors = (measured.T * members).sum(axis=1).reshape(2, -1).sum(axis=0)
+            best = int(np.argmax(errors <= errors.min() + 1e-9 * abs(errors.min())))  # so that engines agree
+    return xp.astype(centers[best :: len(sides), :], images.dtype)

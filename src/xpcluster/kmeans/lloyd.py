@@ -45,7 +45,7 @@ def repair_empty(clusters: Clusters, rows: Rows, tracker: RowTracker) -> Array:
     """The means, with the centres of empty clusters put on the rows farthest from their own."""
     if not clusters.n_empty:
         return clusters.means
-    farthest = _farthest_rows(rows, tracker, clusters.means, clusters.n_empty)
+    farthest = farthest_rows(rows, tracker, clusters.means, clusters.n_empty)
     if not len(farthest):
         return clusters.means
     xp, k = rows.place.xp, clusters.means.shape[0]
@@ -54,7 +54,7 @@ def repair_empty(clusters: Clusters, rows: Rows, tracker: RowTracker) -> Array:
     return xp.take(xp.concat([clusters.means, rows.take(farthest)]), rows.place.put(sources), axis=0)
 
 
-def _farthest_rows(rows: Rows, tracker: RowTracker, centers: Array, count: int) -> HostArray:
+def farthest_rows(rows: Rows, tracker: RowTracker, centers: Array, count: int) -> HostArray:
     """One row for each of the greatest distances above zero: equal rows cannot fill two clusters."""
 
     def candidates(block: Block, distances: Array) -> tuple[HostArray, HostArray]:

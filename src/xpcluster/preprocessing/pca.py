@@ -1,5 +1,6 @@
 """The `PCA` estimator."""
 
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
-from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.backend.checks import require_flag
 from xpcluster.engine.protocol import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.preprocessing.spectrum import Spectrum, axes_of_scatter, principal_axes, scatter_of
@@ -88,14 +89,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     def inverse_transform(self, X: Any) -> Array:
         self._require_fitted()
         with self._inverting(X, self.n_components_, self.n_features_in_) as rows:
-            mean, axes = rows.place.put(self.mean_), self._scaled_axes(rows, 1)
-
-            def restore(block: Block) -> Array:
-                xp, put = block.place.xp, block.place.put
-                centered = block.engine.project(block.values, block.place.zeros(axes.shape[0], xp.float64), put(axes))
-                return block.engine.standardize(centered, -put(mean), xp.ones_like(put(mean)))
-
-            return like_input(rows.output(restore, self.n_features_in_), X)
+            mean, axes, origin = rows.place.put(self.mean_), self._scaled_axes(rows, 1), np.zeros(self.n_components_)
+            return like_input(rows.output(partial(_projected, (origin, axes, mean)), self.n_features_in_), X)
 
     def _fit(self, rows: Rows, X: Any) -> None:
         wanted = self._wanted(rows.n_rows, rows.n_columns)
@@ -144,20 +139,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         )
 
     def _project(self, rows: Rows) -> Array:
-        mean, axes = rows.place.put(self.mean_), self._scaled_axes(rows, -1).T
-
-        def project(block: Block) -> Array:
-            result = block.engine.project(block.values, block.place.put(mean), block.place.put(axes))
-            require_finite(float(block.place.xp.max(result)) / 2 - float(block.place.xp.min(result)) / 2)
-            return result
-
-        return rows.output(project, self.n_components_)
+        terms = rows.place.put(self.mean_), self._scaled_axes(rows, -1).T
+        return rows.output(partial(_projected, terms), self.n_components_)
 
     def _scaled_axes(self, rows: Rows, power: int) -> Array:
         axes = rows.place.put(self.components_)
         if self.whiten:
             axes = axes * rows.place.put(self._deviations[:, None] ** power)
         return rows.place.put(axes, rows.dtype)
+
+
+def _projected(terms: tuple[Array, ...], block: Block) -> Array:
+    return block.engine.project(block.values, *map(block.place.put, terms))
 
 
 def _whitening_scales(spectrum: Spectrum, precision: float) -> HostArray:

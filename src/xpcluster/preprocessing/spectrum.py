@@ -20,6 +20,7 @@ _TRUSTED_ERROR = 1e-4
 # `eigh` errs in proportion to the largest eigenvalue, so those below this share of it are measured
 # again from the rows, with the strong axes left out.
 _WEAK = 1e-8
+_WELL_ABOVE_ROUNDING = 1e-5
 _SWEEPS = 3  # each removes 16 digits of the strong axes from the weak ones; float32 spans 38
 
 
@@ -78,9 +79,14 @@ def scatter_of(rows: Rows, precise: bool) -> Moments:
 
 
 def axes_of_scatter(rows: Rows, moments: Moments, wanted: int | float) -> tuple[Spectrum, Array, Array]:
-    """Also returns all eigenvalues and axes."""
-    values, axes = _falling_eigh(rows, moments.scatter)
-    diagonal = rows.place.xp.linalg.diagonal(moments.scatter)
+    """Also returns eigenvalues and axes: all of them, if the wanted ones are weak or leave next to nothing out."""
+    xp, diagonal = rows.place.xp, rows.place.xp.linalg.diagonal(moments.scatter)
+    values, axes = _falling_eigh(rows, moments.scatter, wanted + 1 if isinstance(wanted, int) else None)
+    if values.shape[0] < rows.n_columns:
+        if values[-1] > _WELL_ABOVE_ROUNDING * values[0]:
+            left_out = float(xp.sum(diagonal) - xp.sum(values[:-1]))
+            return Spectrum.of(moments.mean, diagonal, values[:-1], axes[:-1, :], left_out=left_out), values, axes
+        values, axes = _falling_eigh(rows, moments.scatter)
     return _leading(moments.mean, diagonal, values, axes, _count(to_host(values), wanted)[0]), values, axes
 
 
@@ -137,11 +143,11 @@ def _leading(mean: Array, column_scatter: Array, values: Array, axes: Array, cou
     return Spectrum.of(mean, column_scatter, found[:count], axes[:count, :], left_out=float(found[count:].sum()))
 
 
-def _falling_eigh(rows: Rows, matrix: Array) -> tuple[Array, Array]:
+def _falling_eigh(rows: Rows, matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """Eigenvalues, none below zero, and eigenvectors as rows."""
     xp = rows.place.xp
     require_finite(float(xp.linalg.trace(matrix)))
-    values, vectors = rows.engine.eigh(matrix)
+    values, vectors = rows.engine.eigh(matrix, count)
     return xp.flip(xp.maximum(values, xp.zeros_like(values))), xp.flip(vectors.T, axis=0)
 
 

@@ -13,6 +13,7 @@ from xpcluster.backend.memory import require_room
 from xpcluster.kmeans.estimator import KMeans
 
 MOST_COLORS = 1 << 16
+_FEW_PIXELS = 1 << 17  # for which fetching a table's memory takes longer
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _distinct(pixels: HostArray) -> tuple[HostArray, HostArray, HostArray]:
     ordered = np.sort(keys)
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     distinct = ordered[starts]
-    if bits * channels <= 24:  # a table is many times faster than a search
+    if bits * channels <= 24 and len(keys) > _FEW_PIXELS:  # a table is many times faster than a search
         table: HostArray = np.empty(int(distinct[-1]) + 1, np.int32)
         table[distinct] = np.arange(len(distinct))
         numbers = table[keys]

@@ -11,7 +11,7 @@ from xpcluster.backend.arrays import HostArray, round_up, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining, Squares
-from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures, small_fits, small_trees
+from xpcluster.engine.cpu import algebra, columns, gaussians, gradients, measures, projection, small_fits, small_trees
 from xpcluster.engine.cpu.centroids import CpuCentroids
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.matrix import CpuMatrix
@@ -39,7 +39,10 @@ class CpuEngine(PortableEngine):
             return X
         # Data frames come by columns. Blocks that fit the cache turn round several times faster.
         result, blocks = np.empty(X.shape, X.dtype), spans(len(X), max((1 << 16) // X.shape[1], 32))
-        run_all(lambda rows: np.copyto(result[rows], X[rows]), list(blocks))
+        if X.flags.f_contiguous and X.flags.aligned and X.size > _BLOCK_VALUES:
+            run_all(lambda rows: columns.turn_round(read_only(X.T), rows.start, result[rows]), row_tasks(X, 8))
+        else:
+            run_all(lambda rows: np.copyto(result[rows], X[rows]), list(blocks), 16 * X.size)
         return result
 
     def moments(self, X: HostArray, weights: HostArray | None) -> Moments:
@@ -73,14 +76,17 @@ class CpuEngine(PortableEngine):
         run_all(lambda rows: _standardized(X[rows], shift, factor, result[rows]), row_tasks(X, 8))
         return result
 
+    def project(self, X: HostArray, mean: HostArray, axes: HostArray, offset: HostArray | None = None) -> HostArray:
+        return (projection.project if projection.suits(axes) else super().project)(X, mean, axes, offset)
+
     def multiply(self, left: HostArray, right: HostArray) -> HostArray:
         return algebra.multiply(left, right)
 
     def gram(self, vectors: HostArray) -> HostArray:
         return algebra.gram(vectors)
 
-    def eigh(self, matrix: HostArray) -> tuple[HostArray, HostArray]:
-        return algebra.eigh(matrix)
+    def eigh(self, matrix: HostArray, count: int | None = None) -> tuple[HostArray, HostArray]:
+        return algebra.eigh(matrix, count)
 
     def steady_algebra(self) -> AbstractContextManager[None]:
         return algebra.blas.one_thread()

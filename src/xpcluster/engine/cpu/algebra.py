@@ -5,11 +5,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
 from xpcluster.backend.arrays import HostArray, spans
@@ -30,7 +31,7 @@ class _Blas:
     def __init__(self) -> None:
         self._turn = threading.Lock()
         self._holder: int | None = None
-        self._limit: Any = None
+        self._limit = ExitStack()
 
     @cached_property
     def _libraries(self) -> Any:
@@ -75,9 +76,8 @@ class _Blas:
             aside.shutdown(wait=False)
 
     def release_in_child(self) -> None:
-        if self._limit is not None:
-            self._limit.restore_original_limits()
-        self._turn, self._holder, self._limit = threading.Lock(), None, None
+        self._limit.close()
+        self._turn, self._holder = threading.Lock(), None
 
     def _take_turn(self) -> None:
         self._turn.acquire()
@@ -85,16 +85,15 @@ class _Blas:
         if is_alone.get() and all(library.num_threads == 1 for library in self._libraries.lib_controllers):
             self._end_turn()  # with nothing to restore, as on a Dask worker, callers need not wait for each other
         else:
-            self._limit = self._libraries.limit(limits=1)
+            self._limit.enter_context(self._libraries.limit(limits=1))
 
     def _end_turn(self) -> bool:
         if self._holder != threading.get_ident():
             return False
         try:
-            if self._limit is not None:
-                self._limit.restore_original_limits()
+            self._limit.close()
         finally:
-            self._holder = self._limit = None
+            self._holder = None
             self._turn.release()
         return True
 
@@ -131,8 +130,10 @@ def gram(vectors: HostArray) -> HostArray:
     return result
 
 
-def eigh(matrix: HostArray) -> tuple[HostArray, HostArray]:
+def eigh(matrix: HostArray, count: int | None = None) -> tuple[HostArray, HostArray]:
     if len(matrix) > WIDEST_FOR_ONE_THREAD and not is_alone.get():
         return blas.run_aside(lambda: np.linalg.eigh(matrix))
     with blas.one_thread():
-        return np.linalg.eigh(matrix)
+        if count is None or 6 * count > len(matrix) or len(matrix) < 64:
+            return np.linalg.eigh(matrix)
+        return scipy.linalg.eigh(matrix, subset_by_index=(len(matrix) - count, len(matrix) - 1), check_finite=False)

@@ -2,7 +2,7 @@
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.engine.cpu.jit import kernel
-from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, store, wide_zeros
+from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, store, value_at, wide_zeros
 
 _ROWS_AT_ONCE = 8
 
@@ -41,3 +41,14 @@ def standardize(X: HostArray, shift: HostArray, factor: HostArray, result: HostA
                     result[row, column] = (X[row, column] - shift[column]) * factor[column]
                     tail_poison += result[row, column] * 0.0
     return add_lanes(poison) + tail_poison == 0
+
+
+@kernel
+def turn_round(by_column: HostArray, start: int, result: HostArray) -> None:
+    """Rows from `start` on, in squares that read and write whole cache lines."""
+    (n, d), height = result.shape, by_column.shape[1]
+    for first in range(0, n, 256):
+        for left in range(0, d, 8):
+            for row in range(first, min(first + 256, n)):
+                for j in range(left, min(left + 8, d)):
+                    store(value_at(by_column, j * height + start + row), result, row * d + j)

@@ -4,6 +4,7 @@ A `table` holds centres in its rows, padded with zero columns to whole vectors a
 rows to a multiple of four.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,15 @@ from xpcluster.engine.cpu.vectors import (
 )
 
 
+@partial(kernel, nogil=False)  # giving up the lock would take far longer than this does
+def _bytes_to_a_line(memory: HostArray) -> Any:
+    return -np.intp(memory.ctypes.data) % VECTOR_BYTES
+
+
 def aligned_empty(shape: tuple[int, int], dtype: Any) -> HostArray:
     """A vector that straddles two cache lines costs two loads."""
-    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    memory = np.empty(size + VECTOR_BYTES, np.uint8)
-    start = -memory.__array_interface__["data"][0] % VECTOR_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
+    memory = np.empty(shape[0] * shape[1] * np.dtype(dtype).itemsize + VECTOR_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, _bytes_to_a_line(memory))
 
 
 def make_table(centers: HostArray, n_slots: int) -> HostArray:
@@ -142,3 +146,13 @@ def measure_four(
 def own_distances(formula: Formula, X: HostArray, centers: HostArray, labels: HostArray, result: HostArray) -> None:
     for row in range(X.shape[0]):
         result[row] = finish(formula, exact_total(formula, X, row, centers, np.intp(labels[row])))
+
+
+@kernel
+def nearest_directly(formula: Formula, X: HostArray, centers: HostArray, labels: HostArray, totals: HostArray) -> None:
+    """With no table and no tile, for jobs too small to repay them."""
+    for row in range(X.shape[0]):
+        for center in range(centers.shape[0]):
+            total = exact_total(formula, X, row, centers, center)
+            if center == 0 or total < totals[row]:
+                labels[row], totals[row] = center, total

@@ -12,11 +12,11 @@ from xpcluster.backend.arrays import HostArray
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     try:
-        return numba.jit(cache=True, **_OPTIONS)(function)
+        return numba.jit(cache=True, **_OPTIONS | options)(function)
     except RuntimeError:  # no folder to cache in
-        return numba.jit(**_OPTIONS)(function)
+        return numba.jit(**_OPTIONS | options)(function)
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -27,5 +27,5 @@ def helper(function: Callable[..., Any]) -> Any:
 def read_only(array: HostArray | None) -> HostArray:
     """Numba compiles anew for read-only arrays, so all input is passed as such. None becomes empty."""
     view = np.empty(0) if array is None else array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

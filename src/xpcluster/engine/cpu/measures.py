@@ -62,7 +62,7 @@ def distances(formula: Formula, X: HostArray, Y: HostArray, symmetric: bool, dty
             *outputs,
         )
 
-    run_all(fill, tasks)
+    run_all(fill, tasks, result.size * (X.shape[1] + 16))
     return result
 
 

@@ -29,7 +29,7 @@ from xpcluster.engine.cpu.words import add_products, as_floats, load_words, stor
 _LENGTH = 32_000  # no half overflows, and no sum of products
 _LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these
 _MOST_COLUMNS, _LEAST_ROWS = 1 << 15, 48
-_LEAST_SIZES = {4: (20, 24), 8: (10, 12)}  # centres and columns that repay the rounding, by the bytes of a value
+_LEAST_CENTERS, _LEAST_COLUMNS, _LEAST_VALUES = 16, 48, 1600  # that repay the rounding
 
 
 class Screen(NamedTuple):
@@ -43,8 +43,9 @@ class Screen(NamedTuple):
 
 def make_screen(table: HostArray, k: int, shape: tuple[int, int], is_wanted: bool) -> Screen:
     """For rows of this shape, and the K centres that lead the table."""
-    (n, d), (fewest, narrowest) = shape, _LEAST_SIZES[table.itemsize]
-    if not (is_wanted and n >= _LEAST_ROWS and k >= fewest and narrowest <= d <= _MOST_COLUMNS):
+    n, d = shape
+    pays = n >= _LEAST_ROWS and k >= _LEAST_CENTERS and k * d >= _LEAST_VALUES
+    if not (is_wanted and pays and _LEAST_COLUMNS <= d <= _MOST_COLUMNS):
         return _OFF[table.itemsize]
     halves, terms = np.zeros((len(table), 2 * cdiv(d, 2)), np.int16), np.full((len(table), 2), [np.inf, 0], table.dtype)
     origin, moved = np.sort(table[: k : k // 5][:5], axis=0)[2:3], 0.51 * d**0.5 / _LENGTH

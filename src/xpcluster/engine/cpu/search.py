@@ -4,6 +4,7 @@ Each row has an upper bound on the distance to its own centre and, for each grou
 bound on the distance to all others in it. One group gives Hamerly's method, groups of one Elkan's.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,14 +64,30 @@ class Rounding(NamedTuple):
     largest: Any
 
     @staticmethod
-    def of(X: HostArray) -> "Rounding":
-        info, d = np.finfo(X.dtype), X.shape[1]
+    @lru_cache
+    def of(dtype: Any, d: int) -> "Rounding":
+        info = np.finfo(dtype)
         return Rounding(info.eps * (d + 8), 1 + 2 * info.eps, 1 - 2 * info.eps, info.tiny * d, info.max)
 
 
 def make_spare(layout: Layout) -> HostArray:
     """Room for the slots that one row is measured against, then for a block's undecided rows."""
     return np.empty(len(layout.table) + layout.group_size + _FEW_SLOTS + 4 + BLOCK_ROWS, np.int32)
+
+
+@kernel
+def measure_moves(
+    shifts: HostArray, label_of: HostArray, size: int, allowance: float, own: HostArray, groups: HostArray
+) -> None:
+    """Fill in `Moves` from how far each centre went."""
+    farthest = second = 0.0
+    for slot, label in enumerate(label_of):
+        shift = shifts[label] * (1 + np.float64(allowance))
+        own[label], groups[slot // size] = shift, max(shift, groups[slot // size] if slot % size else 0)
+        farthest, second = max(farthest, shift), max(second, min(farthest, shift))
+    for label in range(own.size if groups.size == 1 else 0):
+        shift = shifts[label] * (1 + np.float64(allowance))
+        own[label] = shift + (second if shift == farthest else farthest)
 
 
 @helper

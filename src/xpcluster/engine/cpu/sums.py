@@ -45,10 +45,14 @@ class ClusterSums:
         # of threads adds in the same order.
         (k, d), width = self.centers.shape, VECTOR_BYTES // 8
         old = np.full_like(rows, -1) if were is None else were
+        inputs = self.X, self._weights, self.centers, self._labels
+        if len(rows) * max(d, width) <= _VALUES_PER_PART:
+            changes = np.zeros((1, k, round_up(d, width) + 2))
+            add_moves(*inputs, rows, old, 0, k, changes[0])
+            return changes
         parts = list(spans(len(rows), max(_VALUES_PER_PART // max(d, width), 32 * k, cdiv(len(rows), 32))))
         n_stripes = cdiv(thread_count(), len(parts)) if len(rows) * d > _VALUES_PER_PART else 1
         changes = np.zeros((len(parts), k, round_up(d, width) + 2))
-        inputs = self.X, self._weights, self.centers, self._labels
 
         def add_part(task: tuple[int, slice]) -> None:
             part, clusters = task

@@ -1,5 +1,6 @@
 """Running kernels on all cores. Numba's own threads are unsafe after a fork or beside other threads."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -54,15 +55,20 @@ def row_tasks(X: HostArray, n_centers: int, share: float = 1) -> list[slice]:
     A span repays waking a thread, and ends soon enough for Ctrl-C and for an even load.
     """
     cost_per_row = share * (X.shape[1] + 8) * (n_centers + 8)
+    if 0 < len(X) * cost_per_row < 1.5 * _LEAST_TASK_COST:
+        return [slice(0, len(X))]
     shortest, longest = (int(cost / cost_per_row) + 16 for cost in (_LEAST_TASK_COST, _MOST_TASK_COST))
     even = len(X) // (thread_count() * (1 if len(X) < 16 * shortest else 8)) + 1
     return list(spans(len(X), min(max(even, shortest), longest)))
 
 
-def run_all(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
-    """`function` of each task, in order. The caller works too, and so sees Ctrl-C between tasks."""
-    if len(tasks) == 1:
-        return [function(tasks[0])]
+def run_all(function: Callable[[T], R], tasks: Sequence[T], cost: float = math.inf) -> list[R]:
+    """`function` of each task, in order. The caller works too, and so sees Ctrl-C between tasks.
+
+    Tasks of little `cost` in all, in multiply-adds, wake no thread.
+    """
+    if len(tasks) == 1 or cost < _LEAST_TASK_COST:
+        return list(map(function, tasks))
     results: list[Any] = [None] * len(tasks)
     waiting = deque(range(len(tasks)))
 

@@ -1,11 +1,14 @@
 """The CPU tracker: bounds skip most distances, and sums change by the moved rows alone."""
 
+import math
+import threading
+
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, round_up
 from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu import measures, search
-from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, own_distances
+from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, nearest_directly, own_distances
 from xpcluster.engine.cpu.formulas import SQUARES
 from xpcluster.engine.cpu.jit import read_only
 from xpcluster.engine.cpu.screen import Screen, make_screen
@@ -15,6 +18,8 @@ from xpcluster.engine.cpu.vectors import VECTOR_BYTES
 from xpcluster.engine.grouping import order_by_group
 from xpcluster.engine.portable.tracker import checked_labels
 from xpcluster.engine.protocol import Clusters
+
+_FEW_ROWS, _FEW_PRODUCTS = 3, 1 << 17
 
 
 class CpuTracker:
@@ -27,7 +32,7 @@ class CpuTracker:
     ) -> None:
         """Under another norm, labels and distances are that norm's; sums and costs stay as they are."""
         self._X, self._weights, self._formula = read_only(X), read_only(weights), formula
-        self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X)
+        self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X.dtype, X.shape[1])
         self._most_groups = int(min(X.shape[1] // 2, 256, bound_bytes / X.itemsize))
         self._rows, self._were = np.empty((2, len(X)), np.int32)
         self.forget()
@@ -48,6 +53,10 @@ class CpuTracker:
                 shifts = measures.own_distances(self._formula, before, centers, np.arange(self._k, dtype=np.int32))
             return self._tally.update(*self._follow(centers, shifts))
         self._start(centers, self._group_size(len(centers)))
+        self._moves = search.Moves(
+            *(np.zeros(size, self._X.dtype) for size in (len(centers), self._bounds.lower.shape[1]))
+        )
+        self._rooms: dict[int, tuple[HostArray, HostArray]] = {}  # by thread
         self._k, self._tally = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
         return self._tally.update(np.arange(len(self._X), dtype=np.int32))
 
@@ -67,15 +76,25 @@ class CpuTracker:
     def nearest(self, centers: HostArray) -> tuple[HostArray, HostArray]:
         self.forget()
         result = np.empty(len(self._X))
+        if self._is_tiny(centers):
+            labels, centers = np.empty(len(result), np.int32), read_only(np.ascontiguousarray(centers))
+            nearest_directly(self._formula, self._X, centers, labels, result)
+            return labels, result
         self._start(centers, len(centers), result)
         return self._bounds.labels, result
 
     def nearest_labels(self, centers: HostArray) -> HostArray:
+        if self._is_tiny(centers):
+            return checked_labels(*self.nearest(centers))
         self.forget()
         self._start(centers, len(centers))
-        if np.isfinite(self._bounds.lower.min()):  # NaN and infinity in a row spoil its bound
+        if math.isfinite(self._bounds.lower.min()):  # NaN and infinity in a row spoil its bound
             return self._bounds.labels
         return checked_labels(self._bounds.labels, self.distances(centers))
+
+    def _is_tiny(self, centers: HostArray) -> bool:
+        n, d = self._X.shape
+        return n <= _FEW_ROWS or n * len(centers) * (d + 24) <= _FEW_PRODUCTS
 
     def _group_size(self, k: int) -> int:
         """Bounds take at most half the room of the rows; narrow rows are cheaper to measure than to bound."""
@@ -116,30 +135,18 @@ class CpuTracker:
         layout.table[: len(centers), : X.shape[1]] = centers[layout.label_of]
         if layout.screen.words.size:
             layout = layout._replace(screen=self._screen(layout.table, len(centers)))
-        moves = self._moves(shifts)
 
-        def follow_span(span: slice) -> slice:
-            spare = search.make_spare(layout)
-            lists = self._rows[span], self._were[span]
-            count = search.follow(
-                X, bounds, layout, rounding, moves, span.start, *lists, make_tile(layout.table), spare
-            )
-            return slice(span.start, span.start + count)
+        def follow_span(span: slice) -> tuple[HostArray, HostArray]:
+            rows, were = self._rows[span], self._were[span]
+            if (room := self._rooms.get(thread := threading.get_ident())) is None:
+                room = self._rooms[thread] = make_tile(layout.table), search.make_spare(layout)
+            count = search.follow(X, bounds, layout, rounding, self._moves, span.start, rows, were, *room)
+            return rows[:count], were[:count]
 
+        search.measure_moves(shifts, layout.label_of, layout.group_size, rounding.of_distance, *self._moves)
         moved = run_all(follow_span, row_tasks(X, len(centers), share=0.25))
-        rows, were = (np.concatenate([array[span] for span in moved]) for array in (self._rows, self._were))
+        rows, were = moved[0] if len(moved) == 1 else map(np.concatenate, zip(*moved, strict=True))
         return rows, were
 
     def _screen(self, table: HostArray, k: int) -> Screen:
         return make_screen(table, k, self._X.shape, self._formula.degree == 2)
-
-    def _moves(self, shifts: HostArray) -> search.Moves:
-        width, label_of, size = self._bounds.lower.shape[1], self._layout.label_of, self._layout.group_size
-        by_slot, shifts = np.zeros(width * size + 1), shifts * (1 + float(self._rounding.of_distance))
-        by_slot[: len(shifts)] = shifts[label_of]
-        if width == 1:
-            second, farthest = np.sort(by_slot)[-2:]
-            shifts += np.where(shifts == farthest, second, farthest)
-        return search.Moves(
-            shifts.astype(self._X.dtype), by_slot[:-1].reshape(width, size).max(axis=1).astype(self._X.dtype)
-        )

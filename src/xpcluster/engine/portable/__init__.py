@@ -44,13 +44,15 @@ class PortableEngine:
                 raise NotFiniteError
         return result
 
-    def project(self, X: Array, mean: Array, axes: Array) -> Array:
-        result = Place.of(X).empty((X.shape[0], axes.shape[1]), X.dtype)
+    def project(self, X: Array, mean: Array, axes: Array, offset: Array | None = None) -> Array:
+        xp, result = namespace(X), Place.of(X).empty((X.shape[0], axes.shape[1]), X.dtype)
 
         def project_block(rows: slice) -> None:
-            result[rows, :] = self._centered(X[rows, :], mean, X.dtype) @ axes
+            product = self._centered(X[rows, :], mean, X.dtype) @ axes
+            result[rows, :] = product = product if offset is None else self._centered(product, -offset, X.dtype)
+            require_finite(float(xp.max(product)) / 2 - float(xp.min(product)) / 2)
 
-        for _ in self._each_block(X, project_block):
+        for _ in self._each_block(X if X.shape[1] >= axes.shape[1] else result, project_block):
             pass
         return result
 
@@ -69,7 +71,7 @@ class PortableEngine:
     def gram(self, vectors: Array) -> Array:
         return vectors @ vectors.T
 
-    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+    def eigh(self, matrix: Array, count: int | None = None) -> tuple[Array, Array]:
         return namespace(matrix).linalg.eigh(matrix)
 
     def steady_algebra(self) -> AbstractContextManager[None]:

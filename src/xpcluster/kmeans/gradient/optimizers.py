@@ -12,6 +12,7 @@ from xpcluster.rows.tracker import RowTracker
 
 _MOST_GROWTH = 4.0
 _PATIENCE = 10
+_TINY = 1e-307  # an empty cluster's sums are zeros
 
 
 class Optimizer(Protocol):
@@ -143,5 +144,4 @@ class Textbook:
 
 
 def _per_weight(sums: Array, weights: Array) -> Array:
-    xp = namespace(sums)
-    return sums[:, :COST] / xp.where(weights > 0, weights, xp.ones_like(weights))[:, None]
+    return sums[:, :COST] / (weights + _TINY)[:, None]

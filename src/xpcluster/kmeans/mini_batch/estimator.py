@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, cdiv, copy_of, like_input, to_host
+from xpcluster.backend.arrays import Array, cdiv, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, require_flag
+from xpcluster.engine.protocol import WEIGHT, Clusters
 from xpcluster.estimator import warn_of_fewer_clusters
 from xpcluster.kmeans.applying import total_cost
 from xpcluster.kmeans.base import EuclideanCenters
@@ -21,7 +22,7 @@ from xpcluster.rows import Rows
 
 _BRIEFLY = Stopping(max_iter=20, tol=1e-2)
 _START_ROWS_PER_CLUSTER = 16
-_REFINED_FROM = 10  # times the rows of the start; for fewer, the search would take most of the time
+_REFINED_FROM = 4  # times the rows of the start; for fewer, the search would take most of the time
 
 
 class MiniBatchKMeans(EuclideanCenters):
@@ -92,14 +93,17 @@ class MiniBatchKMeans(EuclideanCenters):
         with Progress(self.progress) as progress, self._fitting(X, k, sample_weight) as rows:
             checked_n_clusters(k, rows.n_rows)
             rows = rows.kept()
-            means = RunningMeans.of(self._start(rows, k, plan, rng, progress))
-            self.n_steps_, n_empty = take_steps(rows, means, plan, rng, progress), 0
+            means, n_empty = RunningMeans.of(self._start(rows, k, plan, rng, progress), rows), 0
+            self.n_steps_ = take_steps(rows, means, plan, rng, progress)
             self.n_iter_ = cdiv(self.n_steps_ * min(plan.batch_size, rows.n_rows), rows.n_rows)
             if self.compute_labels:
-                n_empty = self._label(rows, means, X, progress)
+                clusters = self._label(rows, rows.place.put(means.centers), X, progress)
+                means = RunningMeans(to_host(clusters.centers), to_host(clusters.sums[:, WEIGHT]), rows)
+                n_empty = clusters.n_empty
             elif isinstance(self.init, str):
-                means.reorder(np.argsort(-to_host(means.weights), kind="stable"))
-            self._keep(means, rows, X)
+                order = np.argsort(-means.weights, kind="stable")
+                means = RunningMeans(means.means[order], means.weights[order], rows)
+            self._keep(means, X)
         if n_empty:
             warn_of_fewer_clusters(k - n_empty, k, unfinished=self.inertia_ > 0)
         return self
@@ -115,16 +119,16 @@ class MiniBatchKMeans(EuclideanCenters):
             if self._is_fitted():
                 if k != self.cluster_centers_.shape[0]:
                     raise ValueError(f"n_clusters has changed from {self.cluster_centers_.shape[0]} to {k}; use fit.")
-                means = RunningMeans(*map(rows.place.put, (self._means, self._weights)))
+                means = RunningMeans(self._means, self._weights, rows)
             else:
                 checked_n_clusters(k if isinstance(self.init, str) else 1, rows.n_rows)
-                means = RunningMeans.of(self._start(rows, k, plan, as_generator(self.random_state), Progress()))
+                means = RunningMeans.of(self._start(rows, k, plan, as_generator(self.random_state), Progress()), rows)
                 self.n_steps_ = self.n_iter_ = 0
             means.absorb(rows)
             self.n_steps_ += 1
-            self._keep(means, rows, X)
+            self._keep(means, X)
             if self.compute_labels:
-                centers = means.centers(rows.dtype)
+                centers = means.centers
                 found = rows.column(
                     lambda block: block.engine.tracker(block.values, None).nearest(block.place.put(centers))
                 )
@@ -151,21 +155,18 @@ class MiniBatchKMeans(EuclideanCenters):
         refine = rows.n_rows >= _REFINED_FROM * size
         return fit_kmeans(sample, k, self.init, self._n_runs(usual=1), refine, _BRIEFLY, rng, progress).centers
 
-    def _label(self, rows: Rows, means: RunningMeans, X: Any, progress: Progress) -> int:
-        """Returns how many clusters are empty."""
+    def _label(self, rows: Rows, centers: Array, X: Any, progress: Progress) -> Clusters:
         tracker = rows.tracker()
-        clusters, _ = lloyd(rows, tracker, means.centers(rows.dtype), Stopping(1, 0), progress)
-        if clusters.n_empty:  # the draws may have missed the only rows that can fill them
-            clusters, _ = lloyd(rows, tracker, copy_of(clusters.centers), _BRIEFLY, progress)
+        # One iteration, unless the draws have missed the only rows that can fill a cluster.
+        clusters, _ = lloyd(rows, tracker, centers, _BRIEFLY._replace(tol=np.inf), progress)
         if isinstance(self.init, str):
             clusters, _ = number_by_weight(clusters, rows, tracker)
-        means.restart(clusters)
         self.labels_, self.inertia_ = like_input(rows.joined(tracker.labels()), X), clusters.cost
-        return clusters.n_empty
+        return clusters
 
-    def _keep(self, means: RunningMeans, rows: Rows, X: Any) -> None:
-        self.cluster_centers_, self._n_features_out = like_input(means.centers(rows.dtype), X), means.means.shape[0]
-        self._means, self._weights = to_host(means.means), to_host(means.weights)
+    def _keep(self, means: RunningMeans, X: Any) -> None:
+        self.cluster_centers_, self._n_features_out = like_input(means.centers, X), len(means.means)
+        self._means, self._weights = means.means, means.weights
         if not self.compute_labels:
             for stale in ("labels_", "inertia_"):
                 self.__dict__.pop(stale, None)

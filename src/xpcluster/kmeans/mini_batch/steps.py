@@ -1,23 +1,24 @@
 """Centres as running means, and the batches that feed them."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import repeat
-from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, copy_of, count_true, namespace
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.protocol import COST, WEIGHT, Clusters
+from xpcluster.engine.protocol import COST, WEIGHT
 from xpcluster.kmeans.applying import nearest_centers
-from xpcluster.kmeans.lloyd import Stopping, repair_empty
+from xpcluster.kmeans.lloyd import Stopping, farthest_rows
 from xpcluster.kmeans.plus_plus import draw_by_weight
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 
 _FIRST_DRAW, _MOST_DRAWN = 16, 1 << 20  # batches, and rows
-_LEAST_ROWS_PER_CLUSTER = 256  # a mean of n rows costs 1/n more than the best centre
+_LEAST_GAIN = 1e-3
+_LEAST_ROWS_PER_CLUSTER = 128  # a mean of n rows costs 1/n more than the best centre
 
 
 class Plan(NamedTuple):
@@ -27,62 +28,70 @@ class Plan(NamedTuple):
 
 
 class RunningMeans:
-    """In float64, or small steps would be lost. `weights` are those that each mean stands for."""
+    """Host arrays, changed in place. `means` are float64, or small steps would be lost; `centers` are them rounded."""
 
-    def __init__(self, means: Array, weights: Array) -> None:
-        self.means, self.weights = means, weights
+    def __init__(self, means: HostArray, weights: HostArray, rows: Rows) -> None:
+        self.means, self.weights = np.array(means, np.float64), np.array(weights)
+        self.centers = self.means.astype(f"float{rows.place.xp.finfo(rows.dtype).bits}")
 
     @staticmethod
-    def of(start: Array) -> "RunningMeans":
-        return RunningMeans(as_float64(start), Place.of(start).zeros(start.shape[0], namespace(start).float64))
+    def of(start: Array, rows: Rows) -> "RunningMeans":
+        return RunningMeans(to_host(start), np.zeros(start.shape[0]), rows)
 
-    def centers(self, dtype: Any) -> Array:
-        return namespace(self.means).astype(self.means, dtype)
+    def absorb(self, rows: Rows, memory: float = 1.0) -> tuple[float, float]:
+        """Returns the rows' cost before the step, and the step's square. Old rows keep `memory` of their weight."""
+        used, sums = rows.reduce(partial(_sums_of_used, self.centers), _add_sums)
+        cost, before = require_finite(float(sums[:, COST].sum())), self.means[used]
+        self.weights *= memory
+        self.weights[used] += sums[:, WEIGHT]
+        steps = (self.centers[used] - before) * sums[:, WEIGHT:] + sums[:, :COST]
+        steps /= np.maximum(self.weights[used, None], 1e-300)
+        self.centers[used] = self.means[used] = before + steps
+        if len(unused := np.flatnonzero(self.weights == 0)):
+            tracker, centers = rows.tracker(), rows.place.put(self.centers)
+            tracker.assign(centers)
+            if len(farthest := farthest_rows(rows, tracker, centers, len(unused))):
+                self.centers[unused[: len(farthest)]] = self.means[unused[: len(farthest)]] = to_host(
+                    rows.take(farthest)
+                )
+        return cost, float(np.einsum("ij,ij->", steps, steps))
 
-    def absorb(self, rows: Rows, memory: float = 1.0) -> float:
-        """Returns the rows' cost before the step. Earlier rows keep the share `memory` of their weight."""
-        xp, centers = rows.place.xp, self.centers(rows.dtype)
 
-        def block_sums(block: Block) -> Array:
-            own = block.place.put(centers)
-            return block.engine.group_sums(block.values, block.weights, own, nearest_centers(own, block))
+def _sums_of_used(centers: HostArray, block: Block) -> tuple[HostArray, HostArray]:
+    """A batch of few rows touches few centres."""
+    labels, used = nearest_centers(centers, block), np.arange(len(centers))
+    if block.n_rows < len(centers):
+        used, labels = np.unique(to_host(labels), return_inverse=True)
+        centers, labels = centers[used], block.place.put(labels.astype(np.int32))
+    return used, to_host(block.engine.group_sums(block.values, block.weights, block.place.put(centers), labels))
 
-        sums = rows.reduce(block_sums, add)
-        cost, self.weights = require_finite(float(xp.sum(sums[:, COST]))), self.weights * memory + sums[:, WEIGHT]
-        pulls = sums[:, :COST] + (as_float64(centers) - self.means) * sums[:, WEIGHT:]
-        self.means = self.means + pulls / xp.maximum(self.weights, xp.full_like(self.weights, 1e-300))[:, None]
-        if n_unused := count_true(self.weights == 0):
-            tracker, sums[:, WEIGHT] = rows.tracker(), self.weights
-            clusters = tracker.assign(centers)._replace(sums=sums, means=self.centers(rows.dtype), n_empty=n_unused)
-            self.means = xp.where(
-                self.weights[:, None] == 0, as_float64(repair_empty(clusters, rows, tracker)), self.means
-            )
-        return cost
 
-    def reorder(self, order: HostArray) -> None:
-        xp, order = namespace(self.means), Place.of(self.means).put(order)
-        self.means, self.weights = xp.take(self.means, order, axis=0), xp.take(self.weights, order)
-
-    def restart(self, clusters: Clusters) -> None:
-        self.means, self.weights = copy_of(as_float64(clusters.centers)), copy_of(clusters.sums[:, WEIGHT])
+def _add_sums(*parts: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
+    used = np.union1d(parts[0][0], parts[1][0])
+    total = np.zeros((len(used), parts[0][1].shape[1]))
+    for own, sums in parts:
+        total[np.searchsorted(used, own)] += sums
+    return used, total
 
 
 def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Generator, progress: Progress) -> int:
     """Returns how many. Afterwards the means stand for the rows' total weight."""
     size, (max_iter, tol) = min(plan.batch_size, rows.n_rows), plan.stopping
     most, pace = max_iter * rows.n_rows // size, min(2 * size / (rows.n_rows + 1), 1)
-    fewest = min(_LEAST_ROWS_PER_CLUSTER * means.means.shape[0], 2 * rows.n_rows) // size
-    smoothed, least, n_idle, progress.prefix = 0.0, np.inf, 0, ""
+    fewest = min(_LEAST_ROWS_PER_CLUSTER * len(means.means), 2 * rows.n_rows) // size
+    smoothed, least, last, n_idle, progress.prefix = 0.0, np.inf, np.inf, 0, ""
     for step, batch in enumerate(_batches(rows, size, most, rng), 1):
         progress.show("mini-batches", step, most)
         # The first batches were shared out among worse centres, so a batch counts in proportion to its number.
-        before, cost = means.means, means.absorb(batch, memory=1 - 1 / step) / size
+        cost, shift = means.absorb(batch, memory=(1 - 1 / step) * (size < rows.n_rows))
         smoothed += (cost - smoothed) * max(pace, 1 / step)
-        least, n_idle = (smoothed, 0) if smoothed < least * (1 - 1e-4) else (least, n_idle + 1)
-        is_at_rest = not cost or (tol > 0 and float(rows.place.xp.sum((means.means - before) ** 2)) <= tol * cost)
+        least, n_idle = (smoothed, 0) if smoothed < least * (1 - _LEAST_GAIN) else (least, n_idle + 1)
+        is_at_rest = not cost or shift <= tol * cost / size
+        if size == rows.n_rows:  # with no noise to smooth, this is Lloyd's loop
+            is_at_rest, last = is_at_rest or cost > last * (1 - _LEAST_GAIN), cost
         if is_at_rest or (plan.patience is not None and n_idle >= plan.patience and step >= fewest):
             break
-    means.weights = means.weights * (rows.total_weight() / float(rows.place.xp.sum(means.weights)))
+    means.weights *= rows.total_weight() / means.weights.sum()
     return step
 
 

@@ -46,6 +46,8 @@ def choose_columns(
 
 def cells_of(table: Table, names: Sequence[str], missing: list[str]) -> Cells:
     values, columns = table.matrix(names, missing)
+    if not missing:
+        return Cells(values, columns, np.empty(0))
     numbers = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna().to_numpy(values.dtype)
     return Cells(values, columns, numbers.astype(np.float64))
 

@@ -196,22 +196,19 @@ class AutoCluster(ClusterMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's cluster, or −1. Columns are matched by name."""
-        return like_input(self.assess(X).rows["cluster"].to_numpy(copy=True), X)
+        table = as_table(X)
+        _, _, placed, labels = self._apply(table)
+        clusters = np.full(len(table), -1, np.int32)
+        clusters[placed.kept] = self._numbers[labels]
+        return like_input(clusters, X)
 
     def assess(self, X: Any) -> Assessment:
         """All that `rows_` says of the fitted rows, for new ones."""
-        self._require_fitted()
         table = as_table(X)
-        names = matched(table, self.columns_, self._all_names, self._had_names)
-        used = [names[name] for name in self.columns_]
-        cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))
-        kept, matrix = self._usable(table, cleaned, used, None)
-        placed = _Placed(kept, matrix, self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix)
-        labels = np.empty(0, np.int32)
+        used, cleaned, placed, labels = self._apply(table)
         measures = space.Measures(*np.empty((2, 0)))
         left = np.empty(0)
         if len(placed.kept):
-            labels = to_host(self.model_.predict(placed.scores))
             left = space.residuals(placed.matrix, to_host(placed.scores), self.pca_)
             with open_rows(as_rows(placed.scores), None, self.backend, 1) as rows:
                 measures = space.measure(rows, self.distance_, self._centers, labels)
@@ -240,6 +237,17 @@ class AutoCluster(ClusterMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = bool(self.fill)
         return tags
+
+    def _apply(self, table: Table) -> tuple[list[str], Cleaned, _Placed, HostArray]:
+        """The table's names for the fitted columns, its cleaned rows, and the labels of those that get one."""
+        self._require_fitted()
+        names = matched(table, self.columns_, self._all_names, self._had_names)
+        used = [names[name] for name in self.columns_]
+        cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))
+        kept, matrix = self._usable(table, cleaned, used, None)
+        scores = self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix
+        labels = to_host(self.model_.predict(scores)) if len(kept) else np.empty(0, np.int32)
+        return used, cleaned, _Placed(kept, matrix, scores), labels
 
     def _choose_columns(self, table: Table) -> None:
         named = {"ignored": self.ignore, "the groups": self.within, "the known labels": self.known, TIME: self.time}
