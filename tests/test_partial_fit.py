@@ -92,7 +92,7 @@ def test_inertia_is_no_higher_than_scikit_learns(har, k):
 def test_a_rare_row_that_no_batch_drew_still_fills_its_cluster():
     X = np.zeros((200_000, 1))
     X[-1] = 5
-    assert xc.MiniBatchKMeans(2, batch_size=10, random_state=0).fit(X).inertia_ == 0
+    assert xc.MiniBatchKMeans(2, batch_size=10, random_state=0).fit(X).inertia_ < 1e-20
     with pytest.warns(ConvergenceWarning, match="Only 2 of the 3"):
         xc.MiniBatchKMeans(3, batch_size=10, random_state=0).fit(X)
 

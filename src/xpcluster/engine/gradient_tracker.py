@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, copy_of, count_true, namespace
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, copy_of, count_true, namespace
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
 from xpcluster.engine.portable.tracker import renumbered

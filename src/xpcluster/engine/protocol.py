@@ -33,9 +33,11 @@ class Moments(NamedTuple):
         if not self.weight or not other.weight:
             return self if self.weight else other
         weight, gap = self.weight + other.weight, other.mean - self.mean
-        products = gap * gap if self.scatter.ndim == 1 else gap[:, None] * gap[None, :]
         share = other.weight / weight
-        scatter = self.scatter + other.scatter + products * (self.weight * share)
+        scatter = gap * gap if self.scatter.ndim == 1 else gap[:, None] * gap[None, :]
+        scatter *= self.weight * share
+        scatter += self.scatter
+        scatter += other.scatter
         return Moments(weight, self.mean + gap * share, scatter, max(self.rounding, other.rounding))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import as_floats, as_weights, checked_n_clusters, real_number
+from xpcluster.engine.host.linkage_matrix import clusters_after, first_fault
 from xpcluster.numbering import falling_weight_numbers
 
 
@@ -45,23 +46,15 @@ def leading(marks: HostArray) -> int:
 
 
 def labels_after(tree: HostArray, n_merges: int, weights: HostArray | None) -> HostArray:
-    n = len(tree) + 1
-    parents = np.arange(n + n_merges)
-    parents[tree[:n_merges, :2].astype(np.intp)] = n + np.arange(n_merges)[:, None]
-    while not np.array_equal(grandparents := parents[parents], parents):
-        parents = grandparents
-    labels = (np.cumsum(parents == np.arange(len(parents))) - 1)[parents[:n]]
-    return falling_weight_numbers(labels, n - n_merges, weights)[labels]
+    labels = clusters_after(tree, n_merges)
+    return falling_weight_numbers(labels, len(labels) - n_merges, weights).take(labels)
 
 
 def checked_tree(Z: Any) -> HostArray:
     tree = to_host(as_floats(Z, "Z"))
     if tree.ndim != 2 or tree.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix, of shape (N − 1, 4); got shape {tree.shape}.")
-    sides, made = tree[:, :2], len(tree) + 1 + np.arange(len(tree))[:, None]
-    bad = ~((sides >= 0) & (sides < made) & (sides == np.floor(sides))).all(axis=1) | np.isnan(tree[:, 2])
-    if not bad.any():
-        bad = (np.bincount(sides.astype(np.intp).ravel())[sides.astype(np.intp)] > 1).any(axis=1)
-    for row in np.flatnonzero(bad)[:1]:
+    tree = np.ascontiguousarray(tree, np.float64)
+    if (row := first_fault(tree)) >= 0:
         raise ValueError(f"Z is not a linkage matrix: row {row} does not merge two clusters that exist, at a height.")
     return tree

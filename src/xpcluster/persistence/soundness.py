@@ -105,14 +105,15 @@ def _scaler(own: _Attributes) -> None:
 
 
 def _pca(own: _Attributes) -> None:
-    d, count = _width(own), own.count("n_components_")
+    own.array("mean_", _DOUBLES, d := _width(own))
+    if own.owner._scatter is not None or "_unsolved" in vars(own.owner):
+        own.array("_scatter", _DOUBLES, d, d)
+        own.require("n_samples_", own.count("n_samples_") > 1)
+    count = own.count("n_components_")  # finds the axes, if `partial_fit` has left that to do
     own.of_type("whiten", bool)
     own.count("_n_features_out", count)
-    own.array("mean_", _DOUBLES, d)
     own.array("components_", _FLOATS, count, d)
     own.array("_deviations", _DOUBLES, count)
-    if own.owner._scatter is not None:
-        own.array("_scatter", _DOUBLES, d, d)
 
 
 def _centers(own: _Attributes) -> None:

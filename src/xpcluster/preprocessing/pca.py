@@ -8,14 +8,18 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
-from xpcluster.backend.checks import require_flag
+from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.engine.protocol import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.preprocessing.spectrum import Spectrum, axes_of_scatter, principal_axes, scatter_of
 from xpcluster.progress import Progress
-from xpcluster.rows import Block, Rows
+from xpcluster.rows import Block, Rows, open_rows
 
 _FIT_WORK = 300
+_FROM_THE_AXES = (
+    *("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "noise_variance_"),
+    *("n_components_", "_n_features_out", "_deviations"),
+)
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
@@ -68,13 +72,26 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add these rows to those seen so far. The model keeps their d × d scatter, so nothing is approximated."""
-        with self._continuing(X, _FIT_WORK) as rows, rows.engine.steady_algebra():
+        with self._continuing(X, _FIT_WORK) as rows:
             moments = scatter_of(rows, precise=True)
             moments = self._seen(rows).merge(moments) if self._is_fitted() else moments
-            n_rows = int(moments.weight)
-            self._learn(axes_of_scatter(rows, moments, self._wanted(n_rows, rows.n_columns))[0], n_rows, rows, X)
+            self._unsolved = self._wanted(int(moments.weight), rows.n_columns), rows.bits
+            self.n_samples_, self.mean_ = int(moments.weight), like_input(moments.mean, X)
             self._scatter = to_host(moments.scatter)
+            require_finite(self._scatter.trace())
+            for name in _FROM_THE_AXES:
+                self.__dict__.pop(name, None)
         return self
+
+    def __getattr__(self, name: str) -> Any:
+        """After `partial_fit` the axes are found when they are first needed: that takes far longer than a batch."""
+        if name not in _FROM_THE_AXES or (unsolved := self.__dict__.get("_unsolved")) is None:
+            return object.__getattribute__(self, name)
+        with open_rows(self.mean_[None, :], None, self.backend, 0) as rows, rows.engine.steady_algebra():
+            spectrum, _, _ = axes_of_scatter(rows, self._seen(rows), unsolved[0])
+        self._learn(spectrum, self.n_samples_, unsolved[1], self.mean_)
+        self.__dict__.pop("_unsolved", None)
+        return object.__getattribute__(self, name)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         with self._fitting(X, _FIT_WORK) as rows:
@@ -95,8 +112,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     def _fit(self, rows: Rows, X: Any) -> None:
         wanted = self._wanted(rows.n_rows, rows.n_columns)
         with Progress(self.progress) as progress, rows.engine.steady_algebra():
-            self._learn(principal_axes(rows, wanted, progress), rows.n_rows, rows, X)
+            self._learn(principal_axes(rows, wanted, progress), rows.n_rows, rows.bits, X)
         self._scatter = None
+        self.__dict__.pop("_unsolved", None)
 
     def _seen(self, rows: Rows) -> Moments:
         if (scatter := self._scatter) is None:
@@ -109,13 +127,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
             scatter = parts.T @ parts
         return Moments(self.n_samples_, rows.place.put(self.mean_), rows.place.put(scatter))
 
-    def _learn(self, spectrum: Spectrum, n_rows: int, rows: Rows, X: Any) -> None:
-        precision, divisor = rows.place.xp.finfo(rows.dtype), n_rows - 1
+    def _learn(self, spectrum: Spectrum, n_rows: int, bits: int, X: Any) -> None:
+        precision, divisor = np.finfo(f"float{bits}"), n_rows - 1
         total, variances = float(spectrum.column_scatter.sum()) / divisor, spectrum.axis_scatter / divisor
         self.n_samples_, self.n_components_ = n_rows, len(variances)
-        self._n_features_out, n_left = len(variances), min(n_rows, rows.n_columns) - len(variances)
+        self._n_features_out, n_left = len(variances), min(n_rows, len(spectrum.mean)) - len(variances)
         self.mean_ = like_input(spectrum.mean, X)
-        self.components_ = like_input(spectrum.axes.astype(f"float{precision.bits}"), X)
+        self.components_ = like_input(spectrum.axes.astype(precision.dtype), X)
         self.explained_variance_ = like_input(variances, X)
         self.explained_variance_ratio_ = like_input(variances / (total or 1), X)
         self.singular_values_ = like_input(np.sqrt(variances * divisor), X)

@@ -83,6 +83,11 @@ class Rows:
         """Free what garbage collection would not."""
 
     @property
+    def bits(self) -> int:
+        """Of a value."""
+        return 32 if self.dtype == self.place.xp.float32 else 64
+
+    @property
     def backend(self) -> str:
         """The ``backend=`` that keeps these rows on their device and engine."""
         return ("numpy" if self.place.is_host else "auto") + "+portable" * (self.engine.name == "portable")

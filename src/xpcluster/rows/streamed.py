@@ -53,7 +53,7 @@ class StreamedRows(Rows):
         return np.concatenate([to_host(part) for part in column])
 
     def output(self, function: Callable[[Block], Array], width: int | None) -> Array:
-        shape, dtype = ((self.n_rows,), np.int32) if width is None else ((self.n_rows, width), f"float{self._bits()}")
+        shape, dtype = ((self.n_rows,), np.int32) if width is None else ((self.n_rows, width), f"float{self.bits}")
         return self._fill(scratch.empty(shape, dtype), function)
 
     def kept(self) -> Rows:
@@ -142,7 +142,4 @@ class StreamedRows(Rows):
         return result
 
     def _row_bytes(self) -> int:
-        return self.n_columns * self._bits() // 8
-
-    def _bits(self) -> int:
-        return self.place.xp.finfo(self.dtype).bits
+        return self.n_columns * self.bits // 8

@@ -60,6 +60,8 @@ class CpuEngine(PortableEngine):
         def centered(rows: slice) -> HostArray:
             return _standardized(X[rows], mean, 1 / spread, np.empty(X[rows].shape, dtype))
 
+        if dtype == np.float64 and len(X) < d:  # few rows: the passes over the matrix are what takes time
+            return Moments(weight, mean, self.gram((X - mean).T))
         matrix, blocks = np.zeros((d, d)), list(spans(len(X), min(max(_BLOCK_VALUES // d, 2048), 1 << 13)))
         if d > algebra.WIDEST_FOR_ONE_THREAD:
             parts: Iterable[HostArray] = (self.gram(centered(rows).T) for rows in blocks)

@@ -28,7 +28,7 @@ from xpcluster.engine.cpu.words import add_products, as_floats, load_words, stor
 
 _LENGTH = 32_000  # no half overflows, and no sum of products
 _LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these
-_MOST_COLUMNS, _LEAST_ROWS = 1 << 15, 48
+_MOST_COLUMNS, _LEAST_ROWS = 1 << 15, 32
 _LEAST_CENTERS, _LEAST_COLUMNS, _LEAST_VALUES = 16, 48, 1600  # that repay the rounding
 
 

@@ -27,13 +27,15 @@ _RULES = {
     "ward": _WARD,
 }
 _FARTHEST, _AVERAGE = Farthest(), Average()
-MOST_ROWS = 1024
+MOST_ROWS = 1280  # twice as many where the general way merges one pair at a time
 
 
 def small_tree(distance: Distance, X: HostArray, linkage: str, weights: HostArray | None) -> HostArray | None:
     n, rule, formula = len(X), _RULES.get(linkage), distance.formula
     is_squared = rule in (_OF_MEANS, _WARD)
-    if n > MOST_ROWS or rule is None or formula is None or (is_squared and distance.name != "euclidean"):
+    if n > MOST_ROWS * (1 + (rule == _OF_MEANS)) or rule is None or formula is None:
+        return None
+    if is_squared and distance.name != "euclidean":
         return None
     matrix = measures.distances(SQUARES if is_squared else formula, X, X, True, np.float64)
     merges, sizes = np.full((n - 1, 3), np.inf), np.ones(n) if weights is None else weights.copy()

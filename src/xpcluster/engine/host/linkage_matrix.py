@@ -1,9 +1,9 @@
-"""Naming a tree's clusters as SciPy does."""
+"""Writing and reading SciPy's linkage matrix."""
 
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.jit import helper, kernel
+from xpcluster.engine.cpu.jit import helper, kernel, read_only
 
 
 def linkage_matrix(first: HostArray, second: HostArray, heights: HostArray) -> HostArray:
@@ -12,6 +12,38 @@ def linkage_matrix(first: HostArray, second: HostArray, heights: HostArray) -> H
     matrix[:, 0], matrix[:, 1], matrix[:, 2] = first, second, heights
     _name_clusters(matrix, np.arange(2 * len(heights) + 1))
     return matrix
+
+
+def first_fault(matrix: HostArray) -> int:
+    """The first row that does not merge two clusters that exist, at a height; or −1."""
+    return _first_fault(read_only(matrix), np.zeros(2 * len(matrix) + 1, bool))
+
+
+def clusters_after(matrix: HostArray, n_merges: int) -> HostArray:
+    """A label from 0 for each leaf of a sound matrix."""
+    labels = np.full(len(matrix) + 1 + n_merges, -1)
+    _hand_down(read_only(matrix), labels)
+    return labels[: len(matrix) + 1]
+
+
+@kernel
+def _first_fault(matrix: HostArray, is_merged: HostArray) -> int:
+    for step in range(len(matrix)):
+        for side in (matrix[step, 0], matrix[step, 1]):
+            if not 0 <= side <= len(matrix) + step or side % 1 or is_merged[int(side)] or np.isnan(matrix[step, 2]):
+                return step
+            is_merged[int(side)] = True
+    return -1
+
+
+@kernel
+def _hand_down(matrix: HostArray, labels: HostArray) -> None:
+    n, count = len(matrix) + 1, 0
+    for cluster in range(labels.size - 1, -1, -1):
+        if labels[cluster] < 0:
+            labels[cluster], count = count, count + 1
+        if cluster >= n:
+            labels[int(matrix[cluster - n, 0])] = labels[int(matrix[cluster - n, 1])] = labels[cluster]
 
 
 @helper

@@ -32,7 +32,7 @@ class RunningMeans:
 
     def __init__(self, means: HostArray, weights: HostArray, rows: Rows) -> None:
         self.means, self.weights = np.array(means, np.float64), np.array(weights)
-        self.centers = self.means.astype(f"float{rows.place.xp.finfo(rows.dtype).bits}")
+        self.centers = self.means.astype(f"float{rows.bits}")
 
     @staticmethod
     def of(start: Array, rows: Rows) -> "RunningMeans":
