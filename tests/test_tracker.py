@@ -61,7 +61,7 @@ def follow(device, X, k, weights=None, steps=3):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("d", "k"), [(3, 5), (70, 19)])
+@pytest.mark.parametrize(("d", "k"), [(3, 5), (91, 19)])
 def test_awkward_values(device, dtype, kind, d, k):
     follow(device, KINDS[kind](blobs(301, d, 4), np.random.default_rng(0)).astype(dtype), k, steps=4)
 
@@ -126,3 +126,14 @@ def test_pairwise_distances(device, dtype, kind):
             rows.engine.distances(xc.distances.get("sqeuclidean"), device.put(X), device.put(X[:7]), precise=False)
         )
     np.testing.assert_allclose(squared, squared_distances(X, X[:7]), rtol=1e-6 if dtype == np.float32 else 1e-10)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("d", [49, 100, 1001])
+def test_rows_a_hair_from_the_boundaries_of_many_centres(device, dtype, d):
+    """Screens round too coarsely to decide these, and must know it."""
+    rng = np.random.default_rng(d)
+    centers = (rng.normal(size=(40, d)) * 10.0 ** rng.uniform(-1, 1, (40, 1))).astype(dtype)
+    first, second = centers[rng.integers(40, size=(2, 900))].astype(float)
+    along = 0.5 + rng.choice([-1, 1], (900, 1)) * 10.0 ** rng.uniform(-8, -1, (900, 1))
+    follow(device, np.concatenate([centers, first + (second - first) * along]).astype(dtype), 40)

@@ -27,13 +27,14 @@ _RULES = {
     "ward": _WARD,
 }
 _FARTHEST, _AVERAGE = Farthest(), Average()
-MOST_ROWS = 1280  # twice as many where the general way merges one pair at a time
+MOST_ROWS = 1280
+_SHARES = {_LEAST: 0.6, _OF_MEANS: 2}  # of that, where the general way is quick, or merges one pair at a time
 
 
 def small_tree(distance: Distance, X: HostArray, linkage: str, weights: HostArray | None) -> HostArray | None:
     n, rule, formula = len(X), _RULES.get(linkage), distance.formula
     is_squared = rule in (_OF_MEANS, _WARD)
-    if n > MOST_ROWS * (1 + (rule == _OF_MEANS)) or rule is None or formula is None:
+    if rule is None or formula is None or n > MOST_ROWS * _SHARES.get(rule, 1):
         return None
     if is_squared and distance.name != "euclidean":
         return None
