@@ -219,7 +219,7 @@ def test_cut():
     assert xc.cut(Z, height=1.9).tolist() == xc.cut(Z, 1, height=1.9).tolist() == [0, 1, 2]
     assert xc.cut(Z, height=np.inf).tolist() == [0, 0, 0]
     assert xc.cut(Z, 2, height=9, sample_weight=[1, 1, 3]).tolist() == [1, 1, 0]
-    for bad, message in ((Z[:, :3], "shape"), (Z[::-1], "row 0"), (Z[[0, 0]], "row 0"), (Z * np.nan, "row 0")):
+    for bad, message in ((Z[:, :3], "shape"), (Z[::-1], "row 0"), (Z[[0, 0]], "row 1"), (Z * np.nan, "row 0")):
         with pytest.raises(ValueError, match=message):
             xc.cut(bad)
     with pytest.raises(ValueError, match="n_clusters=4 is more"):
