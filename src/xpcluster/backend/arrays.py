@@ -53,10 +53,6 @@ def copy_of(array: Array) -> Array:
     return result
 
 
-def item_bytes(array: Array) -> int:
-    return namespace(array).finfo(array.dtype).bits // 8
-
-
 def as_float64(array: Array) -> Array:
     xp = namespace(array)
     return array if array.dtype == xp.float64 else xp.astype(array, xp.float64)

@@ -23,7 +23,7 @@ class CpuCentroids:
         images, scale = _images(points, rotate=formula.degree == 2)
         images[:, -1] = 1 if ward_weights is None else ward_weights
         self._fixed = points, images, scale, ward_weights is not None
-        self._alive, self._n_alive, self._next_tag = np.ones(n, bool), n, n
+        self._alive, self._n_alive = np.ones(n, bool), n
         self._tags = np.arange(n)
         self._arrange()
         self._one = np.empty(1, np.intp), np.empty(1, np.intp), np.empty(1), *self._room(1)
@@ -60,8 +60,12 @@ class CpuCentroids:
         self._tags[kept], self._alive[gone] = self._next_tag, False
         self._count_merges(1)
 
+    @property
+    def _next_tag(self) -> int:
+        return 2 * len(self._alive) - self._n_alive
+
     def _count_merges(self, count: int) -> None:
-        self._next_tag, self._n_alive = self._next_tag + count, self._n_alive - count
+        self._n_alive -= count
         if LANES * LANES < self._n_alive < 0.7 * len(self._order):
             self._arrange()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.array as da
 from distributed import KilledWorker
@@ -11,17 +11,18 @@ from distributed import KilledWorker
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray, cdiv, spans, to_host
 
+T = TypeVar("T")
+
 _CHUNK_BYTES, _LEAST_CHUNKS, _LEAST_CHUNK_BYTES = 1 << 27, 16, 1 << 22
 _ATTEMPTS, _SECONDS_FOR_A_WORKER = 3, 60
 
 
-def on_cluster(client: Any, matrix: HostArray, job: Callable[[Any], Any]) -> HostArray:
-    """`job` makes one Dask matrix of another. Rows that were sent die with their worker, so it may start again."""
+def on_cluster(client: Any, matrix: HostArray, job: Callable[[Any], T]) -> T:
+    """`job` of the matrix as a Dask array. Rows that were sent die with their worker, so it may start again."""
     for _ in range(_ATTEMPTS):
         try:
             with client.as_current():
-                result = job(sent := _scattered(matrix, client))
-                return matrix if result is sent else _gathered(result)
+                return job(_scattered(matrix, client))
         except (CancelledError, KilledWorker) as error:
             cause = error
     raise ConnectionError(f"The cluster lost its rows {_ATTEMPTS} times; its workers may lack memory. {cause}")
@@ -42,7 +43,7 @@ def _scattered(matrix: HostArray, client: Any) -> Any:
     return da.concatenate(parts)
 
 
-def _gathered(array: Any) -> HostArray:
+def gathered(array: Any) -> HostArray:
     result = scratch.Stack(array.shape[1], array.dtype)
     for block in array.blocks:
         result.add(to_host(block))

@@ -10,18 +10,11 @@ from sklearn.base import ClusterMixin
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator
-from xpcluster.backend.choice import Backend
 from xpcluster.distances import Distance
 from xpcluster.estimator import Estimator
-from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
-from xpcluster.hierarchy.linkage import planned_work
-from xpcluster.hierarchy.methods import METHODS
-from xpcluster.preprocessing.pca import PCA
 from xpcluster.progress import Progress
 from xpcluster.rows import as_rows, measuring, open_rows
-from xpcluster.rows.opening import overflows
 from xpcluster.rows.partition import Partition
-from xpcluster.rows.sources import is_dask
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.roles import TIME
 from xpcluster.tables.table import Table
@@ -34,10 +27,9 @@ from xpcluster.workflows.auto.profiles import describe_clusters, profile
 from xpcluster.workflows.auto.room import require_room_for_results
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Settings, settle
+from xpcluster.workflows.auto.steps import fit_steps
 from xpcluster.workflows.auto.summary import summarize_model, summarize_rows
 from xpcluster.workflows.auto.view import View, flat_points, sampled_silhouettes
-from xpcluster.workflows.selection.paths import with_clusters
-from xpcluster.workflows.selection.select import select_k
 
 
 class Assessment(NamedTuple):
@@ -107,8 +99,6 @@ class AutoCluster(ClusterMixin, Estimator):
     """
 
     centers_: pd.DataFrame
-    pca_: Any
-    selection_: Any
 
     def __init__(
         self,
@@ -166,9 +156,13 @@ class AutoCluster(ClusterMixin, Estimator):
             self._cleaning = Cleaning.fit(cells, settings.scale, settings.distance, groups)
             cleaned = self._cleaning.apply(cells, groups)
             progress.show("clustering", 1, 3)
-            placed = self._fit_steps(*self._usable(table, cleaned, self.columns_, settings), settings, groups, client)
+            kept, matrix = self._usable(table, cleaned, self.columns_, settings)
+            steps = fit_steps(self, matrix, settings, None if groups is None else groups.iloc[kept], client)
+            self.pca_, self.selection_, self.model_, scores = steps
+            self.device_, self.engine_ = self.model_.device_, self.model_.engine_
             progress.show("describing", 2, 3)
-            labels = self.model_.labels_
+            placed, labels = _Placed(kept, matrix, scores), self.model_.labels_
+            self.n_clusters_ = int(labels.max()) + 1
             self._numbers = np.arange(self.n_clusters_, dtype=np.int32)
             if old is not None:
                 self._numbers = inherited_numbers(labels, self.n_clusters_, old[0][placed.kept], old[1])
@@ -281,56 +275,6 @@ class AutoCluster(ClusterMixin, Estimator):
             has_cluster &= ~marks if marks.ndim == 1 else True  # a row with no direction
         kept = np.flatnonzero(has_cluster)
         return kept, matrix if len(kept) == len(matrix) else scratch.taken(matrix, kept)
-
-    def _fit_steps(self, kept: HostArray, matrix: HostArray, settings: Settings, groups: Any, client: Any) -> _Placed:
-        """One device for the whole job, and one copy to it."""
-        (n, d), k = matrix.shape, settings.ks if isinstance(settings.ks, int) else 20
-        if isinstance(settings.ks, int) and k > n:
-            raise ValueError(f"{k} clusters are more than the {n} rows that have readings (n_samples={n}).")
-        units = None if groups is None else pd.factorize(groups.iloc[kept], use_na_sentinel=False)[0]
-        units = units if units is not None and units.max() >= 4 else None  # enough to hold whole groups out
-        if client is not None:
-            from xpcluster.rows.dask.visiting import on_cluster
-
-            scores = on_cluster(client, matrix, lambda X: self._cluster(X, settings, units, self.backend))
-            return _Placed(kept, matrix, scores)
-        work = 0.0 if settings.distance.formula is None else d / 2 + 6 * k
-        if isinstance(settings.clusterer, AgglomerativeClustering) and self.n_prototypes is None:
-            work = planned_work(matrix, METHODS[self.method], settings.distance, self.backend) / 4
-        choice = Backend.parse(self.backend)
-        place = choice.place_for(matrix, work)
-        X = matrix if overflows(matrix, place) else place.put(matrix)
-        return _Placed(kept, matrix, self._cluster(X, settings, units, place.name + "+portable" * choice.portable))
-
-    def _cluster(self, X: Array, settings: Settings, units: HostArray | None, backend: str) -> Array:
-        """Returns what was clustered."""
-        self.pca_ = self.selection_ = None
-        if settings.pca is not None and X.shape[0] > 1:
-            self.pca_ = PCA(settings.pca, backend=backend, progress=self.progress).set_output(transform="default")
-            X = self.pca_.fit_transform(X)
-            X = X.persist() if is_dask(X) else X
-        if isinstance(settings.ks, int) or X.shape[0] == 1:
-            model = with_clusters(
-                settings.clusterer, settings.ks if isinstance(settings.ks, int) else 1, backend, self.random_state
-            )
-            self.model_ = model.set_params(progress=self.progress).fit(X)
-        else:
-            self.selection_ = select_k(
-                X,
-                settings.ks,
-                "auto",
-                self.random_state,
-                estimator=settings.clusterer,
-                groups=units,
-                backend=backend,
-                progress=self.progress,
-            )
-            self.model_ = self.selection_.model
-        labels = self.model_.labels_ = to_host(self.model_.labels_)
-        self.n_clusters_, self.device_, self.engine_ = int(labels.max()) + 1, self.model_.device_, self.model_.engine_
-        for step in filter(None, (self.model_, self.pca_)):
-            step.backend = self.backend
-        return X
 
     def _examine(
         self, table: Table, cleaned: Cleaned, placed: _Placed, labels: HostArray, settings: Settings, y: Any

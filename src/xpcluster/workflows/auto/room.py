@@ -8,7 +8,7 @@ from xpcluster.backend.arrays import HOST, spans
 from xpcluster.backend.memory import has_room, require_room
 from xpcluster.tables.table import Table
 
-_BYTES_PER_ROW = 200
+_BYTES_PER_ROW = 250
 _CELLS_PER_PIECE, _RESULT_CELLS = 1 << 23, 32
 
 
