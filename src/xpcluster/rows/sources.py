@@ -62,7 +62,7 @@ class Source:
     def block_rows(self, n_bytes: int) -> int:
         """Whole chunks of a chunked array, as each is decoded at once."""
         count, chunk = max(n_bytes // self.row_bytes, 1), (getattr(self.array, "chunks", None) or (1,))[0]
-        return max(count // chunk, 1) * chunk if chunk <= 8 * count else count
+        return max(count // chunk, 1) * chunk if isinstance(chunk, int) and chunk <= 8 * count else count
 
     def read(self, rows: slice | HostArray) -> HostArray:
         """Only NumPy's arrays take row numbers."""
