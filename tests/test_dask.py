@@ -165,3 +165,19 @@ def test_rows_that_die_with_their_worker_are_sent_again(monkeypatch):
         monkeypatch.setattr(Progress, "show", kill_once)
         np.testing.assert_array_equal(xc.AutoCluster(4).fit_predict(X, client=client), expected)
     assert not processes
+
+
+def test_some_columns_of_many_small_files(tmp_path):
+    dd.from_pandas(pd.DataFrame(X, columns=NAMES), 13).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    found = xc.StandardScaler().fit(frame[["u", "v"]], sample_weight=frame["w"].abs())
+    np.testing.assert_allclose(found.mean_, np.average(X[:, :2], axis=0, weights=abs(X[:, 2])))
+
+
+def test_saving_after_the_cluster_is_gone(cluster, tmp_path):
+    with distributed.Client(cluster):
+        model = xc.KMeans(4, refine=False).fit(da.from_array(X, CHUNKS))
+        xc.save(model, tmp_path / "model.npz")
+    with pytest.raises(ValueError, match=r"del model\.labels_"):
+        xc.save(model, tmp_path / "model.npz")
+    np.testing.assert_array_equal(xc.load(tmp_path / "model.npz").labels_, model.predict(X))

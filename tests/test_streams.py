@@ -183,3 +183,17 @@ def test_a_pipeline_under_a_limit_passes_its_rows_through_files(wide_file):
 def test_bad_limits(size):
     with pytest.raises(ValueError, match="at least 100MB"), xc.memory_limit(size):
         pass
+
+
+@pytest.mark.parametrize("writer", ["pandas", "polars"])
+def test_the_keys_of_subfolders_are_labels(tmp_path, writer):
+    frame = pd.DataFrame(X, columns=NAMES).assign(day=np.arange(N_ROWS) // 50)
+    if writer == "pandas":
+        frame.to_parquet(tmp_path, partition_cols=["day"])
+    else:
+        pytest.importorskip("polars").from_pandas(frame).write_parquet(tmp_path, partition_by="day")
+    np.testing.assert_allclose(xc.StandardScaler().fit_transform(tmp_path), xc.StandardScaler().fit_transform(X))
+    model = xc.AutoCluster(4, within="day").fit(tmp_path)
+    assert model.rows_["day"].astype(int).tolist() == frame["day"].tolist()
+    np.testing.assert_array_equal(model.predict(tmp_path), model.predict(frame))
+    assert xc.AutoCluster(4).fit(tmp_path).left_out_ == {"day": "an id or label"}

@@ -5,6 +5,7 @@ The names below, and those classes' attributes, are the format: changing one nee
 
 import math
 import reprlib
+from concurrent.futures import CancelledError
 from importlib import import_module
 from inspect import getattr_static
 from typing import Any
@@ -88,7 +89,7 @@ class Writer:
 
     def _array(self, value: Any, where: str) -> Any:
         if id(value) not in self._names:
-            array = to_host(value)
+            array = _fetched(value, where) if compat.is_dask_array(value) else to_host(value)
             if array.dtype.kind == "O":
                 return {"objects": self.encode(array.tolist(), where)}
             self._names[id(value)] = f"a{len(self.arrays)}", value  # kept alive, so that its id is not reused
@@ -151,6 +152,15 @@ class Reader:
         vars(result).update(state)
         require_sound(result)
         return result
+
+
+def _fetched(array: Any, where: str) -> HostArray:
+    try:
+        return to_host(array)
+    except (ValueError, KeyError, CancelledError) as error:
+        raise ValueError(
+            f"{where} lay on a Dask cluster that is gone: `del {where}`, or save before closing."
+        ) from error
 
 
 def _spelt_out(value: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,10 @@ _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
 
 
 class ParquetFiles:
-    """A folder's files follow one another in the order of their names, with numbers counting as such."""
+    """A folder's files follow one another in the order of their names, with numbers counting as such.
+
+    Subfolders named `key=value` give columns of labels, whether or not the files repeat them.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._paths = path, _files_in(path) if path.is_dir() else [path]
@@ -36,12 +40,15 @@ class ParquetFiles:
             self.schema = schemas[0] if len(schemas) == 1 else pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise ValueError(f"The files in {path} differ in their types: {error}") from None
+        keys = [_keys_of(file_path, path) for file_path in self._paths]
+        self.keys = {name: sorted({own.get(name, "") for own in keys}) for found in keys[:1] for name in found}
+        self.schema = pa.schema([field for field in self.schema if field.name not in self.keys], self.schema.metadata)
         self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
 
     def batches(
         self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False
     ) -> Iterator[pa.Table]:
-        """If `is_whole`, one for each file."""
+        """Without `names`, all columns and then the keys. If `is_whole`, one for each file."""
         schema = self.schema if names is None else pa.schema([self.schema.field(name) for name in names])
         size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS)
         for path, sizes in self._groups:
@@ -57,7 +64,14 @@ class ParquetFiles:
                     table = pa.table(batch.slice(min(first_row, len(batch))))
                     first_row = max(first_row - len(batch), 0)
                     if len(table):
-                        yield table if table.schema == schema else table.select(schema.names).cast(schema, safe=False)
+                        table = table if table.schema == schema else table.select(schema.names).cast(schema, safe=False)
+                        yield table if names is not None else self._with_keys(table, path)
+
+    def _with_keys(self, table: pa.Table, path: Path) -> pa.Table:
+        for name, values in self.keys.items():
+            codes = np.full(len(table), values.index(_keys_of(path, self.path).get(name, "")), np.int32)
+            table = table.append_column(name, pa.DictionaryArray.from_arrays(codes, values))
+        return table
 
 
 class ParquetMatrix:
@@ -104,7 +118,14 @@ class ParquetMatrix:
         return batch.to_tensor(null_to_nan=True).to_numpy()
 
 
+def _keys_of(path: Path, folder: Path) -> dict[str, str]:
+    pairs = (part.split("=", 1) for part in path.relative_to(folder).parts[:-1] if "=" in part)
+    return {unquote(name): unquote(value) for name, value in pairs}
+
+
 def _kind(files: ParquetFiles, name: str) -> Any:
+    if not isinstance(name, str) or name in files.keys:
+        raise ValueError(f"{files.path}: columns are the names of readings in the files, and {name!r} is none.")
     if (count := len(files.schema.get_all_field_indices(name))) != 1:
         raise ValueError(f"{files.path} has {count or 'no'} columns named {name!r}.")
     kind, types = files.schema.field(name).type, pa.types
@@ -125,7 +146,7 @@ def _files_in(folder: Path) -> list[Path]:
         return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
     if not (paths := sorted(filter(is_data, folder.rglob("*")), key=natural)):
-        raise ValueError(f"The folder {folder} has no .parquet files.")
+        raise ValueError(f"The folder {folder} has no .parquet files. If it is a Zarr array, pass zarr.open(path).")
     return paths
 
 

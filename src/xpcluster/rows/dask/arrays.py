@@ -35,7 +35,7 @@ def beside(X: Any, values: Any, name: str) -> Any:
 
 def _of_known_size(X: Any) -> Any:
     if hasattr(X, "to_dask_array"):
-        return X.to_dask_array(lengths=True)
+        X = X.to_dask_array()  # its `lengths` fails where Dask has merged the partitions
     if not isinstance(X, da.Array):
         raise ValueError(f"A Dask array or data frame is needed; got a {type(X).__name__}.")
     return X.copy().compute_chunk_sizes() if any(map(math.isnan, X.shape)) else X

@@ -1,5 +1,6 @@
 """Sending a host matrix to a cluster for one job."""
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from itertools import cycle
@@ -30,6 +31,8 @@ def on_cluster(client: Any, matrix: HostArray, job: Callable[[Any], T]) -> T:
 
 def _scattered(matrix: HostArray, client: Any) -> Any:
     """The matrix alone decides the chunks, and so the result's last bits."""
+    if not client.nthreads():
+        warnings.warn(f"The scheduler has no workers; waiting up to {_SECONDS_FOR_A_WORKER} s for one.", stacklevel=2)
     try:
         client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
     except TimeoutError:

@@ -1,6 +1,8 @@
 """The `AutoCluster` estimator."""
 
+import os
 from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from xpcluster.estimator import Estimator
 from xpcluster.progress import Progress
 from xpcluster.rows import as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
+from xpcluster.tables.files import Reading, read_table
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.roles import TIME
 from xpcluster.tables.table import Table
@@ -140,11 +143,11 @@ class AutoCluster(ClusterMixin, Estimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, *, like: "AutoCluster | None" = None, client: Any = None) -> Self:
-        """X is a pandas, Polars, Arrow or Dask table, or an array.
+        """X is a pandas, Polars, Arrow or Dask table, an array, or the path of any file that the command reads.
 
         Clusters take their numbers from the model `like`. The workers of a Dask `client` do the PCA and the clustering.
         """
-        settings, table = settle(self), as_table(X)
+        settings, table = settle(self), self._table_of(X, is_fitting=True)
         if like is not None and not isinstance(like, AutoCluster):
             raise ValueError(f"like must be a fitted AutoCluster; got {type(like).__name__}.")
         old = None if like is None else (to_host(like.predict(table)), like.centers_.index.to_numpy())
@@ -190,7 +193,7 @@ class AutoCluster(ClusterMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's cluster, or −1. Columns are matched by name."""
-        table = as_table(X)
+        table = self._table_of(X)
         _, _, placed, labels = self._apply(table)
         clusters = np.full(len(table), -1, np.int32)
         clusters[placed.kept] = self._numbers[labels]
@@ -198,7 +201,7 @@ class AutoCluster(ClusterMixin, Estimator):
 
     def assess(self, X: Any) -> Assessment:
         """All that `rows_` says of the fitted rows, for new ones."""
-        table = as_table(X)
+        table = self._table_of(X)
         used, cleaned, placed, labels = self._apply(table)
         measures = space.Measures(*np.empty((2, 0)))
         left = np.empty(0)
@@ -232,9 +235,18 @@ class AutoCluster(ClusterMixin, Estimator):
         tags.input_tags.allow_nan = bool(self.fill)
         return tags
 
+    def _table_of(self, X: Any, is_fitting: bool = False) -> Table:
+        if not is_fitting:
+            self._require_fitted()
+        if not isinstance(X, str | os.PathLike):
+            return as_table(X)
+        keys = [name for names in (self.ignore, self.within, self.known, self.time) for name in listed(names)]
+        with Progress(self.progress) as progress:
+            reading = Reading(missing=listed(self.missing), as_text=keys if is_fitting else self.left_out_)
+            return read_table(Path(X), reading, progress)
+
     def _apply(self, table: Table) -> tuple[list[str], Cleaned, _Placed, HostArray]:
         """The table's names for the fitted columns, its cleaned rows, and the labels of those that get one."""
-        self._require_fitted()
         names = matched(table, self.columns_, self._all_names, self._had_names)
         used = [names[name] for name in self.columns_]
         cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))

@@ -18,7 +18,7 @@ def require_room_for_results(n_rows: int) -> None:
     Context().run(require_room, HOST, n_bytes, purpose, way_round)  # where no limit is set
     if not has_room(HOST, n_bytes):
         warnings.warn(
-            f"{purpose} takes about {n_bytes / 1e6:,.0f} MB, which passes the limit. {way_round}", stacklevel=3
+            f"{purpose} takes about {n_bytes / 1e6:,.0f} MB, more than the limit leaves. {way_round}", stacklevel=3
         )
 
 
