@@ -5,6 +5,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.spatial.distance import cdist
 import xpcluster as xc
 
 N_ROWS, N_COLUMNS = 1_000_000, 561
-DASK_ROWS, DASK_CHUNKS, PEER_ROWS = 800_000, 8, 100_000
+DASK_ROWS, DASK_CHUNKS, PEER_ROWS = 2_000_000, 8, 100_000
 
 
 def timed(call):
@@ -55,11 +56,11 @@ def streams(X):
     with tempfile.TemporaryDirectory() as folder:
         for kind, source, load in write_sources(X, Path(folder)):
             loading = least_seconds(load, np) if load else 0
-            for name, job in jobs.items():
+            for name, job in list(jobs.items())[:: 2 if load else 1]:
                 tracemalloc.start()
                 result, peak = job(source), tracemalloc.get_traced_memory()[1]
                 tracemalloc.stop()
-                seconds, (expected, usual) = timed(lambda: job(source))[0], whole[name]  # noqa: B023
+                seconds, (expected, usual) = least_seconds(partial(job, source), np), whole[name]
                 share = f"{usual / seconds:.0%}" + f" ({(usual + loading) / seconds:.0%} with loading)" * bool(load)
                 error = abs(result / expected - 1)
                 print(
@@ -97,14 +98,15 @@ def iteration_cost(spread, k):
         seconds, _ = timed(lambda: xc.KMeans(k, init=start, tol=0, max_iter=count).fit(spread))
         return np.array([seconds, loopback_bytes() - before])
 
-    short, long = (np.min([fit(count) for _ in range(3)], axis=0) for count in (2, 22))
+    fit(1)  # loads the kernels
+    short, long = (fit(count) for count in (2, 22))
     return short[0], *(long - short) / 20
 
 
 def dask_jobs(X):
     def ours(spread, k):
-        fits = [timed(lambda: xc.KMeans(k, random_state=0).fit(spread).inertia_) for _ in range(2)]
-        return min(fits)
+        xc.KMeans(k, max_iter=2).fit(spread[:40_000])  # loads the kernels
+        return timed(lambda: xc.KMeans(k, random_state=0).fit(spread).inertia_)
 
     def theirs(spread):
         from dask_ml.cluster import KMeans
@@ -112,15 +114,14 @@ def dask_jobs(X):
         KMeans(2, max_iter=1, init_max_iter=1).fit(spread)
         return ours(spread, 8), timed(lambda: KMeans(8, random_state=0).fit(spread).cluster_centers_)
 
-    one = on_workers(X, 1, lambda spread: [ours(spread, k)[0] for k in (8, 64)])
-    two, iteration = on_workers(
-        X, 2, lambda spread: ([ours(spread, k)[0] for k in (8, 64)], iteration_cost(spread, 64))
-    )
-    print(f"\n| {len(X):,} rows, K | One worker, s | Two, s | Ratio |\n|--:|--:|--:|--:|")
-    for k, alone, seconds in zip((8, 64), one, two, strict=True):
-        print(f"| {k} | {alone:.2f} | {seconds:.2f} | {alone / seconds:.2f}× |")
+    print("\n| Rows | K | One worker, s | Two, s | Ratio |\n|--:|--:|--:|--:|--:|")
+    for rows in (X[: len(X) // 4], X):
+        one, two = (on_workers(rows, count, lambda spread: [ours(spread, k)[0] for k in (8, 64)]) for count in (1, 2))
+        for k, alone, seconds in zip((8, 64), one, two, strict=True):
+            print(f"| {len(rows):,} | {k} | {alone:.1f} | {seconds:.1f} | {alone / seconds:.2f}× |", flush=True)
+    cost = on_workers(X, 2, lambda spread: iteration_cost(spread, 64))
     print(
-        "\nK=64, two workers: {:.3f} s for two iterations; then {:.3f} s and {:,.0f} bytes each.".format(*iteration),
+        "\nK=64, two workers: {:.2f} s for two iterations; then {:.3f} s and {:,.0f} bytes each.".format(*cost),
         flush=True,
     )
     (seconds, inertia), (other, centers) = on_workers(X[:PEER_ROWS], 2, theirs)

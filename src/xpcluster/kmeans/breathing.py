@@ -43,7 +43,7 @@ def sample_for_search(rows: Rows, tracker: RowTracker, clusters: Clusters, rng: 
         return squared / cost + block.place.xp.take(block.place.put(by_cluster), labels)
 
     chances = rows.column(chance, distances, tracker.labels())
-    drawn = rows.sample(rows.column(Block.weighted, chances), evenly_spread(rng, count))
+    drawn = rows.sample(rows.weighted(chances), evenly_spread(rng, count))
     picks, repeats = np.unique(drawn, return_counts=True)
     return Rows([rows.take(picks)], rows.engine, rows.place.put(repeats * 1.0) / rows.take(picks, chances))
 

@@ -14,7 +14,7 @@ from xpcluster.distances import Distance
 from xpcluster.distances.built_in import SQUARED
 from xpcluster.engine.host.few_rows import greedy_rows
 from xpcluster.progress import Progress
-from xpcluster.rows import Block, Column, Rows
+from xpcluster.rows import Column, Rows
 from xpcluster.rows.tracker import RowTracker
 
 _MOST_PER_PASS = 64
@@ -41,7 +41,7 @@ def more_centers(
         progress.show("centres", total, k)
         closest, count = come_closer(rows, tracker, closest, chosen[-1]), min(1 + total // 2, _MOST_PER_PASS, k - total)
         draws = rng.random(count * trials), evenly_spread(rng, _JUDGES_AT_FIRST + _JUDGES_PER_CENTER * total)
-        drawn = rows.sample(rows.column(Block.weighted, closest), np.concatenate(draws))
+        drawn = rows.sample(rows.weighted(closest), np.concatenate(draws))
         if not len(drawn):
             break
         best = _best_candidates(

@@ -11,7 +11,7 @@ from xpcluster.engine.protocol import WEIGHT
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import come_closer, draw_by_weight, plus_plus
 from xpcluster.progress import Progress
-from xpcluster.rows import Block, Rows
+from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
 from xpcluster.rows.tracker import RowTracker
 
@@ -26,7 +26,7 @@ def parallel_plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.G
     while done < _PARALLEL_ROUNDS or len(candidates) < k:
         progress.show("passes", min(done, _PARALLEL_ROUNDS), _PARALLEL_ROUNDS)
         closest = come_closer(rows, tracker, closest, rows.take(latest))
-        latest = np.unique(rows.sample(rows.column(Block.weighted, closest), rng.random(2 * k)))
+        latest = np.unique(rows.sample(rows.weighted(closest), rng.random(2 * k)))
         if not len(latest):
             break
         candidates, done = np.concatenate([candidates, latest]), done + 1

@@ -143,6 +143,9 @@ class Rows:
         result[order] = np.concatenate(list(self.map(passed, ends, _by_block(targets, offsets))))
         return result
 
+    def weighted(self, column: Column) -> Column:
+        return self.column(Block.weighted, column) if self.is_weighted else column
+
     def weights(self) -> Column:
         """Of weighted rows."""
         return self.column(lambda block: block.weights)

@@ -25,7 +25,7 @@ from xpcluster.engine.protocol import Engine, Moments, Runs, SmallFits, Tracker
 
 T = TypeVar("T")
 
-_BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES, _NARROW = 1 << 20, 24
 
 
 class CpuEngine(PortableEngine):
@@ -53,6 +53,9 @@ class CpuEngine(PortableEngine):
     def scatter(self, X: HostArray, precise: bool) -> Moments:
         d = X.shape[1]
         weight, mean, squares, _ = self.moments(X, None)
+        if d <= _NARROW:
+            products = run_all(lambda rows: _narrow_scatter(X[rows], mean), list(spans(len(X), 1 << 15)))
+            return Moments(weight, mean, np.add.reduce(products))
         # Powers of two bring every column near 1, so that float32 products cannot overflow.
         spread = np.ldexp(1.0, np.frexp(np.sqrt(squares / weight))[1])
         dtype = np.dtype(np.float64 if precise else X.dtype)
@@ -180,6 +183,13 @@ def _column_moments(X: HostArray, weights: HostArray | None) -> Moments:
     sums = np.zeros((2, round_up(d, 16)))
     columns.add_moments(read_only(X), read_only(weights), origin, sums)
     return Moments.about(origin, weight, *sums[:, :d])
+
+
+def _narrow_scatter(X: HostArray, mean: HostArray) -> HostArray:
+    d = X.shape[1]
+    sums = np.zeros((d, round_up(d, 8)))
+    columns.add_products(read_only(X), mean, np.empty((4, sums.shape[1])), sums)
+    return sums[:, :d]
 
 
 def _standardized(X: HostArray, shift: HostArray, factor: HostArray, result: HostArray) -> HostArray:

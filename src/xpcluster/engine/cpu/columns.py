@@ -1,8 +1,8 @@
-"""Kernels that treat each column by itself."""
+"""Kernels for means, scales and products of columns."""
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.engine.cpu.jit import kernel
-from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, store, value_at, wide_zeros
+from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, store, value_at, wide_zeros, zeros
 
 _ROWS_AT_ONCE = 8
 
@@ -52,3 +52,21 @@ def turn_round(by_column: HostArray, start: int, result: HostArray) -> None:
             for row in range(first, min(first + 256, n)):
                 for j in range(left, min(left + 8, d)):
                     store(value_at(by_column, j * height + start + row), result, row * d + j)
+
+
+@kernel
+def add_products(X: HostArray, mean: HostArray, gaps: HostArray, sums: HostArray) -> None:
+    """Add Σ(x − mean)(x − mean)ᵀ in float64, for rows too narrow for BLAS. `gaps` has room for four of them."""
+    (n, d), step, zero, width = X.shape, lanes(sums), zeros(sums), sums.shape[1]
+    for first in range(0, n, 4):
+        for i in range(4):
+            for j in range(0, d, step):
+                gap = load(zero, X, min(first + i, n - 1) * d + j, d - j) - load(zero, mean, j, d - j)
+                store(gap if first + i < n else zero, gaps, i * width + j)
+        for j in range(0, d, step):
+            a, b = load(zero, gaps, j, step), load(zero, gaps, width + j, step)
+            c, e = load(zero, gaps, 2 * width + j, step), load(zero, gaps, 3 * width + j, step)
+            for row in range(d):
+                some = a * value_at(gaps, row) + b * value_at(gaps, width + row)
+                some = some + c * value_at(gaps, 2 * width + row) + e * value_at(gaps, 3 * width + row)
+                store(load(zero, sums, row * width + j, step) + some, sums, row * width + j)

@@ -28,7 +28,7 @@ _RULES = {
 }
 _FARTHEST, _AVERAGE = Farthest(), Average()
 MOST_ROWS = 1280
-_SHARES = {_LEAST: 0.6, _OF_MEANS: 2}  # of that, where the general way is quick, or merges one pair at a time
+_SHARES = {_LEAST: 0.8, _OF_MEANS: 2}  # of that, where the general way is quick, or merges one pair at a time
 
 
 def small_tree(distance: Distance, X: HostArray, linkage: str, weights: HostArray | None) -> HostArray | None:

@@ -11,9 +11,10 @@ from xpcluster import distances
 from xpcluster.backend.arrays import Array, like_input
 from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Squares
 from xpcluster.distances.transforms import Whitening
 from xpcluster.estimator import warn_of_convergence, warn_of_fewer_clusters
-from xpcluster.kmeans.applying import center_distances, total_cost
+from xpcluster.kmeans.applying import center_distances, nearest_centers, total_cost
 from xpcluster.kmeans.base import CenterEstimator
 from xpcluster.kmeans.fitting import beats
 from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
@@ -121,8 +122,8 @@ class GradientKMeans(CenterEstimator):
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
         with self._measuring(X) as rows:
-            closest = partial(_closest, self.distance_, self._center_images(rows))
-            return like_input(rows.output(lambda block: closest(block)[0], None), X)
+            label = partial(_labels, self.distance_, self._center_images(rows))
+            return like_input(rows.output(label, None), X)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, shape (N, K)."""
@@ -182,6 +183,12 @@ class GradientKMeans(CenterEstimator):
     def _center_images(self, rows: Rows) -> Array:
         with rows.engine.steady_algebra() if isinstance(self.distance_.transform, Whitening) else nullcontext():
             return self.distance_.images(rows.place.put(self.cluster_centers_))
+
+
+def _labels(distance: Distance, centers: Array, block: Block) -> Array:
+    if distance.measures_gaps and isinstance(distance.formula, Squares):  # with no pass to check or to measure
+        return nearest_centers(centers, block)
+    return _closest(distance, centers, block)[0]
 
 
 def _closest(distance: Distance, centers: Array, block: Block) -> tuple[Array, Array]:
