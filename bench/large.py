@@ -1,6 +1,8 @@
 """Streams beside memory, Dask beside dask-ml, and the cost of an iteration on a cluster."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -104,15 +106,21 @@ def iteration_cost(spread, k):
 
 
 def dask_jobs(X):
-    def ours(spread, k):
-        xc.KMeans(k, max_iter=2).fit(spread[:40_000])  # loads the kernels
-        return timed(lambda: xc.KMeans(k, random_state=0).fit(spread).inertia_)
+    def ours(spread, k, seed=0):
+        xc.KMeans(k, max_iter=2, refine=False).fit(spread[::20])  # loads the kernels on every worker
+        return timed(lambda: xc.KMeans(k, random_state=seed).fit(spread).inertia_)
 
     def theirs(spread):
         from dask_ml.cluster import KMeans
 
         KMeans(2, max_iter=1, init_max_iter=1).fit(spread)
-        return ours(spread, 8), timed(lambda: KMeans(8, random_state=0).fit(spread).cluster_centers_)
+        for seed in range(4):
+            seconds, model = timed(partial(KMeans(8, random_state=seed).fit, spread))
+            yield (
+                *ours(spread, 8, seed),
+                seconds,
+                cdist(X[:PEER_ROWS], model.cluster_centers_, "sqeuclidean").min(axis=1).sum(),
+            )
 
     print("\n| Rows | K | One worker, s | Two, s | Ratio |\n|--:|--:|--:|--:|--:|")
     for rows in (X[: len(X) // 4], X):
@@ -124,9 +132,26 @@ def dask_jobs(X):
         "\nK=64, two workers: {:.2f} s for two iterations; then {:.3f} s and {:,.0f} bytes each.".format(*cost),
         flush=True,
     )
-    (seconds, inertia), (other, centers) = on_workers(X[:PEER_ROWS], 2, theirs)
-    its = cdist(X[:PEER_ROWS], centers, "sqeuclidean").min(axis=1).sum()
-    print(f"{PEER_ROWS:,} rows, K=8: {seconds:.2f} s; dask-ml {other:.1f} s; {inertia / its:.4f} of its inertia.")
+    found = np.array(on_workers(X[:PEER_ROWS], 2, lambda spread: list(theirs(spread))))
+    (seconds, inertia, other, its), shares = found.mean(axis=0), (found[:, 1] / found[:, 3]).round(4)
+    print(
+        f"{PEER_ROWS:,} rows, K=8: {seconds:.2f} s; dask-ml {other:.1f} s; {inertia / its:.4f} of its inertia {shares}."
+    )
+
+
+def under_a_cap(X):
+    """In a process that may allocate a quarter of the file's size."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "rows.npy"), X)
+        code = (
+            f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({X.nbytes // 4},) * 2)\n"
+            f"import numpy, xpcluster; xpcluster.KMeans(random_state=0).fit(numpy.load({str(path)!r}, mmap_mode='r'))"
+        )
+        seconds, _ = timed(lambda: subprocess.run([sys.executable, "-c", code], check=True))
+    print(
+        f"\n{X.nbytes / 1e6:,.0f} MB under a cap of a quarter of that: {seconds:.1f} s for the whole process.",
+        flush=True,
+    )
 
 
 def mini_batches(folder):
@@ -155,10 +180,14 @@ def mini_batches(folder):
 
 def main() -> None:
     parser = add_data_option(argparse.ArgumentParser(description=__doc__), required=True)
-    parser.add_argument("--only", choices=["streams", "dask", "mini-batches"])
+    parser.add_argument("--only", choices=["streams", "cap", "dask", "mini-batches"])
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name, run, n in (("streams", streams, N_ROWS), ("dask", dask_jobs, DASK_ROWS)):
+    for name, run, n in (
+        ("streams", streams, N_ROWS),
+        ("cap", under_a_cap, 2 * N_ROWS),
+        ("dask", dask_jobs, DASK_ROWS),
+    ):
         if options.only in (None, name):
             run(make_rows("HAR-shaped", n, N_COLUMNS, "float32", np, options.data))
     if options.only in (None, "mini-batches"):

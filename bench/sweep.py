@@ -26,6 +26,10 @@ def draw_case(rng: np.random.Generator, call, band: int, n_bands: int) -> Case:
             break
         n = max(round(n * 0.97), call.fewest_rows)
     dtype, is_frame, has_structure = rng.choice(["float32", "float64"]), rng.random() < 0.25, rng.random() < 0.7
+    return make_case(rng, call, n, d, k, dtype, is_frame, has_structure)
+
+
+def make_case(rng, call, n: int, d: int, k: int, dtype: str, is_frame: bool, has_structure: bool) -> Case:
     count = max(n, 2 * k, 300) if call.applies else n
     X, labels = rng.random((count, d), dtype), rng.permutation(count) % k
     if has_structure:  # overlapping groups in a few directions, over noise

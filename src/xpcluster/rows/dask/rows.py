@@ -82,7 +82,8 @@ class DaskRows(Rows):
 
     def joined(self, column: Column) -> Array:
         meta, name = self._meta(None), f"labels-{uuid.uuid4().hex}"
-        parts = dict(zip(self._filled, self.column(partial(tasks.like, meta), column), strict=True))
+        done = self._scheduler.finished(list(self.column(partial(tasks.like, meta), column)))  # while trackers last
+        parts = dict(zip(self._filled, done, strict=True))
         graph = {(name, number): parts.get(number, meta) for number in range(self._array.numblocks[0])}
         return da.Array(graph, name, self._array.chunks[:1], meta=meta)
 

@@ -29,6 +29,9 @@ class LocalScheduler:
         """Results that later tasks take as arguments."""
         return self.results(tasks)
 
+    def finished(self, stored: list[Any]) -> list[Any]:
+        return stored
+
     def homes(self, stored: list[Any]) -> list[Any]:
         """Each one's worker and one of its threads, if known."""
         return [None] * len(stored)
@@ -59,12 +62,15 @@ class ClusterScheduler(LocalScheduler):
     def stored(self, tasks: list[Any]) -> list[Any]:
         return self._client.compute(tasks) if isinstance(tasks[0], Delayed) else tasks
 
-    def homes(self, stored: list[Any]) -> list[Any]:
+    def finished(self, stored: list[Any]) -> list[Any]:
         from distributed import wait
 
         with blas.stepping_aside(), self._client.as_current():
             wait(stored)
-        holders = self._client.who_has(stored)
+        return stored
+
+    def homes(self, stored: list[Any]) -> list[Any]:
+        holders = self._client.who_has(self.finished(stored))
         turns = {address: cycle(range(count)) for address, count in self._client.nthreads().items()}
         addresses = (min(turns.keys() & holders.get(future.key, ()), default=None) for future in stored)
         return [address and (address, next(turns[address])) for address in addresses]
