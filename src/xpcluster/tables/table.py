@@ -35,6 +35,9 @@ class Table:
     lines: HostArray | None = None  # each row's in a text file
     notes: list[str] = field(default_factory=list)
     first_row: int = 0  # of a larger table
+    units: dict[str, str] = field(default_factory=dict)  # by column name, where the header gives one
+    skipped: list[str] = field(default_factory=list)  # the lines, sheets and files that gave no row, and why
+    index: pd.Index | None = None  # the row labels of a pandas frame
 
     def __len__(self) -> int:
         return len(self.values)
@@ -42,9 +45,8 @@ class Table:
     def rows(self, span: slice) -> "Table":
         others = {name: column.iloc[span].reset_index(drop=True) for name, column in self.others.items()}
         lines = None if self.lines is None else self.lines[span]
-        return replace(
-            self, values=self.values[span], others=others, lines=lines, first_row=self.first_row + span.start
-        )
+        index, first_row = None if self.index is None else self.index[span], self.first_row + span.start
+        return replace(self, values=self.values[span], others=others, lines=lines, first_row=first_row, index=index)
 
     def place(self, row: int, name: str) -> str:
         if self.lines is None:
