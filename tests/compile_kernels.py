@@ -1,13 +1,16 @@
-"""Compile pickled kernel variants for a GPU that is not there. Run by test_gpu_engine.py."""
+"""Compile pickled kernel variants for a GPU that is not there, and print the CUDA release that assembled each.
+
+Run by test_gpu_engine.py, with the file of variants, the compute capability and the driver's version.
+"""
 
 import importlib
 import pickle
+import re
 import sys
 from pathlib import Path
 
-from triton.backends.compiler import GPUTarget
+from xpcluster.engine.gpu.compiler import compile_for
 
 for module, name, variant in pickle.loads(Path(sys.argv[1]).read_bytes()):
-    kernel = getattr(importlib.import_module(module), name)
-    compiled = variant.compile(kernel, GPUTarget("cuda", int(sys.argv[2]), 32))
-    print(name, len(compiled.asm["cubin"]), flush=True)
+    compiled = compile_for(getattr(importlib.import_module(module), name), variant, *map(int, sys.argv[2:]))
+    print(name, re.search(rb"release (\d+\.\d+)", compiled.asm["cubin"])[1].decode(), flush=True)

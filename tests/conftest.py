@@ -3,9 +3,9 @@
 import os
 import signal
 from dataclasses import dataclass
-from importlib.util import find_spec
 from itertools import pairwise
 
+import fake_gpu
 import numpy as np
 import pytest
 
@@ -15,9 +15,9 @@ from xpcluster.rows import opening
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns it off for background jobs
 os.environ["MPLBACKEND"] = "Agg"
-GPU = xc.devices()[1]
-if not GPU.available:
-    os.environ["TRITON_INTERPRET"] = "1"  # read when the kernels are imported
+HAS_REAL_GPU = xc.devices()[1].available
+if not HAS_REAL_GPU:
+    fake_gpu.install()
 
 
 def pytest_addoption(parser):
@@ -26,6 +26,13 @@ def pytest_addoption(parser):
         default=os.environ.get("XPCLUSTER_DATA"),
         help="folder with har_train.npz and the other real data (default: $XPCLUSTER_DATA)",
     )
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name = getattr(item, "callspec", None) and item.callspec.params.get("device")
+        if (name and name.startswith("cupy")) or {"gpu", "real_gpu"} & set(item.fixturenames):
+            item.add_marker("gpu")
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +63,11 @@ class Device:
     backend: str
     engine: str
 
+    @property
+    def is_interpreted(self):
+        """Whether its kernels run in Triton's interpreter, which is slow."""
+        return self.engine == "gpu" and not HAS_REAL_GPU
+
     def put(self, array, dtype=None):
         return self.place.put(np.asarray(array, dtype=dtype))
 
@@ -63,7 +75,7 @@ class Device:
         return self.put(np.reshape(values, (-1, 1)), dtype)
 
     def kmeans(self, k, **parameters):
-        refine = False if self.name == "gpu-interpreter" else "auto"  # the search is tested there by itself
+        refine = False if self.is_interpreted else "auto"  # the search is tested there by itself
         return xc.KMeans(k, backend=self.backend, **{"random_state": 0, "refine": refine, **parameters})
 
     def pca(self, *arguments, **parameters):
@@ -89,41 +101,63 @@ class Device:
 
     def size(self, n):
         """Triton's interpreter gets a fraction of the rows."""
-        return max(n // 6, 12) if self.name == "gpu-interpreter" else n
+        return max(n // 6, 12) if self.is_interpreted else n
 
     def open(self, X, weights=None):
-        return opening.open_rows(self.put(X), weights, self.backend, work=1)
+        return opening.open_rows(self.put(X), weights, self.backend)
 
 
-def _interpreted(request, monkeypatch):
-    if GPU.available:
-        pytest.skip("the kernels run on the real GPU here")
-    if not (find_spec("triton") and find_spec("torch")):
-        pytest.skip("Triton's interpreter needs the `interpreter` extra")
-    if request.node.get_closest_marker("heavy"):
-        pytest.skip("too large for Triton's interpreter")
-    import torch
-
-    from xpcluster.engine.gpu import GpuEngine
-
-    place, usual = Place.of(torch.zeros(1)), opening.engine_for
-    monkeypatch.setattr(opening, "engine_for", lambda at, portable: GpuEngine() if at == place else usual(at, portable))
-    return Device("gpu-interpreter", place, "auto", "gpu")
+@pytest.fixture
+def imitation():
+    """Two imitation GPUs. It gives their `Machine`, with its counts."""
+    if HAS_REAL_GPU:
+        pytest.skip("the imitation cannot share a process with a real GPU; hide that with CUDA_VISIBLE_DEVICES=")
+    with fake_gpu.plugged_in() as machine:
+        yield machine
 
 
-@pytest.fixture(params=["numpy", "numpy+portable", "strict", "cupy", "cupy+portable", "gpu-interpreter"])
-def device(request, monkeypatch):
+@pytest.fixture
+def gpu(request):
+    """The real GPU if there is one, or else the imitation."""
+    if not HAS_REAL_GPU:
+        request.getfixturevalue("imitation")
+
+
+@pytest.fixture
+def real_gpu():
+    if not HAS_REAL_GPU:
+        pytest.skip("needs a real GPU (`xpcluster devices` says why there is none)")
+
+
+@pytest.fixture
+def triton():
+    if not fake_gpu.HAS_TRITON:
+        pytest.skip("needs Triton, which the `interpreter` extra installs")
+
+
+@pytest.fixture
+def cpu():
+    return Device("numpy", Place.of(np.zeros(1)), "numpy", "cpu")
+
+
+@pytest.fixture(params=["numpy", "numpy+portable", "strict", "torch", "cupy", "cupy+portable"])
+def device(request):
     name = request.param
-    if name == "gpu-interpreter":
-        return _interpreted(request, monkeypatch)
     if name == "strict":
         strict = pytest.importorskip("array_api_strict")
         # On its second device, any stray host array or conversion to NumPy is an error.
         return Device(name, Place.of(strict.zeros(1, device=strict.Device("device1"))), "auto", "portable")
+    if name == "torch":
+        torch = pytest.importorskip("torch", reason="needs PyTorch, which the `interpreter` extra installs")
+        torch.set_num_threads(1)  # The tests already run side by side.
+        return Device(name, Place.of(torch.zeros(1)), "auto", "portable")
     if name.startswith("numpy"):
         return Device(name, Place.of(np.zeros(1)), name, "portable" if "+" in name else "cpu")
-    if not GPU.available:
-        pytest.skip("no usable CUDA GPU (`xpcluster devices` says why)")
+    if name == "cupy":
+        request.getfixturevalue("triton")
+        if request.node.get_closest_marker("heavy") and not HAS_REAL_GPU:
+            pytest.skip("too large for Triton's interpreter")
+    request.getfixturevalue("gpu")
     return Device(name, Place.gpu(None), name, "portable" if "+" in name else "gpu")
 
 

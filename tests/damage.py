@@ -149,14 +149,16 @@ def _pictures():
     deep = np.random.default_rng(0).integers(1 << 16, size=(6, 5, 4), dtype=np.uint16)
     image, exif = Image.fromarray((deep >> 8).astype(np.uint8)), Image.Exif()
     exif[0x112], exif[0x11A], exif[0x10F] = 6, 72.0, "maker"
+
+    def profile(name):
+        return {} if name == "BMP" else {"icc_profile": b"x"}  # Pillow refuses to put a broken one in a BMP.
+
     kinds = (
         "PNG:RGBA PNG:P PNG:LA PNG:1 JPEG:RGB JPEG:CMYK GIF:P BMP:RGB BMP:P TIFF:RGBA TIFF:I TIFF:F TIFF:L WEBP:RGBA"
     )
     return [
         *(
-            written(
-                lambda file, name=name, mode=mode: image.convert(mode).save(file, name, exif=exif, icc_profile=b"x")
-            )
+            written(lambda file, name=name, mode=mode: image.convert(mode).save(file, name, exif=exif, **profile(name)))
             for name, mode in (kind.split(":") for kind in f"{kinds} PPM:RGB TGA:RGB DDS:RGBA IM:RGB".split())
         ),
         *(bytes(imagecodecs.png_encode(np.ascontiguousarray(deep[..., :channels]))) for channels in (1, 2, 3, 4)),

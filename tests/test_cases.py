@@ -393,7 +393,7 @@ def test_columns_in_another_order_are_matched_by_name(device, make):
 def test_colours_near_the_top_of_their_type(device, levels):
     image = np.asfortranarray(np.resize(levels, (3, 4)))
     image.flags.writeable = False
-    given = image if device.name == "gpu-interpreter" else device.put(image)
+    given = device.put(image)
     result = xc.quantize(given, 2, 0, backend=device.backend)
     np.testing.assert_array_equal(host(result.image), np.resize(levels[[0, 0, 2, 2]] + 1, (3, 4)))
     np.testing.assert_array_equal(host(xc.quantize(given, 5, 0, backend=device.backend).image), image)

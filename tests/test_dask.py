@@ -14,10 +14,9 @@ from oracle import blobs
 
 import xpcluster as xc
 from xpcluster.backend.arrays import Place
-from xpcluster.backend.choice import Backend
 from xpcluster.cli import main
 from xpcluster.progress import Progress
-from xpcluster.rows.dask import rows, tracker, visiting
+from xpcluster.rows.dask import rows, tasks, tracker, visiting
 
 pytestmark = pytest.mark.xdist_group("dask")
 
@@ -54,12 +53,13 @@ def test_every_job_on_uneven_and_empty_chunks(scheduler, job):
     assert_same(JOBS[job](da.from_array(X, CHUNKS)), JOBS[job](X))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("job", ["k-means", "manhattan", "cosine", "scaler", "PCA", "scores", "prototypes"])
 def test_chunks_may_be_worked_on_by_another_device(device, monkeypatch, job):
-    if device.place.is_host or device.name == "gpu-interpreter":
-        pytest.skip("needs a device that several threads may use")
+    if device.place.is_host:
+        pytest.skip("needs another device")
     expected = JOBS[job](X)
-    monkeypatch.setattr(Backend, "place_for", lambda _, chunk, __: device.place if chunk.shape[0] else Place.of(chunk))
+    monkeypatch.setattr(tasks, "place_for", lambda _, chunk: device.place if chunk.shape[0] else Place.of(chunk))
     assert_same(JOBS[job](da.from_array(X, CHUNKS), backend=device.backend), expected)
 
 

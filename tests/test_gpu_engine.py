@@ -14,7 +14,7 @@ from oracle import assert_belong_together, blobs, decaying, host, squared_distan
 import xpcluster as xc
 from xpcluster.backend.arrays import Place
 
-pytestmark = pytest.mark.parametrize("device", ["cupy", "gpu-interpreter"], indirect=True)
+pytestmark = pytest.mark.parametrize("device", ["cupy"], indirect=True)
 
 
 @pytest.fixture
@@ -22,9 +22,8 @@ def half_scatter_always(device, monkeypatch):
     monkeypatch.setattr("xpcluster.engine.gpu._HALF_SCATTER_FROM", (1, 1))
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_every_kernel_compiles(device, architecture, half_scatter_always, monkeypatch, tmp_path):
-    if device.name == "cupy":
+def test_every_kernel_compiles_to_code_that_a_cuda_12_driver_takes(device, half_scatter_always, monkeypatch, tmp_path):
+    if not device.is_interpreted:
         pytest.skip("the other tests compile the kernels for this GPU")
     from xpcluster.engine.gpu.launch import Launch
 
@@ -52,12 +51,13 @@ def test_every_kernel_compiles(device, architecture, half_scatter_always, monkey
     source = "".join(path.read_text() for path in (Path(xc.__file__).parent / "engine/gpu").glob("*.py"))
     assert {name for _, name, _ in launched} == set(re.findall(r"\bLaunch\(\s*(?:kernels\.)?(\w+),", source))
     (tmp_path / "variants").write_bytes(pickle.dumps(list(launched)))
-    command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), tmp_path / "variants", str(architecture)]
-    result = subprocess.run(command, env={**os.environ, "TRITON_INTERPRET": "0"}, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    sizes = [int(line.split()[1]) for line in result.stdout.splitlines()]
-    assert len(sizes) == len(launched)
-    assert min(sizes) > 0
+    # With warnings as errors, as Triton warns of defaults that it is about to change.
+    command = [sys.executable, "-Werror", Path(__file__).with_name("compile_kernels.py"), tmp_path / "variants"]
+    for architecture in ("80", "90"):
+        environment = {**os.environ, "TRITON_INTERPRET": "0"}
+        result = subprocess.run([*command, architecture, "12080"], env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        assert [line.split()[1][:3] for line in result.stdout.splitlines()] == ["12."] * len(launched)
 
 
 @pytest.mark.parametrize("k", [4, 140])
@@ -117,3 +117,24 @@ def test_neighbours_are_exact_across_tiles_and_chunks(device, n, ward):
     expected[np.arange(len(queries)), queries] = np.inf
     np.testing.assert_allclose(distances**2, expected.min(axis=1), rtol=1e-12)
     np.testing.assert_allclose(expected[np.arange(len(queries)), found], expected.min(axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("precise", [False, True])
+def test_large_tiles_of_distances_come_from_matrix_products(device, precise, monkeypatch):
+    monkeypatch.setattr("xpcluster.engine.gpu.exact.pairwise", None)
+    X = blobs(2100, 32, 3, np.float32) + 1000
+    with device.open(X) as rows:
+        found = rows.engine.distances(xc.distances.get("sqeuclidean"), rows.whole(), rows.whole(), precise)
+    np.testing.assert_allclose(host(found), squared_distances(X, X), rtol=1e-10 if precise else 4e-6)
+
+
+def test_batches_that_share_buffers_do_not_share_results(device, dtype):
+    X = blobs(120, 20, 5, dtype)
+    with device.open(X) as rows:
+        engine = rows.engine.for_batches()
+        for batch, centers in ((X[:40], X[:5]), (X[40:80] * 1e4 + 1e6, X[5:10] * 1e4 + 1e6), (X[80:], X[:5] * 9)):
+            used, sums = engine.nearest_sums(device.put(batch), None, centers)
+            squared = squared_distances(batch, centers)
+            labels = squared.argmin(axis=1)
+            np.testing.assert_array_equal(sums[:, -1], np.bincount(labels, minlength=5)[used])
+            np.testing.assert_allclose(sums[:, -2], np.bincount(labels, squared.min(axis=1), 5)[used], rtol=1e-12)

@@ -84,7 +84,7 @@ def test_angles_meet_across_the_seam(device):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_labels_centres_and_cost_belong_together(device, name):
-    n, max_iter = (30, 2) if device.name == "gpu-interpreter" else (200, 300)
+    n, max_iter = (30, 2) if device.is_interpreted else (200, 300)
     X, weights = np.exp(blobs(n, 5, 4, np.float32) / 2), np.random.default_rng(0).integers(3, size=n)
     model = device.gradient(3, name, max_iter=max_iter).fit(device.put(X), sample_weight=weights)
     expected = model.distance_.value(X[:, None], host(model.cluster_centers_))
@@ -108,6 +108,7 @@ def test_the_cost_never_rises(name):
 
 @pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
 @pytest.mark.parametrize("metric", ["cityblock", "chebyshev"])
+@pytest.mark.heavy
 def test_bounds_lose_no_label(device, metric, dtype):
     X = blobs(3000, 70, 9, dtype, apart=0.4) + 500
     model = device.gradient(20, metric, max_iter=15).fit(device.put(X))

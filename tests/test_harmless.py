@@ -61,6 +61,7 @@ def every_job(device):
 
 
 @pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
+@pytest.mark.heavy
 def test_every_job_runs_beside_others_and_leaves_settings_alone(device):
     expected = every_job(device)
     settings = process_settings()

@@ -192,7 +192,7 @@ def test_narrow_dtypes(device):
 
 
 def test_ten_fits_give_identical_bits(device):
-    n, repeats = (200, 2) if device.name == "gpu-interpreter" else (20_000, 10)
+    n, repeats = (200, 2) if device.is_interpreted else (20_000, 10)
     X, weights = device.put(blobs(n, 40, 5, apart=0.3)), np.random.default_rng(0).random(n)
     fits = [device.kmeans(7, max_iter=4).fit(X, sample_weight=weights) for _ in range(repeats)]
     assert len({(host(f.cluster_centers_).tobytes(), host(f.labels_).tobytes(), f.inertia_) for f in fits}) == 1

@@ -23,7 +23,7 @@ HAR_HEIGHTS = {
     "median": (21.984648, 22525.6662),
     "ward": (683.519178, 34915.0955),
 }
-TUNED = pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
+TUNED = pytest.mark.parametrize("device", ["numpy", pytest.param("cupy", marks=pytest.mark.heavy)], indirect=True)
 
 
 @pytest.fixture(autouse=True, params=["as usual", "as if large"])

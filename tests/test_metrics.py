@@ -98,6 +98,7 @@ def test_weights_are_repeats(device, name, small_tiles):
 
 
 @pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
+@pytest.mark.heavy
 def test_har(device, har, data_file):
     labels = np.load(data_file("har_train.npz"))["y"]
     np.testing.assert_allclose(

@@ -50,7 +50,10 @@ INTERPRETED = "ties", "far groups", "mixed units", "wild 1e36"
 @pytest.fixture(params=[pytest.param(kind, marks=[pytest.mark.heavy] * (kind not in INTERPRETED)) for kind in KINDS])
 def cases(request, device):
     """Pairs of the engine and a case. The portable engine, which defines the answers, gets fewer."""
-    first, count = 100 * sum(request.node.originalname.encode()), 8 if device.name in ("numpy", "cupy") else 1
+    first, count = (
+        100 * sum(request.node.originalname.encode()),
+        8 if device.engine != "portable" and not device.is_interpreted else 1,
+    )
     with device.open(np.zeros((1, 1))) as rows:
         yield [(rows.engine, Case(device, request.param, first + seed)) for seed in range(count)]
 

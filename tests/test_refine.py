@@ -39,7 +39,7 @@ def test_it_never_ends_worse_and_repeats_exactly(device, seed, sampled, monkeypa
     assert (np.diff(np.bincount(host(refined.labels_), weights)) <= 0).all()
 
 
-@pytest.mark.parametrize("device", ["numpy", "cupy", "gpu-interpreter"], indirect=True)
+@pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
 def test_small_fits_are_lloyd_s(device, dtype):
     X, weights = blobs(150, 37, 3, dtype) + 100, np.random.default_rng(0).integers(3, size=150) * 1.0
     starts = X[np.flatnonzero(weights)[:6]].reshape(2, 3, 37)

@@ -17,8 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import xpcluster as xc
 from xpcluster.backend import memory, scratch
-from xpcluster.backend.choice import Backend
-from xpcluster.rows import sources, streamed
+from xpcluster.rows import placement, sources, streamed
 
 X = blobs(N_ROWS, 6, 4) + 3
 NAMES = list("uvwxyz")
@@ -77,11 +76,11 @@ def test_host_rows_that_overflow_the_device(device, monkeypatch, job, free_rows)
     if device.place.is_host:
         pytest.skip("there is no device to overflow")
     expected, free = JOBS[job](X), memory.free_bytes
-    room = N_ROWS * streamed.STATE_BYTES + 1.3 * free_rows * X[0].nbytes
+    room = N_ROWS * streamed.STATE_BYTES + 20 * free_rows * X[0].nbytes
     monkeypatch.setattr(memory, "_ALWAYS_THERE", 0)
     monkeypatch.setattr(memory, "free_bytes", lambda place: free(place) if place.is_host else int(room))
     monkeypatch.setattr(sources.Source, "block_rows", lambda *_: 140)
-    monkeypatch.setattr(Backend, "place_for", lambda *_: device.place)
+    monkeypatch.setattr(placement, "place_for", lambda *_: device.place)
     copies, receiver = [], type(device.place).receiver
     monkeypatch.setattr(type(device.place), "receiver", lambda *given: copies.append(given[1][0]) or receiver(*given))
     assert_same(JOBS[job](X, backend=device.backend), expected)

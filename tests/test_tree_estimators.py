@@ -111,7 +111,7 @@ def test_blocks_units_and_repeats_change_nothing(device, kind, uneven_blocks):
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
 @pytest.mark.parametrize("split", ["total_error", "mean_error"])
 def test_divisive_follows_its_definition(device, split, metric):
-    X, k = blobs(device.size(200), 4, 6, apart=3) + 1, 3 if device.name == "gpu-interpreter" else 7
+    X, k = blobs(device.size(200), 4, 6, apart=3) + 1, 3 if device.is_interpreted else 7
     model = device.divisive(k, split=split, metric=metric).fit(device.put(X))
     labels, tree = host(model.labels_), model.linkage_matrix_
     assert hierarchy.is_valid_linkage(tree)

@@ -1,26 +1,51 @@
 """What all estimators share: scikit-learn's protocol, and reading their input as rows."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from xpcluster.backend.arrays import Array
+from xpcluster.backend.arrays import Array, Place, to_host
 from xpcluster.backend.checks import in_order, names_of
-from xpcluster.rows import Rows, as_rows, as_whole, open_rows
+from xpcluster.backend.warning import warn
+from xpcluster.backend.workload import Workload
+from xpcluster.rows import Rows, as_rows, as_whole, open_rows, retrying
 from xpcluster.rows.sources import opened
 
 _is_quiet = ContextVar("is_quiet", default=False)
+_COMPUTING_METHODS = {"fit", "partial_fit", "fit_transform", "transform", "inverse_transform", "predict", "score"}
+
+
+def _framed_on_host(transform: Callable[..., Array]) -> Callable[..., Array]:
+    """After `set_output`, scikit-learn puts the result in a data frame, which cannot hold a device array."""
+
+    @wraps(transform)
+    def call(self: Any, *arguments: Any, **options: Any) -> Array:
+        result = transform(self, *arguments, **options)
+        if Place.of(result).is_host:
+            return result
+        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        return result if output == "default" else to_host(result)
+
+    return call
 
 
 class Estimator(BaseEstimator):
     backend: str
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Each method that computes gets a second try if a GPU runs out of memory."""
+        for name in _COMPUTING_METHODS & set(vars(cls)):
+            method = retrying(vars(cls)[name])
+            setattr(cls, name, _framed_on_host(method) if name in ("transform", "fit_transform") else method)
+        super().__init_subclass__(**options)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -45,29 +70,29 @@ class Estimator(BaseEstimator):
             yield matrix
 
     @contextmanager
-    def _fitting(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
-        with self._changing(X, as_rows) as matrix, self._working(matrix, work, sample_weight) as rows:
+    def _fitting(self, X: Any, workload: Workload, sample_weight: Any = None) -> Iterator[Rows]:
+        with self._changing(X, as_rows) as matrix, self._working(matrix, workload, sample_weight) as rows:
             yield rows
 
     @contextmanager
-    def _continuing(self, X: Any, work: float, sample_weight: Any = None) -> Iterator[Rows]:
+    def _continuing(self, X: Any, workload: Workload, sample_weight: Any = None) -> Iterator[Rows]:
         """For `partial_fit`: the first call settles the columns."""
         if not self._is_fitted():
-            with self._fitting(X, work, sample_weight) as rows:
+            with self._fitting(X, workload, sample_weight) as rows:
                 yield rows
             return
-        with self._all_or_nothing(), self._working(self._as_fitted(X, as_rows)[1], work, sample_weight) as rows:
+        with self._all_or_nothing(), self._working(self._as_fitted(X, as_rows)[1], workload, sample_weight) as rows:
             yield rows
 
     @contextmanager
-    def _working(self, matrix: Any, work: float, sample_weight: Any) -> Iterator[Rows]:
-        with open_rows(matrix, sample_weight, self.backend, work) as rows:
+    def _working(self, matrix: Any, workload: Workload, sample_weight: Any) -> Iterator[Rows]:
+        with open_rows(matrix, sample_weight, self.backend, workload) as rows:
             yield rows
             self.device_, self.engine_ = rows.where()
 
-    def _applying(self, X: Any, work: float, sample_weight: Any = None) -> AbstractContextManager[Rows]:
+    def _applying(self, X: Any, workload: Workload, sample_weight: Any = None) -> AbstractContextManager[Rows]:
         self._require_fitted()
-        return open_rows(self._as_fitted(X, as_rows)[1], sample_weight, self.backend, work)
+        return open_rows(self._as_fitted(X, as_rows)[1], sample_weight, self.backend, workload)
 
     def _as_fitted(self, X: Any, read: Callable[[Any], Any] = as_whole) -> tuple[Any, Any]:
         """X with the columns that were fitted, in their order; and what `read` makes of it."""
@@ -85,7 +110,7 @@ class Estimator(BaseEstimator):
         if not self._is_fitted():  # scikit-learn's own check takes as long as a small job
             check_is_fitted(self)
 
-    def _inverting(self, X: Any, n_columns: int, work: float) -> AbstractContextManager[Rows]:
+    def _inverting(self, X: Any, n_columns: int, workload: Workload) -> AbstractContextManager[Rows]:
         """The rows of X, which must have the columns that `transform` gives."""
         self._require_fitted()
         matrix = as_rows(X)
@@ -93,7 +118,7 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 f"X has {matrix.shape[1]} columns, but this {type(self).__name__} transforms to {n_columns}."
             )
-        return open_rows(matrix, None, self.backend, work)
+        return open_rows(matrix, None, self.backend, workload)
 
 
 class Transformer(TransformerMixin, Estimator):
@@ -127,11 +152,11 @@ def quietly() -> Iterator[None]:
         _is_quiet.reset(token)
 
 
-def warn_of_convergence(message: str, stacklevel: int = 3) -> None:
+def warn_of_convergence(message: str) -> None:
     if not _is_quiet.get():
-        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+        warn(message, ConvergenceWarning)
 
 
 def warn_of_fewer_clusters(found: int, wanted: int, unfinished: bool = False) -> None:
     cause = "max_iter was reached first" if unfinished else "X has no more distinct rows"
-    warn_of_convergence(f"Only {found} of the {wanted} clusters hold rows: {cause}.", stacklevel=4)
+    warn_of_convergence(f"Only {found} of the {wanted} clusters hold rows: {cause}.")

@@ -58,9 +58,41 @@ def as_float64(array: Array) -> Array:
     return array if array.dtype == xp.float64 else xp.astype(array, xp.float64)
 
 
+def in_common_type(X: Array, centers: Array) -> tuple[Array, Array]:
+    """Neither side is rounded, or labels would not be those of the stored values."""
+    return (X, centers) if X.dtype == centers.dtype else (as_float64(X), as_float64(centers))
+
+
 def count_true(mask: Array) -> int:
     xp = namespace(mask)
     return int(xp.sum(xp.astype(mask, xp.int64)))
+
+
+def replace_where(array: Array, mask: Array, values: Array) -> Array:
+    """`array[mask] = values`, for at least one value. Use the result: `array` itself may or may not change."""
+    place = Place.of(array)
+    if place.gpu_index is None:
+        array[mask] = values
+        return array
+    # Assigning through a mask would wait for the GPU, so each entry looks its replacement up.
+    xp = place.xp
+    ranks = xp.cumulative_sum(xp.astype(xp.reshape(mask, (-1,)), xp.int64))
+    return xp.where(mask, xp.reshape(xp.take(xp.concat([values[:1], values]), ranks), array.shape), array)
+
+
+def fill_where(array: Array, mask: Array, value: float) -> Array:
+    """A copy with `value` under the mask. Unlike assigning through the mask, it does not wait for a GPU."""
+    place = Place.of(array)
+    return place.xp.where(mask, place.xp.full((), value, dtype=array.dtype, device=place.device), array)
+
+
+def has_full_float32(place: "Place") -> bool:
+    """Whether float32 matrix products keep all their digits. CuPy and PyTorch can be set to use TF32 or less."""
+    if place.is_host:
+        return True
+    xp, side, value = place.xp, 64, 1 + 2.0**-23
+    matrix = xp.full((side, side), value, dtype=xp.float32, device=place.device)
+    return float(xp.min(matrix @ xp.eye(side, dtype=xp.float32, device=place.device))) == value
 
 
 def cdiv(value: int, step: int) -> int:
@@ -114,6 +146,15 @@ class Place:
         return self.xp is not compat.numpy and compat.is_cupy_namespace(self.xp)
 
     @property
+    def gpu_index(self) -> int | None:
+        """The number of its CUDA GPU, whether the library is CuPy or PyTorch."""
+        if self.xp is compat.numpy:
+            return None
+        if self.is_cupy:
+            return self.device.id
+        return self.device.index if getattr(self.device, "type", None) == "cuda" else None
+
+    @property
     def name(self) -> str:
         """What ``backend=`` calls this place, or else the library's name."""
         if self.is_cupy:
@@ -121,16 +162,20 @@ class Place:
         return self.xp.__name__.removeprefix("array_api_compat.")
 
     def active(self) -> AbstractContextManager[Any]:
-        """CuPy computes only on its current device."""
-        return type(self.device)(self.device.id) if self.is_cupy else nullcontext()
+        """CuPy computes only on its current device, and PyTorch shares tensors only from its own."""
+        if self.is_cupy:
+            return type(self.device)(self.device.id)
+        return self.xp.cuda.device(self.device) if getattr(self.device, "type", None) == "cuda" else nullcontext()
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         """The array in this place; copied only if it is elsewhere or of another type."""
         if self.xp is compat.numpy:
             return np.asarray(array if type(array) is np.ndarray else to_host(array), dtype)
         with self.active():
-            if Place.of(array) != self:
-                array = self._receive(np.asarray(to_host(array), order="C"))
+            if (home := Place.of(array)) != self:
+                shares_gpu = self.gpu_index is not None and self.gpu_index == home.gpu_index
+                # DLPack gives a view, and orders the two libraries' streams.
+                array = self.xp.from_dlpack(_detached(array)) if shares_gpu else self._receive(array)
             return array if dtype is None or array.dtype == dtype else self.xp.astype(array, dtype)
 
     def receiver(self, shape: tuple[int, ...], dtype: Any) -> Callable[[HostArray], Array]:
@@ -141,7 +186,8 @@ class Place:
             return reserve(shape, dtype)
         return self.put
 
-    def _receive(self, array: HostArray) -> Array:
+    def _receive(self, array: Array) -> Array:
+        array = np.asarray(to_host(array), order="C")
         if self.is_cupy:
             from xpcluster.backend.upload import upload
 
@@ -159,6 +205,11 @@ class Place:
 
 
 HOST = Place(compat.numpy, "cpu")
+
+
+def _detached(array: Array) -> Array:
+    """In C order, as PyTorch takes no negative strides; and without gradients, which DLPack refuses."""
+    return in_row_order(array.detach() if compat.is_torch_array(array) else array)
 
 
 def like_input(result: Array, X: Any) -> Array:

@@ -44,14 +44,26 @@ def devices() -> list[Device]:
 
 def gpu_names() -> tuple[str, ...]:
     """The name of each GPU, by its number. Raises `GpuUnavailableError` if there is none."""
-    names, problem = _probe(os.getpid())
+    names, problem = probe(os.getpid())
     if problem:
         raise GpuUnavailableError(problem)
     return names
 
 
+def has_gpu() -> bool:
+    return not probe(os.getpid())[1]
+
+
 @cache
-def _probe(process: int) -> tuple[tuple[str, ...], str]:
+def gpu_attributes(index: int) -> dict[str, int]:
+    """CUDA's attributes of that GPU, by CuPy's names."""
+    from cupy.cuda import Device
+
+    return Device(index).attributes
+
+
+@cache
+def probe(process: int) -> tuple[tuple[str, ...], str]:
     """Cached by process, because a forked child cannot use its parent's GPU."""
     try:
         from cupy.cuda import runtime

@@ -38,6 +38,9 @@ def free_bytes(place: Place) -> int:
             pool = cupy.get_default_memory_pool()
             free = place.device.mem_info[0] + pool.free_bytes()
             return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+    if getattr(place.device, "type", None) == "cuda":  # PyTorch, which keeps freed memory as CuPy's pool does.
+        cuda, device = place.xp.cuda, place.device
+        return cuda.mem_get_info(device)[0] + cuda.memory_reserved(device) - cuda.memory_allocated(device)
     limits = [
         psutil.virtual_memory().available,
         *(_left_in_container(*names) for names in _CGROUPS),
@@ -46,6 +49,12 @@ def free_bytes(place: Place) -> int:
         None if (most := ceiling.get()) is None else most - own_bytes(),
     ]
     return max(min(limit for limit in limits if limit is not None), 0)
+
+
+def is_out_of_gpu_memory(error: BaseException) -> bool:
+    """CuPy's pool, CUDA's libraries and Triton each have their own error for it."""
+    text = f"{type(error).__name__} {error}" if isinstance(error, MemoryError | RuntimeError) else ""
+    return any(sign in text for sign in ("OutOfMemoryError", "out of memory", "_ALLOC_FAILED"))
 
 
 def own_bytes() -> int:

@@ -5,8 +5,6 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
-import numpy as np
-
 from xpcluster import distances
 from xpcluster.backend.choice import Backend
 from xpcluster.progress import Progress
@@ -21,7 +19,8 @@ def table_to_fit(options: Namespace) -> Table:
     """Bad options do not wait for the file."""
     require_distinct([options.out / name for name in RESULTS], [options.data])
     distances.get(options.distance or "euclidean")
-    Backend.parse(options.backend).place_for(np.empty((1, 1)), 0)
+    if (backend := Backend.parse(options.backend)).library == "cupy":
+        backend.gpu()
     keys = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
     with ThreadPoolExecutor(1) as aside:
         aside.submit(load_the_rest)

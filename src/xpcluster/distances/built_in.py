@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, block_rows, namespace, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, namespace, spans, to_host
 from xpcluster.backend.checks import as_floats, as_matrix, real_number
 from xpcluster.distances import formulas, transforms
 from xpcluster.distances.distance import Distance
 
 _LARGEST_POWER = 20  # higher ones overflow on ordinary values
 _NULL_VARIANCE = 1e-12
+_HAIR = 1e-7  # In standard deviations: far above the rounding of whitened rows, and far below any real gap.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,13 +36,19 @@ class BuiltIn(Distance):
 
     def value(self, x: Any, c: Any) -> Array:
         """The distances from x to c, broadcast, over the last axis."""
-        return self.measure(self._image_of(x), self._image_of(c))
+        place = _place_of(x, c)
+        with place.active():
+            return self.measure(self._image_of(x, place), self._image_of(c, place))
 
     def gradient(self, x: Any, c: Any) -> Array:
         """Their derivatives with respect to c."""
-        images = self._image_of(x), self._image_of(c)
-        slopes = self.slopes(*images, self.measure(*images))
-        return slopes if self.transform is None else self.transform.pull_back(as_float64(as_floats(c, "c")), slopes)
+        place = _place_of(x, c)
+        with place.active():
+            images = self._image_of(x, place), self._image_of(c, place)
+            slopes = self.slopes(*images, self.measure(*images))
+            if self.transform is None:
+                return slopes
+            return self.transform.pull_back(place.put(as_floats(c, "c"), place.xp.float64), slopes)
 
     def measure(self, x: Array, c: Array) -> Array:
         xp, formula = namespace(x), self.formula
@@ -84,11 +91,25 @@ class BuiltIn(Distance):
     def with_whitening(self, whitening: transforms.Whitening) -> "BuiltIn":
         return replace(self, transform=whitening, needs_covariance=False)
 
-    def _image_of(self, rows: Any) -> Array:
+    def for_spread(self, deviations: HostArray) -> "BuiltIn":
+        """For rows with these standard deviations.
+
+        Whitening rounds a row differently each time, so a centre that lies on a row seems a hair away from it.
+        """
+        if not isinstance(self.transform, transforms.Whitening):
+            return self
+        spread = float(np.linalg.norm(self.transform.forward * deviations[:, None]))
+        return replace(self, formula=formulas.Euclidean(_HAIR * min(spread, 1.0)))
+
+    def _image_of(self, rows: Any, place: Place) -> Array:
         if self.needs_covariance:
             raise ValueError("Outside a fit, the Mahalanobis distance needs a covariance: mahalanobis(covariance).")
-        rows = as_float64(as_floats(rows, "x"))
+        rows = place.put(as_floats(rows, "x"), place.xp.float64)
         return rows if self.transform is None else self.transform.apply(rows)
+
+
+def _place_of(x: Any, c: Any) -> Place:
+    return Place.of(c if Place.of(x).is_host else x)
 
 
 def minkowski(p: float = 2) -> BuiltIn:

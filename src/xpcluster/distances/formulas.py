@@ -62,13 +62,15 @@ class HalfSquares(Squares):
 
 
 class Euclidean(Squares):
+    """Within `p` of a row the slope fades to zero, so that a gap of mere rounding does not become a unit vector."""
+
     @staticmethod
     def finish(total: Value, p: Value) -> Value:
         return m.sqrt(total)
 
     @staticmethod
     def slope(x: Value, c: Value, distance: Value, p: Value) -> Value:
-        return (c - x) * (1 / m.maximum(distance, 1e-300))
+        return (c - x) * (1 / m.maximum(distance, p + 1e-300))
 
 
 class Manhattan(Formula):

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, namespace
+from xpcluster.distances.maths import maximum
 
 
 class Transform:
+    width = 1  # The most columns that it makes of each one.
+
     def apply(self, rows: Array) -> Array:
         raise NotImplementedError
 
@@ -29,7 +32,7 @@ class AboveZero(Transform):
     """A row with a zero can then be a centre, at a great but finite distance from the others."""
 
     def apply(self, rows: Array) -> Array:
-        return namespace(rows).clip(rows, min=1e-100)
+        return maximum(rows, 1e-100)
 
 
 class UnitLength(Transform):
@@ -62,6 +65,7 @@ class Circle(Transform):
     """Each angle becomes its cosine and its sine."""
 
     period: float
+    width = 2
 
     def apply(self, rows: Array) -> Array:
         xp, angles = namespace(rows), rows * (math.tau / self.period)

@@ -2,20 +2,24 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, copy_of, count_true, namespace
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, copy_of
 from xpcluster.backend.checks import require_finite
+from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
+from xpcluster.distances.maths import maximum
 from xpcluster.engine.portable.tracker import renumbered
-from xpcluster.engine.protocol import COST, WEIGHT, Clusters, Engine
+from xpcluster.engine.protocol import COST, Clusters, Engine
 
 
 class GradientTracker:
     """As `Tracker`, but the first d of a cluster's sums are its cost's gradient, and its centre is not moved."""
 
     def __init__(self, engine: Engine, distance: Distance, X: Array, weights: Array | None) -> None:
-        self._engine, self._distance, self._X, self._weights = engine, distance, X, weights
+        self._engine, self._distance, self._X, self._weights, self._place = engine, distance, X, weights, Place.of(X)
         self._bounded = engine.bounded_tracker(distance, X, weights)
-        self._factors: Array = None  # from the bounded tracker's sums to these
+        # Where the mean is the best centre, the gradient is a multiple of the sums that the bounded tracker keeps.
+        self._summing = self._bounded if distance.mean_is_best else None
+        self._factors: Array = None
         self.forget()
 
     def forget(self) -> None:
@@ -25,11 +29,19 @@ class GradientTracker:
             self._bounded.forget()
 
     def assign(self, centers: Array) -> Clusters:
-        if self._bounded is not None:
-            return self._from_bounded(self._bounded.assign(centers))
-        labels, before = self._engine.closest(self._distance, self._X, centers)[0], self._labels
-        self._labels = labels
-        return self._clusters(centers, labels.shape[0] if before is None else count_true(labels != before))
+        if self._summing is not None:
+            return self._as_gradients(self._summing.assign(centers))
+        xp, before, self._centers = self._place.xp, self._labels, copy_of(centers)
+        if self._bounded is None:
+            self._labels = self._engine.closest(self._distance, self._X, centers)[0]
+        else:
+            self._labels = self._bounded.reassign(centers)
+        moved = xp.count_nonzero(self._labels != (-1 if before is None else before))
+        sums = self._sums_at(centers, moved)
+        totals, n_moved = fetch(sums[:, COST:], moved)
+        cost, weights = require_finite(float(totals[:, 0].sum())), totals[:, 1]
+        n_empty = int(np.count_nonzero(weights == 0))
+        return Clusters(self._centers, sums, self._centers, cost, float(weights.sum()), 0.0, int(n_moved), n_empty)
 
     def probe(self, centers: Array) -> Array:
         """The sums that these centres would have if no row moved."""
@@ -38,15 +50,15 @@ class GradientTracker:
         return sums
 
     def labels(self) -> Array:
-        return copy_of(self._labels) if self._bounded is None else self._bounded.labels()
+        return copy_of(self._labels) if self._summing is None else self._summing.labels()
 
     def distances(self, centers: Array) -> Array:
         return _not_negative(self._engine.own_distances(self._distance, self._X, centers, self.labels()))
 
     def renumber(self, order: HostArray) -> Clusters:
         self._probed = None
-        if self._bounded is not None:
-            return self._from_bounded(self._bounded.renumber(order))
+        if self._summing is not None:
+            return self._as_gradients(self._summing.renumber(order))
         self._labels, centers = renumbered(self._labels, self._centers, order)
         return self.assign(centers)
 
@@ -63,22 +75,22 @@ class GradientTracker:
         if self._bounded is not None:
             self._bounded.hold(X)
 
-    def _from_bounded(self, clusters: Clusters) -> Clusters:
-        if not self._distance.mean_is_best or (formula := self._distance.formula) is None:
-            return self._clusters(copy_of(clusters.centers), clusters.n_moved)
+    def _as_gradients(self, clusters: Clusters) -> Clusters:
+        formula = self._distance.formula
+        assert formula is not None
         factor, centers = formula.finish(1.0, formula.p), copy_of(clusters.centers)
         if self._factors is None:
-            self._factors = Place.of(centers).put(np.array([-2 * factor] * centers.shape[1] + [factor, 1]))
+            self._factors = self._place.put(np.array([-2 * factor] * centers.shape[1] + [factor, 1]))
         return Clusters(centers, clusters.sums * self._factors, centers, clusters.cost * factor, *clusters[4:])
 
-    def _clusters(self, centers: Array, n_moved: int) -> Clusters:
-        xp, self._centers = namespace(centers), centers
-        probed = None if n_moved else self._probed
-        sums = probed[1] if probed is not None and xp.all(probed[0] == centers) else self.probe(centers)
-        cost, weights = require_finite(float(xp.sum(sums[:, COST]))), sums[:, WEIGHT]
-        return Clusters(centers, sums, centers, cost, float(xp.sum(weights)), 0.0, n_moved, count_true(weights == 0))
+    def _sums_at(self, centers: Array, n_moved: Array) -> Array:
+        """The last probe's sums hold if nothing has changed. A GPU sums again, as finding that out takes a wait."""
+        probed = self._probed
+        if probed is None or self._place.gpu_index is not None or int(n_moved):
+            return self.probe(centers)
+        return probed[1] if self._place.xp.all(probed[0] == centers) else self.probe(centers)
 
 
 def _not_negative(distances: Array) -> Array:
-    """They serve as chances."""
-    return namespace(distances).clip(distances, min=0.0)
+    """k-means++ uses these distances as sampling probabilities, and rounding can take one below zero."""
+    return maximum(distances, 0.0)

@@ -6,8 +6,9 @@ An operation that meets NaN or infinity raises `NotFiniteError`, or returns it i
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, count_true, namespace
+from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where, namespace
 from xpcluster.backend.checks import require_finite
+from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
 from xpcluster.engine.neighbors import Centroids, InRounds
@@ -66,12 +67,18 @@ class Clusters(NamedTuple):
     @staticmethod
     def from_sums(centers: Array, sums: Array, n_moved: int) -> "Clusters":
         xp, precise = namespace(centers), as_float64(centers)
-        cost, weights = require_finite(float(xp.sum(sums[:, COST]))), sums[:, WEIGHT]
-        empty = weights == 0
-        steps = sums[:, :COST] / xp.where(empty, xp.ones_like(weights), weights)[:, None]
-        means = xp.astype(precise + steps, centers.dtype)
-        shift = float(xp.sum((as_float64(means) - precise) ** 2))
-        return Clusters(centers, sums, means, cost, float(xp.sum(weights)), shift, n_moved, count_true(empty))
+        means = xp.astype(means_of(precise, sums), centers.dtype)
+        totals, shift = fetch(sums[:, COST:], xp.sum((as_float64(means) - precise) ** 2))
+        cost, weights = require_finite(float(totals[:, 0].sum())), totals[:, 1]
+        return Clusters(
+            centers, sums, means, cost, float(weights.sum()), float(shift), n_moved, int((weights == 0).sum())
+        )
+
+
+def means_of(centers: Array, sums: Array) -> Array:
+    """The float64 means of the clusters that have these `Clusters.sums`. An empty one keeps its centre."""
+    weights = sums[:, WEIGHT:]
+    return as_float64(centers) + sums[:, :COST] / fill_where(weights, weights == 0, 1.0)
 
 
 class Runs(NamedTuple):
@@ -90,6 +97,9 @@ class Tracker(Protocol):
 
     def assign(self, centers: Array) -> Clusters:
         """Give each row to its nearest centre. K may change between calls."""
+
+    def reassign(self, centers: Array) -> Array:
+        """The labels that `assign` would give, without its sums or its checks. Use only one of the two in a run."""
 
     def labels(self) -> Array:
         """The int32 labels from the last `assign`, in an array of their own."""
@@ -164,6 +174,12 @@ class Engine(Protocol):
 
     def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
         """`Clusters.sums` for any int32 labels."""
+
+    def nearest_sums(self, X: Array, weights: Array | None, centers: HostArray) -> tuple[HostArray, HostArray]:
+        """The rising numbers of some centres, among them each row's nearest; and their `Clusters.sums`."""
+
+    def for_batches(self) -> "Engine":
+        """One for a single thread, which may keep buffers between calls of `nearest_sums` on the same shapes."""
 
     def tracker(self, X: Array, weights: Array | None) -> Tracker: ...
 

@@ -12,11 +12,12 @@ from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.estimator import Clusterer, warn_of_fewer_clusters
 from xpcluster.hierarchy.cutting import labels_after, leading
 from xpcluster.hierarchy.growing_error import merges_within
-from xpcluster.hierarchy.linkage import build_tree, planned_work, require_matrix_room
+from xpcluster.hierarchy.linkage import build_tree, require_matrix_room, tree_workload
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method, require_mean
 from xpcluster.hierarchy.prototypes import prototypes
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, measuring
+from xpcluster.rows.placement import announce_move_to_cpu
 
 
 class AgglomerativeClustering(Clusterer):
@@ -96,7 +97,9 @@ class AgglomerativeClustering(Clusterer):
         self._require_fitted()
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
-        with self._applying(X, 0 if self._distance.formula is None else len(self._row_labels)) as rows:
+        n_known, workload = len(self._row_labels), measuring.workload(self._distance, len(self._row_labels))
+        # The training rows go to the device too.
+        with self._applying(X, workload.with_extra(lambda n, d: 24 * n_known * d)) as rows:
             return like_input(rows.output(self._labelling(rows), None), X)
 
     def __sklearn_tags__(self) -> Any:
@@ -118,7 +121,7 @@ class AgglomerativeClustering(Clusterer):
     def _fit_rows(self, X: Any, sample_weight: Any, method: Method, k: int | None, progress: Progress) -> None:
         with (
             self._changing(X) as matrix,
-            self._working(matrix, planned_work(matrix, method, self.metric, self.backend), sample_weight) as rows,
+            self._working(matrix, tree_workload(matrix, method, self.metric), sample_weight) as rows,
         ):
             rows = rows.in_memory()
             checked_n_clusters(k or 1, rows.n_rows)
@@ -132,7 +135,7 @@ class AgglomerativeClustering(Clusterer):
             raise ValueError("Prototypes are means of rows, and a precomputed matrix gives none.")
         if count < (k or 1):
             raise ValueError(f"n_prototypes={count} is fewer than n_clusters={k}.")
-        with self._fitting(X, 10 * count, sample_weight) as rows:
+        with self._fitting(X, measuring.workload(as_distance(self.metric, None), 10 * count), sample_weight) as rows:
             count = min(count, rows.n_rows)
             checked_n_clusters(k or 1, rows.n_rows)
             require_matrix_room(rows.place, count, method)
@@ -178,5 +181,8 @@ class AgglomerativeClustering(Clusterer):
         if self.distance_threshold is not None:
             most = min(most, leading(tree[:, 2] < self.distance_threshold))
         if self.max_error is not None:
+            if rows.place.gpu_index is not None and distance.formula is not None:
+                announce_move_to_cpu("The search for max_error")
+                rows = rows.off_gpu()
             most = merges_within(rows, distance, tree[:most], self.max_error, progress)
         return max(most, leading(tree[:, 2] == 0))

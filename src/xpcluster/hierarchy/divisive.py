@@ -82,7 +82,7 @@ class DivisiveClustering(Clusterer):
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, distance, rng = self._checked_stops(), as_distance(self.metric, None), as_generator(self.random_state)
         require_mean(distance, "Divisive clustering")
-        work = 0 if distance.formula is None else 100 * (k or 64).bit_length()
+        work = measuring.workload(distance, 100 * (k or 64).bit_length(), bytes_per_value=8)._replace(streams=False)
         with (
             Progress(self.progress) as progress,
             self._changing(X) as matrix,
@@ -105,7 +105,8 @@ class DivisiveClustering(Clusterer):
 
     def predict(self, X: Any) -> Array:
         """Send each row down the splits, to the nearer centre of each."""
-        with self._applying(X, 16) as rows:
+        self._require_fitted()
+        with self._applying(X, measuring.workload(self._distance, 16)) as rows:
             return like_input(rows.output(partial(_descend, self._distance, self._splits, self._numbers), None), X)
 
     def _checked_stops(self) -> int | None:
@@ -133,20 +134,20 @@ class DivisiveClustering(Clusterer):
             own = members[cluster]
             if len(own) == 1 or (result := split(rows.subset(own), distance, rng)) is None:
                 continue
-            centers, sides, halves, errors = result
+            centers, sides, half_means, weights, errors = result
             for values, (first, second) in (
                 (members, (own[sides == 0], own[sides == 1])),
-                (means, to_host(halves.means)),
+                (means, half_means),
                 (sums, errors.tolist()),
             ):
                 values[cluster] = first
                 values.append(second)
             for half, badness in zip(
-                (cluster, new), errors / (1 if self.split == "total_error" else halves.weights), strict=True
+                (cluster, new), errors / (1 if self.split == "total_error" else weights), strict=True
             ):
                 heapq.heappush(worst_first, (-badness, half))
             splits.clusters.append(cluster)
-            splits.centers.append(to_host(centers))
+            splits.centers.append(centers)
             splits.errors.append(max(sum(sums), 0) / weight)
         return _labels_of(members, rows.n_rows), means, splits
 

@@ -1,15 +1,15 @@
 """The agglomerative tree."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
 from xpcluster.backend.checks import as_floats, as_matrix, require_finite
-from xpcluster.backend.choice import Backend
-from xpcluster.backend.memory import has_room, require_room
+from xpcluster.backend.memory import require_room
+from xpcluster.backend.warning import warn
+from xpcluster.backend.workload import Workload
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import as_square, is_precomputed
 from xpcluster.engine.host.linkage_matrix import linkage_matrix
@@ -21,12 +21,15 @@ from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checke
 from xpcluster.hierarchy.rounds import merge_in_rounds
 from xpcluster.hierarchy.spanning import spanning_tree
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, as_whole, measuring, open_rows
+from xpcluster.rows import Rows, as_whole, measuring, open_rows, retrying
 from xpcluster.rows.sources import FOR_LARGE_TREES, opened
 
 _SYMMETRY_SAMPLE = 32
+_DENSE_ROWS_PER_AXIS = 4
+_CENTROID_BYTES_PER_VALUE = 28  # A merge holds three float64 copies of the points.
 
 
+@retrying
 def linkage(
     X: Any,
     method: str = "ward",
@@ -71,8 +74,8 @@ def linkage(
     """
     checked = checked_method(method, metric, reg, covariance)
     matrix = as_square(X) if is_precomputed(metric) else _as_rows(opened(X))
-    work = planned_work(matrix, checked, metric, backend)
-    with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, work) as rows:
+    workload = tree_workload(matrix, checked, metric)
+    with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, workload) as rows:
         rows = rows.in_memory()
         return build_tree(rows, checked, measuring.fitted_distance(rows, as_distance(metric, rows.whole())), bar)
 
@@ -87,19 +90,20 @@ def _as_rows(X: Any) -> Array:
     if values.ndim == 2 and values.shape[0] == values.shape[1] > 3:
         corner = to_host(values[: min(values.shape[0], 32), : min(values.shape[0], 32)])
         if corner.any() and not corner.diagonal().any() and (corner == corner.T).all() and (corner >= 0).all():
-            warnings.warn(f"X looks like a matrix of distances, but is taken as rows; else {advice}.", stacklevel=3)
+            warn(f"X looks like a matrix of distances, but is taken as rows; else {advice}.")
     return as_matrix(values)
 
 
-def planned_work(X: Array, method: Method, metric: Any, backend: str) -> float:
-    """Multiply-adds for each value that a GPU would take over. Refuses a matrix that does not fit."""
-    n, choice = X.shape[0], Backend.parse(backend)
-    in_order = method.name in ("centroid", "median", "bhattacharyya")  # these wait for the device at each merge
-    work = 0 if in_order or as_distance(metric, None).formula is None else n
+def tree_workload(X: Array, method: Method, metric: Any) -> Workload:
+    (n, d), distance = X.shape, as_distance(metric, None)
     if method.joining is not None:
-        work *= has_room(choice.place_for(X, work), 8 * n * n)
-        require_matrix_room(choice.place_for(X, work), n, method)
-    return work
+        workload = measuring.workload(distance, n, bytes_per_row=8 * n)._replace(in_float64=True)
+    else:
+        # Where rows are many for their columns, the CPU's k-d index skips most pairs and the GPU's screen fails.
+        is_dense = n ** (1 / d) > _DENSE_ROWS_PER_AXIS
+        workload = measuring.workload(distance, 0 if is_dense else n / 2, _CENTROID_BYTES_PER_VALUE)
+    is_sequential = method.is_sequential and distance.formula is not None
+    return workload._replace(streams=False, sequential=f"{method.name.capitalize()} linkage" * is_sequential)
 
 
 def require_matrix_room(place: Place, n: int, method: Method) -> None:
@@ -111,6 +115,9 @@ def require_matrix_room(place: Place, n: int, method: Method) -> None:
 
 
 def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progress) -> HostArray:
+    require_matrix_room(rows.place, rows.n_rows, method)
+    if method.is_sequential and distance.formula is not None:
+        rows = rows.off_gpu()  # Only prototypes and the like still lie on a GPU here.
     images = measuring.images(rows, distance)
     _require_symmetric(images, distance)
     if rows.n_rows > 1 and not rows.is_weighted:

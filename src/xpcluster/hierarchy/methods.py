@@ -20,6 +20,11 @@ class Method(NamedTuple):
     reg: float = DEFAULT_REG
     covariance: str = "auto"
 
+    @property
+    def is_sequential(self) -> bool:
+        """Whether its merges must be found one at a time."""
+        return self.name in ("centroid", "median", "bhattacharyya")
+
     def has_full_covariance(self, n_columns: int) -> bool:
         return n_columns <= _WIDEST_FULL_COVARIANCE if self.covariance == "auto" else self.covariance == "full"
 

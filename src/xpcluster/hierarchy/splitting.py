@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, copy_of, to_host
+from xpcluster.backend.arrays import Array, HostArray, as_float64, in_row_order, to_host
+from xpcluster.backend.checks import require_finite
+from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.engine.host.two_means import TRIALS, two_means
+from xpcluster.engine.protocol import WEIGHT, means_of
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import draw_by_weight
 from xpcluster.progress import Progress
@@ -18,48 +21,58 @@ _STOPPING = Stopping(max_iter=100, tol=1e-6)
 
 
 class Split(NamedTuple):
-    centers: Array  # among the images
-    sides: HostArray  # which of them each row is nearer to
-    halves: Partition
-    errors: HostArray  # each half's sum
+    """Host arrays, with an entry for each half unless stated."""
+
+    centers: HostArray  # Among the transformed rows.
+    sides: HostArray  # For each row, which centre it is nearer to.
+    means: HostArray
+    weights: HostArray
+    errors: HostArray  # The weighted sum of distances to the mean.
 
 
 def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> Split | None:
-    """None if the rows are equal."""
+    """None if the rows are equal. Besides Lloyd's passes, it waits twice for a GPU: for a sample and for the result."""
     images = measuring.images(rows, distance)
-    tracker = images.tracker()
-    clusters, _ = lloyd(images, tracker, _best_start(rows, images, distance, rng), _STOPPING, Progress())
+    tracker, start = images.tracker(), rows.place.put(_best_start(rows, distance, rng), images.dtype)
+    clusters, _ = lloyd(images, tracker, start, _STOPPING, Progress())
     if clusters.n_empty:
         return None
     labels = tracker.labels()
-    if images is rows:
-        halves = Partition(rows, labels, clusters.centers, clusters.sums)
-    else:
-        halves = Partition.of_column(rows, labels, 2)
-    return Split(copy_of(clusters.centers), to_host(rows.joined(labels)), halves, halves.error_sums(distance, images))
+    means = means_of(clusters.centers, clusters.sums) if images is rows else Partition.of_column(rows, labels, 2).means
+    targets = distance.images_of_means(means)
+    own = images.column(
+        lambda block, part: block.weighted(block.engine.own_distances(distance, block.values, targets, part)), labels
+    )
+    centers, sides, means, weights, costs = fetch(
+        clusters.centers, rows.joined(labels), means, clusters.sums[:, WEIGHT], rows.joined(own)
+    )
+    errors = np.bincount(sides, costs, 2)
+    require_finite(errors.sum())
+    return Split(centers.copy(), sides, means, weights.copy(), errors)
 
 
-def _best_start(rows: Rows, images: Rows, distance: Distance, rng: np.random.Generator) -> Array:
+def _best_start(rows: Rows, distance: Distance, rng: np.random.Generator) -> Array:
     """Several runs of 2-means on a sample, side by side; the centres of the one that leaves the least error."""
-    xp, put, engine = rows.place.xp, rows.place.put, rows.engine
     if rows.n_rows > _SAMPLE:
         picks, weights = np.sort(draw_by_weight(rows, rng.random(_SAMPLE))), np.ones(_SAMPLE)
     else:
-        picks = np.flatnonzero(rows.host_weights())
-        weights = rows.host_weights()[picks]
-    sample, shares = images.take(picks), weights / weights.sum()
+        picks = np.flatnonzero(weights := rows.host_weights())
+        weights = weights[picks]
+    sampled, shares = Rows([rows.take(picks)], rows.engine), weights / weights.sum()
+    sampled = sampled if distance.formula is None else sampled.off_gpu()
+    engine, sample = sampled.engine, measuring.images(sampled, distance).whole()
     sides = two_means(np.ascontiguousarray(to_host(sample)), shares, rng.random(TRIALS))
     sides ^= sides[:, :1].copy()  # trials often end alike, but for which side is which
     sides = sides[list({side.tobytes(): trial for trial, side in enumerate(sides) if side.any()}.values())]
     if not len(sides):
-        return images.take(picks[[0, 0]])  # the empty half restarts on the farthest row
+        return engine.take(sample, np.zeros(2, np.intp))  # the empty half restarts on the farthest row
     members, best = np.concatenate([sides, ~sides]) * shares, 0
     with engine.steady_algebra():
-        averaging = put(members / members.sum(axis=1, keepdims=True))
+        averaging = sampled.place.put(members / members.sum(axis=1, keepdims=True))
         centers = averaging @ (sample := as_float64(sample))
         if len(sides) > 1:
-            means = centers if images is rows else averaging @ as_float64(rows.take(picks))
+            means = centers if distance.transform is None else averaging @ as_float64(sampled.whole())
             measured = to_host(engine.distances(distance, sample, distance.images_of_means(means)))
             errors = (measured.T * members).sum(axis=1).reshape(2, -1).sum(axis=0)
             best = int(np.argmax(errors <= errors.min() + 1e-9 * abs(errors.min())))  # so that engines agree
-    return xp.astype(centers[best :: len(sides), :], images.dtype)
+    return in_row_order(centers[best :: len(sides), :])

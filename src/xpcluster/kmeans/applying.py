@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from xpcluster.backend.arrays import Array, block_rows, spans
+from xpcluster.backend.arrays import Array, block_rows, in_common_type, spans
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
 from xpcluster.rows import Block
 
 
 def nearest_centers(centers: Array, block: Block) -> Array:
-    X, centers = _in_common_type(block, centers)
+    X, centers = in_common_type(block.values, block.place.put(centers))
     return block.engine.tracker(X, None).nearest_labels(centers)
 
 
 def inertia(centers: Array, block: Block) -> float:
-    X, centers = _in_common_type(block, centers)
+    X, centers = in_common_type(block.values, block.place.put(centers))
     return total_cost(block, block.engine.tracker(X, None).nearest(centers)[1])
 
 
@@ -31,13 +31,3 @@ def center_distances(block: Block, images: Array, centers: Array, distance: Dist
         result[span, :] = xp.astype(found, result.dtype, copy=False)
     require_finite(float(xp.max(result)))
     return result
-
-
-def _in_common_type(block: Block, centers: Array) -> tuple[Array, Array]:
-    """Neither side is rounded, or labels would not be those of the stored values."""
-    X, centers, xp = block.values, block.place.put(centers), block.place.xp
-    return (
-        (X, centers)
-        if X.dtype == centers.dtype
-        else (xp.astype(X, xp.float64, copy=False), xp.astype(centers, xp.float64))
-    )

@@ -9,12 +9,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from xpcluster.backend.arrays import Array, like_input
 from xpcluster.backend.checks import positive_count, real_number
+from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.estimator import Clusterer, Transformer
 from xpcluster.kmeans.applying import center_distances, inertia, nearest_centers
 from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.kmeans.starts import RANDOM_STARTS
-from xpcluster.rows import Rows
+from xpcluster.rows import Rows, measuring
 
 
 class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
@@ -31,12 +32,14 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
         return tags
 
-    def _measuring(self, X: Any, sample_weight: Any = None) -> AbstractContextManager[Rows]:
+    def _measuring(self, X: Any, sample_weight: Any = None, to_all: bool = False) -> AbstractContextManager[Rows]:
+        """With `to_all`, the result has a distance to each centre."""
         self._require_fitted()
-        return self._applying(X, self._work_to_apply(), sample_weight)
+        k = self.cluster_centers_.shape[0]
+        return self._applying(X, measuring.workload(self._fitted_distance(), k, 0, 8 * k * to_all), sample_weight)
 
-    def _work_to_apply(self) -> float:
-        return self.cluster_centers_.shape[0]
+    def _fitted_distance(self) -> Distance:
+        return EUCLIDEAN
 
     def _n_runs(self, usual: int) -> int:
         is_named = isinstance(self.init, str)
@@ -60,7 +63,7 @@ class EuclideanCenters(CenterEstimator):
 
     def transform(self, X: Any) -> Array:
         """The Euclidean distance from each row to each centre, shape (N, K)."""
-        with self._measuring(X) as rows:
+        with self._measuring(X, to_all=True) as rows:
             centers = rows.place.put(self.cluster_centers_)
             result = rows.output(
                 lambda block: center_distances(block, block.values, centers, EUCLIDEAN), centers.shape[0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import like_input
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count
+from xpcluster.backend.workload import Workload
 from xpcluster.estimator import warn_of_fewer_clusters
 from xpcluster.kmeans.base import EuclideanCenters
 from xpcluster.kmeans.fitting import fit_kmeans
@@ -83,7 +84,7 @@ class KMeans(EuclideanCenters):
             raise ValueError(f"refine must be True, False or 'auto'; got {self.refine!r}.")
         refine = isinstance(self.init, str) if self.refine == "auto" else bool(self.refine)
         rng, work = as_generator(self.random_state), (n_runs + refine) * min(stopping.max_iter, 50) * (4 + k / 8)
-        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
+        with Progress(self.progress) as progress, self._fitting(X, Workload(work), sample_weight) as rows:
             fit = fit_kmeans(
                 rows, checked_n_clusters(k, rows.n_rows), self.init, n_runs, refine, stopping, rng, progress
             )

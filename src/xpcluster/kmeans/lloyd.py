@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.transfer import fetch
 from xpcluster.engine.protocol import WEIGHT, Clusters
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
@@ -64,8 +65,10 @@ def farthest_rows(rows: Rows, tracker: RowTracker, centers: Array, count: int) -
         distinct = xp.sort(xp.unique_values(distances))
         threshold = distinct[max(distinct.shape[0] - count, 0)]
         is_far = (distances >= threshold) & (distances > 0)
-        far, firsts = np.unique(to_host(distances[is_far]), return_index=True)
-        return to_host(xp.nonzero(is_far)[0])[firsts] + block.start, far
+        numbers = xp.nonzero(is_far)[0]
+        numbers, found = fetch(numbers, xp.take(distances, numbers))
+        far, firsts = np.unique(found, return_index=True)
+        return numbers[firsts] + block.start, far
 
     numbers, distances = map(np.concatenate, zip(*rows.map(candidates, tracker.distances(centers)), strict=True))
     return numbers[np.unique(-distances, return_index=True)[1][:count]]

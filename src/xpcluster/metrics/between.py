@@ -11,15 +11,16 @@ from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.portable.tiles import tile_spans
 from xpcluster.hierarchy.gaussians import bhattacharyya, standardized
-from xpcluster.hierarchy.linkage import build_tree, planned_work
+from xpcluster.hierarchy.linkage import build_tree, require_matrix_room
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, measuring, open_rows
+from xpcluster.rows import Rows, measuring, open_rows, retrying
 from xpcluster.rows.partition import Partition
 
 _LEAST_VARIANCE = 1e-13  # of a direction, as a share of the columns' own
 
 
+@retrying
 def cluster_distance(
     A: Any,
     B: Any,
@@ -48,14 +49,16 @@ def cluster_distance(
     if first.shape[1] != second.shape[1]:
         raise ValueError(f"A has {first.shape[1]} columns and B has {second.shape[1]}; they must have the same.")
     for side, name in ((first, "A"), (second, "B")):
-        if not checked.by_weight:
-            planned_work(side, checked, metric, backend)
-        with open_rows(side, None, backend, 1, name) as rows:
+        with open_rows(side, None, backend, measuring.workload(distance, 0), name) as rows:
+            if not checked.by_weight:
+                require_matrix_room(rows.place, rows.n_rows, checked)
             measuring.require_suited(rows, distance, name)
     place, n = Place.of(first), first.shape[0]
     with place.active():
         both = place.xp.concat([as_float64(first), as_float64(place.put(second))])
-    with open_rows(both, None, backend, n * second.shape[0] / both.shape[0], "A and B") as rows:
+    operations = n * second.shape[0] / both.shape[0] if checked.joining is not None or method == "single" else 0
+    workload = measuring.workload(distance, operations)._replace(in_float64=True, streams=False)
+    with open_rows(both, None, backend, workload, "A and B") as rows:
         return require_finite(_distance(rows.in_memory(), n, checked, measuring.fitted_distance(rows, distance)))
 
 

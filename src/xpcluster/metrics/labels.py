@@ -9,15 +9,18 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import require_one_each
+from xpcluster.backend.workload import LIGHT, Workload
 from xpcluster.rows import Rows, as_rows, open_rows
 from xpcluster.rows.partition import Partition
 from xpcluster.rows.sources import is_dask
 
 
 @contextmanager
-def labelled_rows(X: Any, labels: Any, sample_weight: Any, backend: str) -> Iterator[tuple[Rows, Partition]]:
+def labelled_rows(
+    X: Any, labels: Any, sample_weight: Any, backend: str, workload: Workload = LIGHT
+) -> Iterator[tuple[Rows, Partition]]:
     """The rows, and their clusters in the order of the sorted labels."""
-    with open_rows(as_rows(X), sample_weight, backend, 1) as rows:
+    with open_rows(as_rows(X), sample_weight, backend, workload) as rows:
         if not (is_dask(X) and is_dask(labels)):
             names, ranks = ranked(labels, rows.n_rows)
             yield rows, Partition.of(rows, ranks, len(names))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where, like_input, to_host
 from xpcluster.backend.checks import as_generator, positive_count, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
@@ -13,7 +13,7 @@ from xpcluster.engine.protocol import Engine, Runs
 from xpcluster.hierarchy.methods import as_distance
 from xpcluster.metrics.labels import ranked, require_clusters
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, as_rows, as_whole, measuring, open_rows
+from xpcluster.rows import Rows, as_rows, as_whole, measuring, open_rows, retrying
 
 _FLOAT32_FROM = 1 << 32  # N² d: from here float32 rows are subtracted in float32, and errors average out
 
@@ -53,13 +53,15 @@ def silhouette_score(
     return float(np.average(values, weights=weights))
 
 
+@retrying
 def _silhouettes_of(
     X: Any, labels: Any, metric: Any, sample_weight: Any, size: Any, seed: Any, backend: str, progress: bool | str
 ) -> tuple[HostArray, HostArray]:
     matrix, rng = as_whole(X) if size is None or is_precomputed(metric) else as_rows(X), as_generator(seed)
     n = matrix.shape[0]
     count = n if size is None else min(positive_count(size, "sample_size"), n)
-    work = 0 if as_distance(metric, None).formula is None else count * count / n
+    # The rows are copied in the order of their clusters.
+    work = measuring.workload(as_distance(metric, None), count * count / n, 16 * count / n)._replace(streams=count < n)
     with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, work) as rows:
         ranks = ranked(labels, n)[1]
         distance = measuring.fitted_distance(
@@ -134,8 +136,8 @@ class _Tally:
         sums[:, 0] = sums[:, 0] + self._unfinished
         goes_on = columns.stop < len(clusters) and clusters[columns.stop] == numbers[-1]
         self._unfinished, sizes[-1] = sums[:, -1] * float(goes_on), sizes[-1] * (not goes_on)
-        means = sums / put(sizes)
-        means[is_own | put(sizes == 0)] = xp.inf
+        counted = put(sizes)
+        means = fill_where(sums / counted, is_own | (counted == 0), np.inf)
         self._nearest = xp.minimum(self._nearest, xp.min(means, axis=1))
 
     def totals(self) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.engine.portable.tiles import least_of_rows
 from xpcluster.hierarchy.methods import as_distance, require_mean
 from xpcluster.metrics.labels import labelled_rows, require_clusters
-from xpcluster.rows import Rows, measuring
+from xpcluster.rows import Rows, measuring, retrying
 from xpcluster.rows.partition import Partition
 
 
@@ -33,12 +33,14 @@ def clustering_error(
     return float(sums.sum() / weights.sum())
 
 
+@retrying
 def scatter_ratio(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
     """K Σ‖x − μ_g‖² / (N Σ_g ‖μ_g − μ_0‖²), the criterion of linear discriminant analysis. Lower is better."""
     with labelled_rows(X, labels, sample_weight, backend) as (_, partition):
         return partition_scatter_ratio(partition)
 
 
+@retrying
 def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
     """Scatter between clusters over scatter within them, each per degree of freedom. Higher is better.
 
@@ -48,6 +50,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, b
         return partition_calinski_harabasz(partition)
 
 
+@retrying
 def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
     """The mean, over clusters, of the greatest (E_g + E_h) / ‖μ_g − μ_h‖, with E as in `cluster_error`.
 
@@ -91,9 +94,10 @@ def _squares_to_the_mean(partition: Partition) -> HostArray:
     return ((means - np.average(means, axis=0, weights=partition.weights)) ** 2).sum(axis=1)
 
 
+@retrying
 def _error_sums(X: Any, labels: Any, metric: Any, sample_weight: Any, backend: str) -> tuple[HostArray, HostArray]:
     distance = as_distance(metric, None)
     require_mean(distance, "A cluster's error")
-    with labelled_rows(X, labels, sample_weight, backend) as (rows, partition):
+    with labelled_rows(X, labels, sample_weight, backend, measuring.workload(distance, 0)) as (rows, partition):
         distance = measuring.fitted_distance(rows, distance)
         return partition.error_sums(distance, measuring.images(rows, distance)), partition.weights

@@ -9,13 +9,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.backend.workload import Workload
 from xpcluster.engine.protocol import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.preprocessing.spectrum import Spectrum, axes_of_scatter, principal_axes, scatter_of
 from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, open_rows
 
-_FIT_WORK = 300
+_FIT_WORK = Workload(300, lambda n, d: 48 * min(n, d, 8192) ** 2)  # The eigensolver holds six square matrices.
 _FROM_THE_AXES = (
     *("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "noise_variance_"),
     *("n_components_", "_n_features_out", "_deviations"),
@@ -87,7 +88,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         """After `partial_fit` the axes are found when they are first needed: that takes far longer than a batch."""
         if name not in _FROM_THE_AXES or (unsolved := self.__dict__.get("_unsolved")) is None:
             return object.__getattribute__(self, name)
-        with open_rows(self.mean_[None, :], None, self.backend, 0) as rows, rows.engine.steady_algebra():
+        with open_rows(self.mean_[None, :], None, self.backend) as rows, rows.engine.steady_algebra():
             spectrum, _, _ = axes_of_scatter(rows, self._seen(rows), unsolved[0])
         self._learn(spectrum, self.n_samples_, unsolved[1], self.mean_)
         self.__dict__.pop("_unsolved", None)
@@ -100,12 +101,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def transform(self, X: Any) -> Array:
         self._require_fitted()
-        with self._applying(X, self.n_components_) as rows:
+        with self._applying(X, Workload(self.n_components_)) as rows:
             return like_input(self._project(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
         self._require_fitted()
-        with self._inverting(X, self.n_components_, self.n_features_in_) as rows:
+        workload = Workload(self.n_features_in_, lambda n, _: 8 * n * self.n_features_in_)
+        with self._inverting(X, self.n_components_, workload) as rows:
             mean, axes, origin = rows.place.put(self.mean_), self._scaled_axes(rows, 1), np.zeros(self.n_components_)
             return like_input(rows.output(partial(_projected, (origin, axes, mean)), self.n_features_in_), X)
 

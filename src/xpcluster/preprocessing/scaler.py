@@ -6,11 +6,12 @@ from sklearn.base import OneToOneFeatureMixin
 
 from xpcluster.backend.arrays import Array, like_input, namespace
 from xpcluster.backend.checks import require_finite, require_flag
+from xpcluster.backend.workload import Workload
 from xpcluster.engine.protocol import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.rows import Rows
 
-_WORK = 8
+_WORK = Workload(8)
 _ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
 
 

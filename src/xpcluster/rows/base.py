@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, spans, to_host
+from xpcluster.backend.arrays import HOST, Array, HostArray, Place, spans, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
+from xpcluster.engine import engine_for
 from xpcluster.engine.protocol import Engine, Moments
 from xpcluster.rows.block import Block, Column
 from xpcluster.rows.tracker import RowTracker
@@ -66,6 +67,12 @@ class Rows:
     def in_memory(self) -> "Rows":
         """For methods that pair each row with every other, and for few rows."""
         return self
+
+    def off_gpu(self) -> "Rows":
+        """Rows on a GPU are copied to the host, for its engine. Any others stay where they are."""
+        if self.place.gpu_index is None:
+            return self
+        return Rows([to_host(self.whole())], engine_for(HOST), self.host_weights() if self.is_weighted else None)
 
     def with_values(self, function: Callable[[Block], Array]) -> "Rows":
         """The same rows and weights, with `function` of each block for its values."""

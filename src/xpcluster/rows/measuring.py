@@ -4,25 +4,44 @@ from functools import reduce
 from operator import add
 
 from xpcluster.backend.arrays import Array, as_float64, block_rows, spans, to_host
+from xpcluster.backend.workload import Workload
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import BuiltIn
+from xpcluster.distances.formulas import Squares
 from xpcluster.distances.precomputed import Precomputed
 from xpcluster.engine.protocol import Moments
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block
 
+_BYTES_PER_TRANSFORMED_VALUE = 10  # In float64, and the screen's float16 copy.
 
-def require_suited(rows: Rows, distance: Distance, name: str = "X") -> Array:
-    """Checks that the rows are finite and that the distance is defined on them. Returns their mean."""
-    return rows.reduce(lambda block: _checked_moments(block, distance, name), Moments.merge).mean
+
+def workload(distance: Distance, operations: float, bytes_per_value: float = 0, bytes_per_row: float = 0) -> Workload:
+    """A job that measures by `distance`, with room for the transformed rows besides the bytes given."""
+    if distance.formula is None:  # A user's function may be written for one array library, so the rows stay in it.
+        return Workload(in_own_library=True)
+    width = distance.transform.width if distance.transform is not None else int(distance.needs_covariance)
+    per_value = bytes_per_value + _BYTES_PER_TRANSFORMED_VALUE * width
+    in_float64 = not isinstance(distance.formula, Squares)
+    return Workload(operations, lambda n, d: n * (d * per_value + bytes_per_row), in_float64)
+
+
+def require_suited(rows: Rows, distance: Distance, name: str = "X") -> Moments:
+    """Checks that the rows are finite and that the distance is defined on them. Returns their moments."""
+    return rows.reduce(lambda block: _checked_moments(block, distance, name), Moments.merge)
 
 
 def fitted_distance(rows: Rows, distance: Distance) -> Distance:
     """The distance, with what it must learn from the rows, which are checked."""
-    mean = require_suited(rows, distance)
-    if not (isinstance(distance, BuiltIn) and distance.needs_covariance):
+    moments = require_suited(rows, distance)
+    if not isinstance(distance, BuiltIn) or distance.name != "mahalanobis":
         return distance
+    if distance.needs_covariance:
+        distance = _with_covariance(rows, distance, moments.mean)
+    return distance.for_spread((to_host(moments.scatter) / moments.weight) ** 0.5)
 
+
+def _with_covariance(rows: Rows, distance: BuiltIn, mean: Array) -> BuiltIn:
     def scatter(block: Block) -> Array:
         def part(span: slice) -> Array:
             gaps = (as_float64(block.values[span, :]) - block.place.put(mean)).T

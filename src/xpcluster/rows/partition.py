@@ -5,10 +5,11 @@ from operator import add
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, namespace, to_host
+from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where, namespace, to_host
 from xpcluster.backend.checks import require_finite
+from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
-from xpcluster.engine.protocol import COST, WEIGHT
+from xpcluster.engine.protocol import COST, WEIGHT, means_of
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block, Column
 
@@ -18,11 +19,10 @@ class Partition:
 
     def __init__(self, rows: Rows, labels: Column, centers: Array, sums: Array) -> None:
         """`sums` are as in `Clusters`, about `centers`."""
-        self._labels, put = labels, rows.place.put
-        self.weights = to_host(sums[:, WEIGHT]).copy()
-        steps = sums[:, :COST] / put(np.where(self.weights > 0, self.weights, 1))[:, None]
-        self.means = as_float64(centers) + steps
-        self.scatters = np.maximum(to_host(sums[:, COST] - rows.place.xp.sum(steps * sums[:, :COST], axis=1)), 0)
+        self._labels, self.means, gaps = labels, means_of(centers, sums), sums[:, :COST]
+        steps = gaps / fill_where(sums[:, WEIGHT:], sums[:, WEIGHT:] == 0, 1.0)
+        weights, scatters = fetch(sums[:, WEIGHT], sums[:, COST] - rows.place.xp.sum(steps * gaps, axis=1))
+        self.weights, self.scatters = weights.copy(), np.maximum(scatters, 0)
         require_finite(self.scatters.sum())
 
     @staticmethod

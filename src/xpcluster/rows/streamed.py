@@ -10,6 +10,7 @@ import numpy as np
 
 from xpcluster.backend import memory, scratch
 from xpcluster.backend.arrays import HOST, Array, HostArray, Place, to_host
+from xpcluster.backend.workload import LIGHT, ROOM_TO_WORK, STATE_BYTES, Workload, usable_bytes
 from xpcluster.distances import Distance
 from xpcluster.engine.protocol import Engine
 from xpcluster.rows import sources
@@ -19,8 +20,6 @@ from xpcluster.rows.sources import Source
 from xpcluster.rows.tracker import PassingTracker, RowTracker
 
 DEVICE_BLOCK_BYTES = 1 << 28
-STATE_BYTES = 64  # a row's labels, bounds and distances
-ROOM_TO_WORK = 2.2  # for rows on a device: themselves, and a tracker's copy or a result
 _BOUNDS_SHARE = 1 / 8  # of the rows
 
 
@@ -37,13 +36,18 @@ class _ComingBlock(Block):
 
 
 class StreamedRows(Rows):
-    def __init__(self, source: Source, place: Place, engine: Engine, weights: Array | None) -> None:
+    def __init__(
+        self, source: Source, place: Place, engine: Engine, weights: Array | None, workload: Workload = LIGHT
+    ) -> None:
         self._source, self.place, self.engine, self._weights = source, place, engine, weights
         (self.n_rows, self.n_columns), self.is_weighted = source.shape, weights is not None
         self.dtype = getattr(place.xp, source.dtype.name)
         self._changes: list[Callable[[Block], Array]] = []
         self._resident: Array = None  # the first block, if it stays on the device
-        most = sources.BLOCK_BYTES if place.is_host else min(DEVICE_BLOCK_BYTES, memory.free_bytes(place) // 16)
+        most = sources.BLOCK_BYTES
+        if not place.is_host:  # A block and all that the job makes of it take a quarter of the usable memory.
+            share = source.nbytes / workload.n_bytes(source) / 4
+            most = min(DEVICE_BLOCK_BYTES, int(usable_bytes(memory.free_bytes(place)) * share))
         self._step = source.block_rows(most)
         self._starts = [*range(0, self.n_rows, self._step), self.n_rows]
         spare = memory.free_bytes(place) / 2 / self.n_rows - STATE_BYTES
@@ -133,7 +137,7 @@ class StreamedRows(Rows):
         result = copy.copy(self)
         if (array := StreamedRows(self._source, HOST, self.engine, None)._on_host()) is not None:
             result._source = Source(array)
-        room = memory.free_bytes(self.place) - self.n_rows * STATE_BYTES
+        room = usable_bytes(memory.free_bytes(self.place) - self.n_rows * STATE_BYTES)
         n_blocks = int(room / ROOM_TO_WORK / self._row_bytes()) // self._step - 2  # two are under way at a time
         if n_blocks > 0:
             count = min(n_blocks * self._step, self.n_rows)

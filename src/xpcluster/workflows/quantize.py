@@ -1,12 +1,13 @@
 """Colour quantisation."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import HOST, Array, HostArray, Place, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, count_true, namespace, to_host
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import require_room
@@ -45,84 +46,102 @@ def quantize(
     """
     pixels, n_colors, rng = _checked_pixels(image), positive_count(n_colors, "n_colors"), as_generator(random_state)
     Backend.parse(backend)
-    height, width = pixels.shape[:2]
-    require_room(HOST, _working_bytes(pixels), f"Quantising {width:,} × {height:,} pixels", "Shrink the image first.")
-    colors, numbers, counts = _distinct(pixels.reshape(height * width, -1))
-    if len(colors) > n_colors:
-        if n_colors > MOST_COLORS:
-            raise ValueError(f"n_colors is {n_colors:,}; the limit is {MOST_COLORS:,}.")
-        model = KMeans(n_colors, random_state=rng, backend=backend, progress=progress)
-        colors, nearest = _palette(colors, counts, model)
-        numbers, counts = nearest[numbers], np.bincount(nearest, counts, len(colors))
-    order = np.argsort(-counts, kind="stable")
-    palette = colors[order[: np.count_nonzero(counts)]].reshape(-1, *pixels.shape[2:])
-    indices = np.argsort(order).astype(np.min_scalar_type(len(palette) - 1))[numbers].reshape(pixels.shape[:2])
-    return Quantized(*(like_input(array, image) for array in (palette, indices, palette.take(indices, axis=0))))
+    place, (height, width, *channels) = Place.of(pixels), pixels.shape
+    require_room(place, _working_bytes(pixels), f"Quantising {width:,} × {height:,} pixels", "Shrink the image first.")
+    with place.active():
+        xp, top = place.xp, int(place.xp.iinfo(pixels.dtype).max)
+        colors, numbers, counts = _distinct(xp.reshape(pixels, (height * width, -1)), top.bit_length())
+        if colors.shape[0] > n_colors:
+            if n_colors > MOST_COLORS:
+                raise ValueError(f"n_colors is {n_colors:,}; the limit is {MOST_COLORS:,}.")
+            model = KMeans(n_colors, random_state=rng, backend=backend, progress=progress)
+            colors, entries = _palette(colors, counts, top, model)
+            counts = np.bincount(entries, counts, colors.shape[0])
+        else:
+            entries = np.arange(colors.shape[0])
+        order = np.argsort(-counts, kind="stable")
+        palette = xp.take(colors, place.put(order[: np.count_nonzero(counts)]), axis=0)
+        indices = xp.take(place.put(np.argsort(order)[entries], xp.int32), numbers)
+        index_type = getattr(xp, np.min_scalar_type(palette.shape[0] - 1).name)
+        # PyTorch cannot index its 16-bit unsigned type, so only bytes are narrowed first.
+        narrow = xp.astype(palette, pixels.dtype) if top == 255 else palette
+        return Quantized(
+            xp.reshape(xp.astype(palette, pixels.dtype), (-1, *channels)),
+            xp.reshape(xp.astype(indices, index_type), (height, width)),
+            xp.reshape(xp.astype(xp.take(narrow, indices, axis=0), pixels.dtype, copy=False), tuple(pixels.shape)),
+        )
 
 
-def _checked_pixels(image: Any) -> HostArray:
+def _checked_pixels(image: Any) -> Array:
     if isinstance(image, str | os.PathLike):
         raise ValueError("image must be an array or a Pillow image. For a file, pass PIL.Image.open(path).")
     if hasattr(image, "getbands"):
         from xpcluster.tables.images import upright_pixels
 
         image = upright_pixels(image)
-    pixels = np.asarray(image) if Place.of(image).is_host else to_host(image)
-    if pixels.dtype.kind != "u" or pixels.itemsize > 2:
+    pixels = np.asarray(image) if Place.of(image).is_host else image
+    xp, shape = Place.of(pixels).xp, tuple(pixels.shape)
+    if isinstance(pixels, np.ndarray):
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    if pixels.dtype not in (xp.uint8, xp.uint16):
         raise ValueError(f"image must hold uint8 or uint16 values; got {pixels.dtype}. Scale and convert it first.")
-    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
-        raise ValueError(f"image must have shape (H, W), or (H, W, C) with 1 to 4 channels; got {pixels.shape}.")
+    if 0 in shape or not (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)):
+        raise ValueError(f"image must have shape (H, W), or (H, W, C) with 1 to 4 channels; got {shape}.")
     return pixels
 
 
-def _working_bytes(pixels: HostArray) -> int:
-    """Keys, their order and each pixel's number; pixels of over 24 bits go through `np.unique`."""
+def _working_bytes(pixels: Array) -> int:
+    """The result, and for each pixel its key, its sorted key and its number. Keys of over 24 bits are searched for."""
     n_pixels = pixels.shape[0] * pixels.shape[1]
-    return pixels.nbytes + n_pixels * (20 if pixels.nbytes <= 3 * n_pixels else 56)
+    n_bytes = math.prod(pixels.shape) * namespace(pixels).iinfo(pixels.dtype).bits // 8
+    return n_bytes + n_pixels * (24 if n_bytes <= 3 * n_pixels else 56)
 
 
-def _distinct(pixels: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """The colours, each pixel's number among them, and their counts."""
-    bits, channels = 8 * pixels.itemsize, pixels.shape[1]
-    keys: HostArray = np.zeros(len(pixels), np.uint32 if bits * channels <= 32 else np.uint64)
-    for channel in range(channels):
-        keys |= pixels[:, channel].astype(keys.dtype) << bits * channel
-    ordered = np.sort(keys)
-    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-    distinct = ordered[starts]
-    if bits * channels <= 24 and len(keys) > _FEW_PIXELS:  # a table is many times faster than a search
+def _distinct(pixels: Array, bits: int) -> tuple[Array, Array, HostArray]:
+    """The colours as int32, each pixel's number among them, and their counts."""
+    place, (n_pixels, n_channels) = Place.of(pixels), pixels.shape
+    xp, is_short = place.xp, bits * n_channels <= 24
+    keys = place.zeros(n_pixels, xp.int32 if is_short else xp.int64)
+    for channel in range(n_channels):
+        keys |= xp.astype(pixels[:, channel], keys.dtype) << bits * channel
+    ordered = xp.sort(keys, stable=False)
+    starts = xp.concat([place.zeros(1, xp.int64), xp.nonzero(ordered[1:] != ordered[:-1])[0] + 1])
+    distinct = xp.take(ordered, starts)
+    if place.is_host and is_short and n_pixels > _FEW_PIXELS:  # On a CPU a table is many times faster than a search.
         table: HostArray = np.empty(int(distinct[-1]) + 1, np.int32)
         table[distinct] = np.arange(len(distinct))
         numbers = table[keys]
     else:
-        numbers = np.unique(keys, return_inverse=True)[1]
-    colors = np.stack([distinct >> bits * channel for channel in range(channels)], axis=1).astype(pixels.dtype)
-    return colors, numbers, np.diff(starts, append=len(keys))
+        numbers = xp.unique_inverse(keys).inverse_indices
+    colors = [xp.astype(distinct >> bits * channel & 2**bits - 1, xp.int32) for channel in range(n_channels)]
+    return xp.stack(colors, axis=1), numbers, np.diff(to_host(starts), append=n_pixels)
 
 
-def _palette(colors: HostArray, counts: HostArray, model: KMeans) -> tuple[HostArray, HostArray]:
-    """The palette in whole numbers, and each colour's nearest entry."""
-    top, has_alpha = np.iinfo(colors.dtype).max, colors.shape[1] in (2, 4)
-    points = _as_seen(colors, counts.sum()) if has_alpha else colors.astype(np.float32)
+def _palette(colors: Array, counts: HostArray, top: int, model: KMeans) -> tuple[Array, HostArray]:
+    """The palette in whole numbers from 0 to `top`, and each colour's nearest entry."""
+    place, n_channels = Place.of(colors), colors.shape[1]
+    has_alpha, points = n_channels in (2, 4), _as_seen(colors, top, counts.sum())
     if has_alpha:
-        if (kinds := len(np.unique(points[:, -1]))) > model.n_clusters:
+        if (kinds := place.xp.unique_values(points[:, -1]).shape[0]) > model.n_clusters:
             raise ValueError(
                 f"This image needs at least {kinds} colours, to keep clear, opaque and other pixels apart."
             )
-        # Clear pixels all look alike.
-        is_shown = (colors[:, -1] > 0) | (np.arange(len(colors)) == colors[:, -1].argmin())
-        model.n_clusters = min(model.n_clusters, int(np.count_nonzero(is_shown)))
-    centers = model.fit(points, sample_weight=counts).cluster_centers_[:, : colors.shape[1]].astype(np.float64)
+        n_visible = count_true(colors[:, -1] > 0)
+        model.n_clusters = min(model.n_clusters, n_visible + (n_visible < len(counts)))  # Clear pixels all look alike.
+    centers = to_host(model.fit(points, sample_weight=counts).cluster_centers_)[:, :n_channels].astype(np.float64)
     if has_alpha:
         centers[:, :-1] *= top / np.maximum(centers[:, -1:], 1)
-    palette = np.clip(np.rint(centers), 0, top).astype(colors.dtype)
-    model.cluster_centers_ = _as_seen(palette, counts.sum()) if has_alpha else palette.astype(np.float32)
-    return palette, model.predict(points)
+    palette = place.put(np.clip(np.rint(centers), 0, top).astype(np.int32))
+    model.cluster_centers_ = _as_seen(palette, top, counts.sum())
+    return palette, to_host(model.predict(points))
 
 
-def _as_seen(colors: HostArray, n_pixels: int) -> HostArray:
+def _as_seen(colors: Array, top: int, n_pixels: int) -> Array:
     """Colours times their opacity; then a column so large that no cluster mixes clear, opaque and other pixels."""
-    top, alpha = np.iinfo(colors.dtype).max, colors[:, -1:].astype(np.float32)
-    apart = 2.0 ** (int(top).bit_length() + int(n_pixels).bit_length() // 2 + 8)
-    kinds = np.sign(alpha) + (alpha == top)
-    return np.concatenate([colors[:, :-1] * (alpha / top), alpha, kinds * apart], axis=1, dtype=np.float32)
+    xp = namespace(colors)
+    values = xp.astype(colors, xp.float32)
+    if colors.shape[1] not in (2, 4):
+        return values
+    alpha, apart = values[:, -1:], 2.0 ** (top.bit_length() + int(n_pixels).bit_length() // 2 + 8)
+    kinds = xp.sign(alpha) + xp.astype(alpha == top, xp.float32)
+    return xp.concat([values[:, :-1] * (alpha / top), alpha, kinds * apart], axis=1)

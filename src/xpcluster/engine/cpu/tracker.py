@@ -60,6 +60,10 @@ class CpuTracker:
         self._k, self._tally = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
         return self._tally.update(np.arange(len(self._X), dtype=np.int32))
 
+    def reassign(self, centers: HostArray) -> HostArray:
+        self.assign(centers)
+        return self.labels()
+
     def labels(self) -> HostArray:
         return self._bounds.labels.copy()
 

@@ -1,18 +1,17 @@
-"""The engine for CuPy arrays: Triton kernels and cuBLAS.
-
-Its host code is written on the array API too, so that Triton's interpreter can run all of it on
-PyTorch's CPU tensors.
-"""
+"""The engine for CuPy arrays: Triton kernels and cuBLAS."""
 
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
+import numpy as np
+
 from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, in_row_order, namespace, spans
 from xpcluster.distances import Distance
-from xpcluster.distances.formulas import Joining
+from xpcluster.distances.formulas import Joining, Squares
 from xpcluster.engine.gpu import columns, exact, gradients, small_fits
+from xpcluster.engine.gpu.batches import BatchSums
 from xpcluster.engine.gpu.centroids import GpuCentroids
 from xpcluster.engine.gpu.halves import WIDEST_SCREEN
 from xpcluster.engine.gpu.launch import power_of_two
@@ -29,6 +28,8 @@ from xpcluster.engine.protocol import Engine, Moments, SmallFits, Tracker
 T = TypeVar("T")
 
 _BLOCK_BYTES = 1 << 27
+# From this size, cuBLAS and a wait for the doubtful entries take less time than direct differences.
+_PRODUCTS_FROM, _PRODUCTS_FROM_COLUMNS = 1 << 27, 32
 _HALF_SCATTER_FROM = 1 << 17, 32  # rows and columns; float64 is quick enough below either
 
 
@@ -38,9 +39,9 @@ class GpuEngine(PortableEngine):
     @staticmethod
     def try_out(place: Place) -> None:
         """Raises if Triton cannot compile and launch here."""
-        if int(place.device.compute_capability) < 80:
-            raise RuntimeError("the kernels need compute capability 8.0 or later")
-        columns.moments(place.zeros((1, 1), place.xp.float32), None)
+        mean = float(columns.moments(place.put(np.array([[1], [3]], np.float32)), None).mean[0])
+        if mean != 2:
+            raise RuntimeError(f"a kernel gives {mean} for the mean of 1 and 3")
 
     def moments(self, X: Array, weights: Array | None) -> Moments:
         return columns.moments(X, weights)
@@ -70,12 +71,21 @@ class GpuEngine(PortableEngine):
     def for_streams(self, bytes_per_row: float) -> Engine:
         return _PassingGpuEngine()
 
+    def for_batches(self) -> Engine:
+        return _BatchGpuEngine()
+
     def small_fits(self, X: Array, weights: Array | None, most_clusters: int) -> SmallFits | None:
         is_small = X.shape[0] * X.shape[1] * most_clusters <= small_fits.MOST_PRODUCTS
         return small_fits.GpuSmallFits(X, weights) if is_small else None
 
     def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
-        return distance.between(X, Y) if distance.formula is None else exact.pairwise(distance.formula, X, Y)
+        n_pairs, d = X.shape[0] * Y.shape[0], X.shape[1]
+        by_products = (
+            isinstance(distance.formula, Squares) and d >= _PRODUCTS_FROM_COLUMNS and n_pairs * d >= _PRODUCTS_FROM
+        )
+        if distance.formula is None or by_products:
+            return super().distances(distance, X, Y, precise)
+        return exact.pairwise(distance.formula, X, Y)
 
     def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:
         if distance.formula is None:
@@ -106,6 +116,17 @@ class GpuEngine(PortableEngine):
 class _PassingGpuEngine(GpuEngine):
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
         return PassingGpuTracker(GpuEngine(), X, weights)
+
+
+class _BatchGpuEngine(GpuEngine):
+    _batch_sums: BatchSums | None = None
+
+    def nearest_sums(self, X: Array, weights: Array | None, centers: HostArray) -> tuple[HostArray, HostArray]:
+        if weights is not None or X.shape[1] > WIDEST_SCREEN:
+            return super().nearest_sums(X, weights, centers)
+        if self._batch_sums is None:
+            self._batch_sums = BatchSums(X, Place.of(X).put(centers))
+        return np.arange(len(centers)), self._batch_sums(X, centers)
 
 
 def _blocks(X: Array, value_bytes: int) -> Iterable[slice]:

@@ -19,7 +19,7 @@ _QUERIES_AT_ONCE = 1 << 17
 class GpuCentroids(PortableCentroids):
     _screened: Any = None
 
-    def _search(self, queries: HostArray, tags: Array, reach: int, halves: Array | None) -> Found:
+    def _search(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> Found:
         formula, X = self._distance.formula, self._images
         if not isinstance(formula, Squares) or len(queries) == 1 or X.shape[1] > WIDEST_SCREEN:
             return super()._search(queries, tags, reach, halves)
@@ -32,10 +32,10 @@ class GpuCentroids(PortableCentroids):
         nearest, squared = np.concatenate(parts, axis=1)
         return nearest.astype(np.intp), formula.finish(squared, formula.p)
 
-    def _screen(self, queries: HostArray, tags: Array, reach: int, halves: Array | None) -> HostArray:
+    def _screen(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> HostArray:
         """Each query's nearest point and squared distance, as two rows."""
-        rows, xp, put, empty = self._screened, self._place.xp, self._place.put, self._place.empty
-        (m, d), n, ward, asking = rows.X.shape, len(queries), halves is not None, put(queries)
+        rows, xp, empty = self._screened, self._place.xp, self._place.empty
+        (m, d), n, ward = rows.X.shape, len(queries), halves is not None
         chunks, halves = tiles.chunks(m), rows.frame if halves is None else halves
         images, shape = (rows.half, rows.norms, rows.errors, halves, tags), {"WARD": ward, "CHUNKS": chunks}
         found = [empty((n, chunks), dtype) for dtype in (xp.float32, xp.float32, xp.int32)]
@@ -43,19 +43,20 @@ class GpuCentroids(PortableCentroids):
         open_tile = tiles.settle(d, 128, rows.depth)
         results = empty((3, n), xp.float64)
         Launch(
-            kernels.screen_chunks, cdiv(n, tile["ROWS"]) * chunks, *images, asking, *found, n, m, reach,
+            kernels.screen_chunks, cdiv(n, tile["ROWS"]) * chunks, *images, queries, *found, n, m, reach,
             WIDTH=rows.width, **shape, **tile,
         )()  # fmt: skip
         Launch(
-            kernels.pick_nearest, cdiv(n, open_tile["ROWS"]), rows.X, rows.frame, halves, asking, *found, results, n, d,
-            **shape, **{name: open_tile[name] for name in ("ROWS", "COLUMNS", "warps")},
+            kernels.pick_nearest, cdiv(n, open_tile["ROWS"]), rows.X, rows.frame, halves, queries, *found, results,
+            n, d, **shape, **{name: open_tile[name] for name in ("ROWS", "COLUMNS", "warps")},
         )()  # fmt: skip
         answers = to_host(results)
         if n_open := len(still_open := np.flatnonzero(answers[2])):
-            results = empty((2, n_open, chunks), xp.float64)
+            picks = xp.argsort(-results[2, :], stable=True)[:n_open]  # The same queries, without an upload.
+            known, results = xp.take(results[1, :], picks), empty((2, n_open, chunks), xp.float64)
             Launch(
                 kernels.sweep_chunks, cdiv(n_open, open_tile["ROWS"]) * chunks, *images, rows.X, rows.frame,
-                put(queries[still_open]), put(answers[1, still_open]), results, n_open, m, d, reach, WIDTH=rows.width,
+                xp.take(queries, picks), known, results, n_open, m, d, reach, WIDTH=rows.width,
                 **shape, **open_tile,
             )()  # fmt: skip
             swept = to_host(results)

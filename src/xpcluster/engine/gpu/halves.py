@@ -143,8 +143,16 @@ class HalfRows:
             self.half, self.copied, self.most_groups = empty((0, self.width), xp.float16), False, 1
         self.frame, self.norms, self.errors = empty(d + 1, X.dtype), empty(n, xp.float32), empty(n, xp.float32)
         columns = power_of_two(d, 16, 256)
-        Launch(_choose_frame, 1, X, self.frame, n, d, warps=8, SAMPLE=_SAMPLE, COLUMNS=columns)()
         rows, arrays = 1024 // self.depth, (X, self.frame, self.half, self.norms, self.errors)
-        Launch(
-            _halve, cdiv(n, rows), *arrays, n, d, COPIED=self.copied, WIDTH=self.width, ROWS=rows, DEPTH=self.depth
-        )()
+        self._steps = (
+            Launch(_choose_frame, 1, X, self.frame, n, d, warps=8, SAMPLE=_SAMPLE, COLUMNS=columns),
+            Launch(
+                _halve, cdiv(n, rows), *arrays, n, d, COPIED=self.copied, WIDTH=self.width, ROWS=rows, DEPTH=self.depth
+            ),
+        )
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Call it after X has changed in place."""
+        for step in self._steps:
+            step()

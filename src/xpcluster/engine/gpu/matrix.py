@@ -5,6 +5,7 @@ import triton
 import triton.language as tl
 
 from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, to_host
+from xpcluster.backend.transfer import send
 from xpcluster.distances.formulas import Joining
 from xpcluster.engine.gpu import tiles
 from xpcluster.engine.gpu.kinds import Int, Pointer
@@ -60,13 +61,12 @@ class GpuMatrix:
         return neighbors.astype(np.intp), distances
 
     def merge(self, kept: HostArray, gone: HostArray, shares: HostArray) -> None:
-        xp, put, tile = self._place.xp, self._place.put, tiles.JOIN_LINES
-        pairs = put(kept, xp.int64), put(gone, xp.int64), put(shares)
-        for by_columns in (False, True):
-            self._is_alive[gone] = not by_columns
-            others = np.flatnonzero(self._is_alive)
+        with_gone, tile = np.flatnonzero(self._is_alive), tiles.JOIN_LINES
+        self._is_alive[gone] = False
+        *pairs, for_rows, for_columns = send(self._place, kept, gone, shares, with_gone, np.flatnonzero(self._is_alive))
+        for by_columns, others in ((False, for_rows), (True, for_columns)):
             Launch(
                 _join_lines, cdiv(len(kept), tile["PAIRS"]) * cdiv(len(others), tile["OTHERS"]), self._matrix, *pairs,
-                put(others, xp.int64), len(kept), len(others), len(self._is_alive), JOIN=self._joining.join,
-                BY_COLUMNS=by_columns, **tile,
+                others, len(kept), len(others), len(self._is_alive), JOIN=self._joining.join, BY_COLUMNS=by_columns,
+                **tile,
             )()  # fmt: skip

@@ -24,7 +24,8 @@ class Search:
         # Some of the columns are enough to tell which centres are neighbours.
         self._slots = order_by_group(to_host(centers[:, :: cdiv(d, 64)]), self._group) if n_groups > 1 else np.arange(k)
         self._tables = place.put(self._host_tables())
-        self._next_steps, self._steps = self._bind(rows, tile, n_groups)
+        self._first_steps, self._steps = self._bind(rows, tile, n_groups)
+        self.restart()
 
     def _bind(self, rows: HalfRows, tile: tiles.Tile, n_groups: int) -> tuple[list[Launch], list[Launch]]:
         """The launches of the first run, when there are no bounds yet, and of each later one."""
@@ -76,6 +77,10 @@ class Search:
             )  # fmt: skip
             rest.insert(1, decide)
         return [prepare, sifts[0], *rest], [prepare, sifts[1], *rest]
+
+    def restart(self) -> None:
+        """The next run uses no bounds, so the rows may have changed."""
+        self._next_steps = self._first_steps
 
     def run(self) -> None:
         for step in self._next_steps:

@@ -1,6 +1,6 @@
 """Each cluster's sums, kept up to date from the rows that move."""
 
-from xpcluster.backend.arrays import Array, HostArray, Place, cdiv
+from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, fill_where
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.gpu import sums_kernels as kernels
 from xpcluster.engine.gpu import tiles
@@ -53,12 +53,20 @@ class ClusterSums:
         if n_stale:
             # Their rows count as new to them, and so are added from scratch.
             xp, stale = self._place.xp, self._place.put(self._report.read()[:, -1] > 0)
-            self.sums[stale] = self._peaks[stale] = 0
-            self.labels[xp.take(stale, self.labels)] = -1
+            for array in (self.sums, self._peaks):
+                array[...] = fill_where(array, stale[:, None], 0)
+            self.labels[...] = fill_where(self.labels, xp.take(stale, self.labels), -1)
             cost, weight, shift, _, n_empty, _ = self._run()
         return Clusters(
             self._centers, self.sums, self._means, require_finite(cost), weight, shift, int(n_moved), int(n_empty)
         )
+
+    def afresh(self) -> Array:
+        """The sums of all rows from scratch. They cannot be stale, so this does not wait for the report."""
+        self.sums[...] = self._peaks[...] = 0
+        self.labels[...] = -1
+        self._launch()
+        return self.sums
 
     def renumber(self, order: HostArray) -> None:
         xp, put = self._place.xp, self._place.put
@@ -67,6 +75,10 @@ class ClusterSums:
         self.labels[...] = xp.take(put(order.argsort(), xp.int32), self.labels)
 
     def _run(self) -> list[float]:
+        self._launch()
+        return self._report.read().sum(axis=0).tolist()
+
+    def _launch(self) -> None:
+        self._report.expect()
         for step in self._steps:
             step()
-        return self._report.read().sum(axis=0).tolist()

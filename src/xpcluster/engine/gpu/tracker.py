@@ -31,18 +31,24 @@ class GpuTracker:
         """The launches are bound to the rows, so these are kept."""
 
     def assign(self, centers: Array) -> Clusters:
-        if self._search is None or centers.shape != self._search.centers.shape:
-            self.forget()
-            search = self._search = Search(self._halves, centers, self._halves.most_groups)
-            search.run()
+        search = self._searched(centers)
+        if self._tally is None:
             self._tally = ClusterSums(
                 self._X, self._weights, search.keys, search.label_mask, search.centers, search.incoming
             )
-        else:
-            if centers is not self._search.incoming:  # the last means are there already
-                self._search.incoming[...] = centers
-            self._search.run()
         return self._tally.update()
+
+    def reassign(self, centers: Array) -> Array:
+        return self._searched(centers).labels()
+
+    def _searched(self, centers: Array) -> Search:
+        if self._search is None or centers.shape != self._search.centers.shape:
+            self.forget()
+            self._search = Search(self._halves, centers, self._halves.most_groups)
+        elif centers is not self._search.incoming:  # The last means are there already.
+            self._search.incoming[...] = centers
+        self._search.run()
+        return self._search
 
     def labels(self) -> Array:
         return copy_of(self._tally.labels)

@@ -8,7 +8,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, in_row_order, namespace, spans
+from xpcluster.backend.arrays import (
+    Array,
+    HostArray,
+    Place,
+    as_float64,
+    block_rows,
+    in_common_type,
+    in_row_order,
+    namespace,
+    spans,
+    to_host,
+)
 from xpcluster.backend.checks import NotFiniteError, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining, Squares
@@ -17,8 +28,9 @@ from xpcluster.engine.portable.centroids import PortableCentroids
 from xpcluster.engine.portable.distances import pairwise
 from xpcluster.engine.portable.gaussians import separations
 from xpcluster.engine.portable.matrix import PortableMatrix, square_matrix
+from xpcluster.engine.portable.sums import group_sums
 from xpcluster.engine.portable.tiles import least_of_rows
-from xpcluster.engine.portable.tracker import PortableTracker, group_sums
+from xpcluster.engine.portable.tracker import PortableTracker
 from xpcluster.engine.protocol import Engine, Moments, Runs, SmallFits, Tracker
 
 T = TypeVar("T")
@@ -80,6 +92,19 @@ class PortableEngine:
     def group_sums(self, X: Array, weights: Array | None, centers: Array, labels: Array) -> Array:
         return group_sums(X, weights, centers, labels)
 
+    def nearest_sums(self, X: Array, weights: Array | None, centers: HostArray) -> tuple[HostArray, HostArray]:
+        place, used = Place.of(X), np.arange(len(centers))
+        own = place.put(centers)
+        X, own = in_common_type(X, own)
+        labels = self.tracker(X, None).nearest_labels(own)
+        if X.shape[0] < len(centers):  # Few rows touch few centres.
+            used, positions = np.unique(to_host(labels), return_inverse=True)
+            own, labels = self.take(own, used), place.put(positions.astype(np.int32))
+        return used, to_host(self.group_sums(X, weights, own, labels))
+
+    def for_batches(self) -> Engine:
+        return self
+
     def tracker(self, X: Array, weights: Array | None) -> Tracker:
         return PortableTracker(X, weights)
 
@@ -106,7 +131,7 @@ class PortableEngine:
 
     def distances(self, distance: Distance, X: Array, Y: Array, precise: bool = True) -> Array:
         if isinstance(formula := distance.formula, Squares):
-            return formula.finish(pairwise(as_float64(X) if precise else X, Y), formula.p)
+            return formula.finish(pairwise(X, Y, precise), formula.p)
         return distance.between(X, Y)
 
     def own_distances(self, distance: Distance, X: Array, centers: Array, labels: Array) -> Array:
@@ -121,8 +146,8 @@ class PortableEngine:
     def closest(self, distance: Distance, X: Array, centers: Array) -> tuple[Array, Array]:
         xp = namespace(X)
         if isinstance(formula := distance.formula, Squares):
-            dtype = xp.result_type(X.dtype, centers.dtype)
-            labels, squared = self.tracker(xp.astype(X, dtype, copy=False), None).nearest(xp.astype(centers, dtype))
+            X, centers = in_common_type(X, centers)
+            labels, squared = self.tracker(X, None).nearest(in_row_order(centers))
             return labels, formula.finish(squared, formula.p)
         labels, distances = least_of_rows(
             X, X.shape[0], centers.shape[0], lambda rows, some: self.distances(distance, X[rows, :], centers[some, :])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where
+from xpcluster.backend.transfer import fetch, send
 from xpcluster.distances import Distance
 from xpcluster.engine.neighbors import Found
 from xpcluster.engine.portable.tiles import least_of_rows
@@ -33,10 +34,13 @@ class PortableCentroids:
         return self._find(rows, groups, reach=0)
 
     def merge(self, kept: HostArray, gone: HostArray, shares: HostArray) -> None:
-        xp, put, stays = self._place.xp, self._place.put, np.ones(len(self._clusters), bool)
+        xp, stays = self._place.xp, np.ones(len(self._clusters), bool)
         stays[self._positions[kept]] = stays[self._positions[gone]] = False
-        first, second = (xp.take(self._points, put(self._positions[side]), axis=0) for side in (kept, gone))
-        merged, others = first + (second - first) * put(shares)[:, None], put(np.flatnonzero(stays))
+        *sides, others, parts = send(
+            self._place, self._positions[kept], self._positions[gone], np.flatnonzero(stays), shares
+        )
+        first, second = (xp.take(self._points, side, axis=0) for side in sides)
+        merged = first + (second - first) * parts[:, None]
         self._points = xp.concat([xp.take(self._points, others, axis=0), merged])
         if self._distance.transform is None:
             self._images = self._points
@@ -52,22 +56,24 @@ class PortableCentroids:
 
     def _find(self, queries: HostArray, tags: HostArray, reach: int) -> Found:
         """A query passes over the points whose tag is its own, or at most `reach` higher."""
-        put = self._place.put
-        halves = None if self._weights is None else put(0.5 / self._weights[self._clusters])
-        positions, distances = self._search(queries, put(tags), reach, halves)
+        if self._weights is None:
+            (asking, marks), halves = send(self._place, queries, tags), None
+        else:
+            asking, marks, halves = send(self._place, queries, tags, 0.5 / self._weights[self._clusters])
+        positions, distances = self._search(asking, marks, reach, halves)
         return np.where(distances < np.inf, self._clusters[positions], -1), distances
 
-    def _search(self, queries: HostArray, tags: Array, reach: int, halves: Array | None) -> Found:
+    def _search(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> Found:
         xp, images = self._place.xp, self._images
 
         def tile(rows: slice, columns: slice) -> Array:
-            asking = self._place.put(queries[rows])
+            asking = queries[rows]
             block = self._engine.distances(self._distance, xp.take(images, asking, axis=0), images[columns, :])
             if halves is not None:
                 block /= xp.sqrt(xp.take(halves, asking)[:, None] + halves[columns])
             own = xp.take(tags, asking)[:, None]
-            block[(tags[columns] >= own) & (tags[columns] <= own + reach)] = xp.inf
-            return block
+            return fill_where(block, (tags[columns] >= own) & (tags[columns] <= own + reach), np.inf)
 
-        positions, distances = least_of_rows(images, len(queries), images.shape[0], tile)
-        return to_host(positions), to_host(distances)
+        positions, distances = least_of_rows(images, queries.shape[0], images.shape[0], tile)
+        positions, distances = fetch(positions, distances)
+        return positions, distances

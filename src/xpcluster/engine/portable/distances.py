@@ -1,39 +1,61 @@
-"""Squared distances by float64 matrix products, with direct differences wherever those may mislead."""
+"""Squared distances by matrix products, with direct differences wherever those may mislead."""
 
-from xpcluster.backend.arrays import Array, as_float64, block_rows, namespace, spans
+from collections.abc import Iterator
+from functools import cached_property
+
+from xpcluster.backend.arrays import (
+    Array,
+    Place,
+    as_float64,
+    block_rows,
+    has_full_float32,
+    namespace,
+    replace_where,
+    spans,
+)
 
 _ROUNDING = 2.0**-52
+_FLOAT32_FROM = 1 << 24  # Multiply-adds; for fewer, float64 takes no time either.
+_LEAST_FLOAT32_SHARE = 1 / 8  # Of |x|² + |c|². A smaller distance has lost too many digits to cancellation.
+_LEAST_FLOAT32_SQUARE = 1e-30
+_MOST_DOUBTFUL_SHARE = 1 / 16
 
 
-def pairwise(X: Array, centers: Array) -> Array:
-    xp = namespace(X)
-    tolerance = 1e-7 if X.dtype == xp.float32 else 1e-11
-    expanded, blocks = _Expansion(centers), []
-    for rows in spans(X.shape[0], block_rows(X, max(centers.shape))):
-        squared, error = expanded.estimate(X[rows, :])
-        blocks.append(_measure_where(~(error <= tolerance * squared), squared, X[rows, :], centers))
-    return xp.concat(blocks)
+def pairwise(X: Array, Y: Array, precise: bool) -> Array:
+    """Float64 squared distances. Unless `precise`, those of float32 rows are accurate to about 1e-6."""
+    xp, (n, d), m = namespace(X), X.shape, Y.shape[0]
+    is_rough = not precise and X.dtype == xp.float32
+    in_float32 = is_rough and Y.dtype == xp.float32 and n * m * d >= _FLOAT32_FROM and has_full_float32(Place.of(X))
+    expansion, blocks = _Expansion(Y), []
+    for rows in spans(n, block_rows(X, max(m, d))):
+        block = X[rows, :]
+        if in_float32:
+            squared, doubtful = expansion.in_float32(block)
+            pairs = xp.nonzero(doubtful)
+            in_float32 = pairs[0].shape[0] <= _MOST_DOUBTFUL_SHARE * block.shape[0] * m
+        if not in_float32:
+            squared, error = expansion.in_float64(block)
+            doubtful = ~(error <= (1e-7 if is_rough else 1e-11) * squared)
+            pairs = xp.nonzero(doubtful)
+        blocks.append(_measured(as_float64(squared), doubtful, pairs, block, Y))
+    return blocks[0] if len(blocks) == 1 else xp.concat(blocks)
 
 
-def nearest_labels(X: Array, centers: Array) -> Array:
-    xp = namespace(X)
-    expanded, blocks = _Expansion(centers), []
-    for rows in spans(X.shape[0], block_rows(X, max(centers.shape))):
-        squared, error = expanded.estimate(X[rows, :])
+def exact_labels(X: Array, centers: Array, rows: Array) -> Array:
+    """The nearest centre of the rows with these numbers, the lowest in a tie."""
+    xp, expansion, labels = namespace(X), _Expansion(centers), []
+    for _, block in _blocks(X, rows, max(centers.shape)):
+        squared, error = expansion.in_float64(block)
         possible = ~(squared - error > xp.min(squared + error, axis=1, keepdims=True))
         contested = possible & (xp.sum(xp.astype(possible, xp.int32), axis=1, keepdims=True) > 1)
-        blocks.append(xp.argmin(_measure_where(contested, squared, X[rows, :], centers), axis=1))
-    return xp.astype(xp.concat(blocks), xp.int32)
+        labels.append(xp.argmin(_measured(squared, contested, xp.nonzero(contested), block, centers), axis=1))
+    return xp.astype(xp.concat(labels), xp.int32)
 
 
-def own_distances(X: Array, centers: Array, labels: Array) -> Array:
-    xp = namespace(X)
-    return xp.concat(
-        [
-            squared_lengths(gaps(X[rows, :], xp.take(centers, labels[rows], axis=0)))
-            for rows in spans(X.shape[0], block_rows(X, X.shape[1]))
-        ]
-    )
+def own_distances(X: Array, centers: Array, labels: Array, rows: Array | None = None) -> Array:
+    """If `rows` are given, of the rows with those numbers, and `labels` are theirs."""
+    xp, blocks = namespace(X), _blocks(X, rows, 4 * X.shape[1])
+    return xp.concat([squared_lengths(gaps(block, xp.take(centers, labels[span], axis=0))) for span, block in blocks])
 
 
 def gaps(left: Array, right: Array) -> Array:
@@ -41,39 +63,61 @@ def gaps(left: Array, right: Array) -> Array:
 
 
 def squared_lengths(vectors: Array) -> Array:
-    return namespace(vectors).sum(vectors * vectors, axis=1)
+    xp = namespace(vectors)
+    # NumPy's vecdot needs no temporary. Elsewhere it is a batch of tiny matrix products, which is slow.
+    return xp.vecdot(vectors, vectors) if Place.of(vectors).is_host else xp.sum(vectors * vectors, axis=1)
+
+
+def origin_among(centers: Array) -> Array:
+    """Each column's median over a few centres, so that one far centre does not draw it away."""
+    some = centers[:: max(1, centers.shape[0] // 7), :]
+    return namespace(centers).sort(some, axis=0)[some.shape[0] // 2, :]
 
 
 class _Expansion:
     """|x − c|² as |x|² − 2x·c + |c|², about an origin among the centres."""
 
     def __init__(self, centers: Array) -> None:
-        xp = namespace(centers)
-        some = centers[:: max(1, centers.shape[0] // 5), :]
-        self.origin = xp.sort(some, axis=0)[some.shape[0] // 2, :]
-        self.centers = gaps(centers, self.origin)
-        self.lengths = squared_lengths(self.centers)
+        self._centers, self._origin = centers, origin_among(centers)
 
-    def estimate(self, X: Array) -> tuple[Array, Array]:
+    def in_float64(self, X: Array) -> tuple[Array, Array]:
         """The distances, and a bound on the error of each."""
-        rows = gaps(X, self.origin)
-        lengths = squared_lengths(rows)[:, None] + self.lengths
-        return lengths - 2 * (rows @ self.centers.T), lengths * ((X.shape[1] + 8) * _ROUNDING)
+        squared, lengths = _expanded(gaps(X, self._origin), *self._float64_terms)
+        lengths *= (X.shape[1] + 8) * _ROUNDING
+        return squared, lengths
+
+    def in_float32(self, X: Array) -> tuple[Array, Array]:
+        """The distances, and which of them cannot be trusted."""
+        squared, lengths = _expanded(X - self._origin, *self._float32_terms)
+        lengths *= _LEAST_FLOAT32_SHARE
+        lengths += _LEAST_FLOAT32_SQUARE
+        return squared, ~((squared > lengths) & namespace(X).isfinite(squared))
+
+    @cached_property
+    def _float64_terms(self) -> tuple[Array, Array]:
+        return _terms(gaps(self._centers, self._origin))
+
+    @cached_property
+    def _float32_terms(self) -> tuple[Array, Array]:
+        return _terms(self._centers - self._origin)
 
 
-def _measure_where(doubtful: Array, squared: Array, X: Array, centers: Array) -> Array:
-    """`squared`, with its doubtful entries measured by direct differences."""
-    xp = namespace(X)
-    rows, columns = xp.nonzero(doubtful)
-    if rows.shape[0] == 0:
-        return squared
-    measured = xp.concat(
-        [
-            squared_lengths(gaps(xp.take(X, rows[pairs], axis=0), xp.take(centers, columns[pairs], axis=0)))
-            for pairs in spans(rows.shape[0], block_rows(X, X.shape[1]))
-        ]
-    )
-    # The array API cannot assign by index, so each entry looks its replacement up.
-    places = xp.cumulative_sum(xp.astype(xp.reshape(doubtful, (-1,)), xp.int64))
-    replacements = xp.take(xp.concat([measured[:1], measured]), places)
-    return xp.where(doubtful, xp.reshape(replacements, squared.shape), squared)
+def _terms(centers: Array) -> tuple[Array, Array]:
+    return (centers * -2).T, squared_lengths(centers)
+
+
+def _expanded(rows: Array, factors: Array, center_lengths: Array) -> tuple[Array, Array]:
+    squared, lengths = rows @ factors, squared_lengths(rows)[:, None] + center_lengths
+    squared += lengths
+    return squared, lengths
+
+
+def _blocks(X: Array, rows: Array | None, values_per_row: int) -> Iterator[tuple[slice, Array]]:
+    for span in spans((X if rows is None else rows).shape[0], block_rows(X, values_per_row)):
+        yield span, X[span, :] if rows is None else namespace(X).take(X, rows[span], axis=0)
+
+
+def _measured(squared: Array, doubtful: Array, pairs: tuple[Array, Array], X: Array, centers: Array) -> Array:
+    """`squared`, with its doubtful entries, which `pairs` list, measured by direct differences."""
+    rows, columns = pairs
+    return replace_where(squared, doubtful, own_distances(X, centers, columns, rows)) if rows.shape[0] else squared

@@ -2,7 +2,8 @@
 
 import math
 
-from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, fill_where, spans
+from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
 from xpcluster.engine.neighbors import Found
@@ -18,7 +19,7 @@ def square_matrix(engine: Engine, distance: Distance, images: Array) -> Array:
         for columns in sides[index:]:
             block = engine.distances(distance, images[rows, :], images[columns, :])
             if rows == columns:
-                block[xp.eye(block.shape[0], dtype=xp.bool, device=place.device)] = xp.inf
+                block = fill_where(block, xp.eye(block.shape[0], dtype=xp.bool, device=place.device), math.inf)
             matrix[rows, columns], matrix[columns, rows] = block, block.T
     return matrix
 
@@ -35,7 +36,8 @@ class PortableMatrix:
             xp.take(matrix, rows[span], axis=0) for span in spans(len(clusters), block_rows(matrix, matrix.shape[0]))
         )
         columns, distances = zip(*((xp.argmin(block, axis=1), xp.min(block, axis=1)) for block in blocks), strict=True)
-        return to_host(xp.concat(columns)), to_host(xp.concat(distances))
+        neighbors, least = fetch(xp.concat(columns), xp.concat(distances))
+        return neighbors, least
 
     def merge(self, kept: HostArray, gone: HostArray, shares: HostArray) -> None:
         matrix = self._matrix

@@ -1,41 +1,13 @@
-"""The tracker that keeps nothing but labels, and measures everything each time."""
+"""The portable tracker: one bound for each row skips most searches, and only moved rows change the sums."""
 
-from xpcluster.backend.arrays import (
-    Array,
-    HostArray,
-    Place,
-    as_float64,
-    block_rows,
-    copy_of,
-    count_true,
-    namespace,
-    spans,
-)
+from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, namespace, replace_where
 from xpcluster.backend.checks import require_finite
-from xpcluster.distances import Distance
-from xpcluster.engine.portable.distances import nearest_labels, own_distances, squared_lengths
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.portable.distances import gaps, own_distances, squared_lengths
+from xpcluster.engine.portable.screen import Screen
+from xpcluster.engine.portable.sums import group_sums, recentered
+from xpcluster.engine.protocol import COST, STALE_SHARE, Clusters
 
-
-def group_sums(
-    X: Array, weights: Array | None, centers: Array, labels: Array, distance: Distance | None = None
-) -> Array:
-    """`Clusters.sums` for any labels, or the gradient sums of a distance.
-
-    With no scatter-add in the array API, a 0/1 matrix picks the rows.
-    """
-    xp, place, centers = namespace(X), Place.of(X), as_float64(centers)
-    sums = place.zeros((centers.shape[0], X.shape[1] + 2), xp.float64)
-    numbers = place.arange(centers.shape[0])[:, None]
-    for rows in spans(X.shape[0], block_rows(X, max(centers.shape) * (1 if distance is None else 4))):
-        x, own = as_float64(X[rows, :]), xp.take(centers, labels[rows], axis=0)
-        costs = squared_lengths(x - own) if distance is None else distance.measure(x, own)
-        vectors = x - own if distance is None else distance.slopes(x, own, costs)
-        members = xp.astype(labels[rows] == numbers, xp.float64)
-        if weights is not None:
-            members *= weights[rows]
-        sums += members @ xp.concat([vectors, costs[:, None], xp.ones_like(costs)[:, None]], axis=1)
-    return sums
+_SEARCH_ALL_FROM, _SUM_ALL_FROM = 0.8, 0.4  # From these shares of the rows, picking them out saves nothing.
 
 
 def checked_labels(labels: Array, distances: Array) -> Array:
@@ -50,15 +22,38 @@ def renumbered(labels: Array, centers: Array, order: HostArray) -> tuple[Array, 
 
 
 class PortableTracker:
+    _labels: Array
+    _margins: Array  # As `Screen.search` gives them, less what the centres' moves may have used up.
+    _sums: Array
+    _peaks: Array  # Each cluster's greatest cost and weight since it was last summed from its rows.
+
     def __init__(self, X: Array, weights: Array | None) -> None:
-        self._X, self._weights = X, weights
-        self._labels: Array = None
+        self._X, self._weights, self._place, self._screen = X, weights, Place.of(X), Screen(X)
+        self.forget()
+
+    def forget(self) -> None:
+        self._centers: Array = None
+
+    def hold(self, X: Array | None) -> None:
+        self._X = X
 
     def assign(self, centers: Array) -> Clusters:
-        labels = self._search(centers)
-        n_moved = labels.shape[0] if self._labels is None else count_true(labels != self._labels)
-        self._labels, self._centers = labels, centers
-        return Clusters.from_sums(centers, self._sums(centers), n_moved)
+        xp, n_rows = self._place.xp, self._X.shape[0]
+        if self._centers is None or centers.shape != self._centers.shape:
+            self._start(centers)
+            self._sum_all()
+            return Clusters.from_sums(self._centers, self._sums, n_rows)
+        before, steps = self.labels(), self._follow(centers)
+        moved = xp.nonzero(self._labels != before)[0]
+        if moved.shape[0] >= _SUM_ALL_FROM * n_rows:
+            self._sum_all()
+        else:
+            self._sum_moves(steps, moved, before)
+        return Clusters.from_sums(self._centers, self._sums, moved.shape[0])
+
+    def reassign(self, centers: Array) -> Array:
+        (self._start if self._centers is None or centers.shape != self._centers.shape else self._follow)(centers)
+        return self.labels()
 
     def labels(self) -> Array:
         return copy_of(self._labels)
@@ -67,25 +62,60 @@ class PortableTracker:
         return own_distances(self._X, centers, self._labels)
 
     def renumber(self, order: HostArray) -> Clusters:
-        self._labels, centers = renumbered(self._labels, self._centers, order)
-        return self.assign(centers)
+        """Tied rows have no margin, so they are searched again under the new numbers."""
+        self._labels, self._centers = renumbered(self._labels, self._centers, order)
+        self._sums, self._peaks = (
+            self._place.xp.take(array, self._place.put(order), axis=0) for array in (self._sums, self._peaks)
+        )
+        return self.assign(self._centers)
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
         self.forget()
-        labels = self._search(centers)
+        labels, _ = self._screen.search(self._X, centers)
         return labels, own_distances(self._X, centers, labels)
 
     def nearest_labels(self, centers: Array) -> Array:
-        return checked_labels(*self.nearest(centers))
+        self.forget()
+        xp, (labels, margins) = self._place.xp, self._screen.search(self._X, centers)
+        unsure = xp.nonzero(margins == 0)[0]  # Any row with NaN or infinity is among these.
+        if not unsure.shape[0]:
+            return labels
+        return checked_labels(labels, own_distances(self._X, centers, xp.take(labels, unsure), unsure))
 
-    def forget(self) -> None:
-        self._labels = None
+    def _start(self, centers: Array) -> None:
+        self._centers = copy_of(centers)
+        self._labels, self._margins = self._screen.search(self._X, centers)
 
-    def hold(self, X: Array | None) -> None:
-        self._X = X
+    def _follow(self, centers: Array) -> Array:
+        """Searches the rows whose margin the centres' moves may have used up. Returns those moves."""
+        xp, steps = self._place.xp, gaps(centers, self._centers)
+        shifts = xp.sqrt(squared_lengths(steps)) * (1 + 1e-9)
+        ordered = xp.sort(shifts)
+        greatest_other = xp.where(shifts == ordered[-1], ordered[max(shifts.shape[0] - 2, 0)], ordered[-1])
+        self._margins -= xp.take(shifts + greatest_other, self._labels)
+        is_open = ~(self._margins > 0)
+        rows, self._centers = xp.nonzero(is_open)[0], copy_of(centers)
+        if rows.shape[0] >= _SEARCH_ALL_FROM * is_open.shape[0]:
+            self._labels, self._margins = self._screen.search(self._X, centers)
+        elif rows.shape[0]:
+            labels, margins = self._screen.search(self._X, centers, rows)
+            self._labels = replace_where(self._labels, is_open, labels)
+            self._margins = replace_where(self._margins, is_open, margins)
+        return steps
 
-    def _search(self, centers: Array) -> Array:
-        return nearest_labels(self._X, centers)
+    def _sum_all(self) -> None:
+        self._sums = group_sums(self._X, self._weights, self._centers, self._labels)
+        self._peaks = self._sums[:, COST:]
 
-    def _sums(self, centers: Array) -> Array:
-        return group_sums(self._X, self._weights, centers, self._labels)
+    def _sum_moves(self, steps: Array, moved: Array, before: Array) -> None:
+        xp, carried = self._place.xp, recentered(self._sums, steps)
+        sums = carried - self._sums_of(moved, before) + self._sums_of(moved, self._labels)
+        peaks = xp.maximum(self._peaks, xp.maximum(carried[:, COST:], sums[:, COST:]))
+        is_stale = ~xp.all(sums[:, COST:] >= STALE_SHARE * peaks, axis=1, keepdims=True)
+        if xp.any(is_stale):
+            fresh = self._sums_of(xp.nonzero(xp.take(is_stale[:, 0], self._labels))[0], self._labels)
+            sums, peaks = xp.where(is_stale, fresh, sums), xp.where(is_stale, fresh[:, COST:], peaks)
+        self._sums, self._peaks = sums, peaks
+
+    def _sums_of(self, rows: Array, labels: Array) -> Array:
+        return group_sums(self._X, self._weights, self._centers, self._place.xp.take(labels, rows), rows=rows)

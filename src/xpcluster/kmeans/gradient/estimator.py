@@ -99,8 +99,7 @@ class GradientKMeans(CenterEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, n_runs, plan = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=3), self._plan()
-        # A user's function may be written for NumPy alone, so "auto" leaves the rows where they are.
-        work = 0 if plan.distance.formula is None else n_runs * min(plan.stopping.max_iter, 50) * (8 + k)
+        work = measuring.workload(plan.distance, n_runs * min(plan.stopping.max_iter, 50) * (8 + k))
         with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
             self.distance_ = measuring.fitted_distance(rows, plan.distance)
             check_gradient(rows, self.distance_)
@@ -127,7 +126,7 @@ class GradientKMeans(CenterEstimator):
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, shape (N, K)."""
-        with self._measuring(X) as rows:
+        with self._measuring(X, to_all=True) as rows:
             distance, centers = self.distance_, self._center_images(rows)
 
             def measure(block: Block) -> Array:
@@ -141,8 +140,8 @@ class GradientKMeans(CenterEstimator):
             closest = partial(_closest, self.distance_, self._center_images(rows))
             return -rows.reduce(lambda block: total_cost(block, closest(block)[1]), add)
 
-    def _work_to_apply(self) -> float:
-        return 0 if self.distance_.formula is None else super()._work_to_apply()
+    def _fitted_distance(self) -> Distance:
+        return self.distance_
 
     def _plan(self) -> Plan:
         if self.optimizer not in ("auto", "gd"):

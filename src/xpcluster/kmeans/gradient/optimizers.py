@@ -6,6 +6,7 @@ from xpcluster.backend.arrays import Array, as_float64, namespace
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.distance import UndefinedDistanceError
+from xpcluster.distances.maths import maximum, minimum
 from xpcluster.engine.protocol import COST, WEIGHT, Clusters
 from xpcluster.kmeans.gradient.scales import Scales
 from xpcluster.rows.tracker import RowTracker
@@ -91,10 +92,10 @@ class Secant(_InImages):
         # A step too small to be stored says nothing; it may grow only while there is a real pull.
         pull = abs(gradients) * self._scales.rates / self._scales.spread
         is_idle = (gradients == 0) | ((trial == centers) & (self._rates >= self._scales.rates))
-        self._rates = self._rates * xp.where(is_idle, ones, xp.clip(factors, min=0.01))
-        self._growth = xp.where(overshot | ~is_taken, ones, xp.clip(self._growth * 1.25, max=_MOST_GROWTH))
+        self._rates = self._rates * xp.where(is_idle, ones, maximum(factors, 0.01))
+        self._growth = xp.where(overshot | ~is_taken, ones, minimum(self._growth * 1.25, _MOST_GROWTH))
         is_speeding_up = ~is_idle & (factors >= _MOST_GROWTH) & (pull > tol**0.5)
-        at_rest = self._scales.are_at_rest(centers, trial, tol) and not xp.any(is_speeding_up)
+        at_rest = bool(self._scales.are_at_rest(centers, trial, tol) & ~xp.any(is_speeding_up))
         # Among thousands of kinks, some coordinate is always on the move long after the cost has settled.
         self._costs = [*self._costs[-_PATIENCE:], clusters.cost]
         least_fall = tol / _PATIENCE * min(abs(clusters.cost), self._scales.cost * clusters.weight)
@@ -118,13 +119,13 @@ class Textbook:
 
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
         centers = self.batch_step(clusters.centers, clusters.sums, None)
-        return centers, self._scales.are_at_rest(clusters.centers, centers, tol)
+        return centers, bool(self._scales.are_at_rest(clusters.centers, centers, tol))
 
     def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
         xp, rows, gradients = namespace(sums), self.as_rows(centers), sums[:, :COST]
         if self._distance.transform is not None:
             gradients = self._distance.transform.pull_back(rows, gradients)
-        moved = rows - self.rate * gradients / (float(xp.sum(sums[:, WEIGHT])) or 1.0)
+        moved = rows - self.rate * gradients / (xp.sum(sums[:, WEIGHT]) + _TINY)
         self._rows = xp.where(moved > 0, moved, rows / 2) if self._distance.needs_positive_centers else moved
         self._images = xp.astype(self._distance.images(self._rows), centers.dtype)
         return self._images

@@ -37,9 +37,10 @@ class Scales(NamedTuple):
         ]
         return Scales(put(_typical(gaps)), put(np.array(rates)), float(np.median(to_host(abs(costs)))))
 
-    def are_at_rest(self, before: Array, after: Array, tol: float) -> bool:
+    def are_at_rest(self, before: Array, after: Array, tol: float) -> Array:
+        """The answer stays on the device, so that the caller can wait once for it and for others."""
         xp, moves = namespace(before), (as_float64(after) - as_float64(before)) / self.spread
-        return float(xp.max(xp.mean(moves * moves, axis=1))) <= tol * tol
+        return xp.max(xp.mean(moves * moves, axis=1)) <= tol * tol
 
 
 def check_gradient(rows: Rows, distance: Distance) -> None:

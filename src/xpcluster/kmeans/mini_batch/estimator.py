@@ -7,6 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, cdiv, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, require_flag
+from xpcluster.backend.workload import Workload
 from xpcluster.engine.protocol import WEIGHT, Clusters
 from xpcluster.estimator import warn_of_fewer_clusters
 from xpcluster.kmeans.applying import total_cost
@@ -90,7 +91,7 @@ class MiniBatchKMeans(EuclideanCenters):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). Rows are drawn in proportion to their weights."""
         k, plan, rng = positive_count(self.n_clusters, "n_clusters"), self._plan(), as_generator(self.random_state)
-        with Progress(self.progress) as progress, self._fitting(X, k, sample_weight) as rows:
+        with Progress(self.progress) as progress, self._fitting(X, Workload(k), sample_weight) as rows:
             checked_n_clusters(k, rows.n_rows)
             rows = rows.kept()
             means, n_empty = RunningMeans.of(self._start(rows, k, plan, rng, progress), rows), 0
@@ -115,7 +116,7 @@ class MiniBatchKMeans(EuclideanCenters):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step with all of X. Unless centres are given, the first call needs at least K rows."""
         k, plan = positive_count(self.n_clusters, "n_clusters"), self._plan()
-        with self._continuing(X, k, sample_weight) as rows:
+        with self._continuing(X, Workload(k), sample_weight) as rows:
             if self._is_fitted():
                 if k != self.cluster_centers_.shape[0]:
                     raise ValueError(f"n_clusters has changed from {self.cluster_centers_.shape[0]} to {k}; use fit.")

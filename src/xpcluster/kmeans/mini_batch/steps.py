@@ -10,7 +10,6 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocol import COST, WEIGHT
-from xpcluster.kmeans.applying import nearest_centers
 from xpcluster.kmeans.lloyd import Stopping, farthest_rows
 from xpcluster.kmeans.plus_plus import draw_by_weight
 from xpcluster.progress import Progress
@@ -58,12 +57,7 @@ class RunningMeans:
 
 
 def _sums_of_used(centers: HostArray, block: Block) -> tuple[HostArray, HostArray]:
-    """A batch of few rows touches few centres."""
-    labels, used = nearest_centers(centers, block), np.arange(len(centers))
-    if block.n_rows < len(centers):
-        used, labels = np.unique(to_host(labels), return_inverse=True)
-        centers, labels = centers[used], block.place.put(labels.astype(np.int32))
-    return used, to_host(block.engine.group_sums(block.values, block.weights, block.place.put(centers), labels))
+    return block.engine.nearest_sums(block.values, block.weights, centers)
 
 
 def _add_sums(*parts: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
@@ -97,12 +91,14 @@ def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Gener
 
 def _batches(rows: Rows, size: int, count: int, rng: np.random.Generator) -> Iterator[Rows]:
     """Drawn by weight, and so without weights of their own."""
+    engine = rows.engine.for_batches()
     if size == rows.n_rows:
-        yield from repeat(rows.in_memory(), count)
+        weights = rows.place.put(rows.host_weights()) if rows.is_weighted else None
+        yield from repeat(Rows([rows.whole()], engine, weights), count)
         return
     at_once = _FIRST_DRAW
     while count:
         at_once = min(at_once, count, max(_MOST_DRAWN // size, 1))
         for batch in rows.batches(draw_by_weight(rows, rng.random(at_once * size)), size):
-            yield Rows([batch.values], rows.engine)
+            yield Rows([batch.values], engine)
         count, at_once = count - at_once, at_once + at_once // 2

@@ -6,6 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from xpcluster.backend.arrays import Place, to_host
 from xpcluster.backend.checks import float_type, require_matrix, require_one_each
 
 
@@ -24,7 +25,10 @@ def as_dask_matrix(X: Any) -> Any:
 
 def beside(X: Any, values: Any, name: str) -> Any:
     """One value for each row of X, in the same chunks."""
-    values = _of_known_size(values) if hasattr(values, "__dask_graph__") else np.asarray(values)
+    if hasattr(values, "__dask_graph__"):
+        values = _of_known_size(values)
+    else:
+        values = np.asarray(values) if Place.of(values).is_host else to_host(values)
     require_one_each(values.shape, X.shape[0], name)
     return (
         values.rechunk(X.chunks[:1])

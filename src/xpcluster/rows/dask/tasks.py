@@ -16,6 +16,7 @@ from xpcluster.engine.cpu.threads import in_one_thread
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block
 from xpcluster.rows.faults import naming_faults
+from xpcluster.rows.placement import place_for
 
 
 class Recipe(NamedTuple):
@@ -26,7 +27,7 @@ class Recipe(NamedTuple):
     changes: tuple[Callable[[Block], Array], ...] = ()
 
     def run(self, function: Callable[..., Any], start: int, chunk: Array, weights: Array | None, *parts: Any) -> Any:
-        place = self.backend.place_for(chunk, 0)
+        place = place_for(self.backend, chunk)
         with place.active(), np.errstate(all="ignore"), in_one_thread() if self.on_cluster else nullcontext():
             engine = engine_for(place, self.backend.portable)
             values = engine.in_row_order(place.put(as_floats(chunk, "X")))
@@ -59,7 +60,7 @@ def weights_of(start: int, chunk: Array) -> HostArray:
 
 
 def where(recipe: Recipe, example: Array) -> tuple[str, str]:
-    place = recipe.backend.place_for(example, 0)
+    place = place_for(recipe.backend, example)
     with place.active():
         return place.name, engine_for(place, recipe.backend.portable).name
 

@@ -207,7 +207,7 @@ class AutoCluster(ClusterMixin, Estimator):
         left = np.empty(0)
         if len(placed.kept):
             left = space.residuals(placed.matrix, to_host(placed.scores), self.pca_)
-            with open_rows(as_rows(placed.scores), None, self.backend, 1) as rows:
+            with open_rows(as_rows(placed.scores), None, self.backend) as rows:
                 measures = space.measure(rows, self.distance_, self._centers, labels)
         frame = self._rows(table, used, cleaned, placed.kept, labels, measures, left)
         notes = [f"Scaled by their own rows, as new groups: {', '.join(cleaned.new_groups[:10])}."] * bool(
@@ -292,7 +292,7 @@ class AutoCluster(ClusterMixin, Estimator):
         self, table: Table, cleaned: Cleaned, placed: _Placed, labels: HostArray, settings: Settings, y: Any
     ) -> View:
         k, scores = self.n_clusters_, to_host(placed.scores)
-        with open_rows(as_rows(placed.scores), None, self.backend, 0) as rows:
+        with open_rows(as_rows(placed.scores), None, self.backend) as rows:
             self.distance_ = measuring.fitted_distance(rows, settings.distance)
             centers = getattr(self.model_, "cluster_centers_", None)
             self._centers = to_host(Partition.of(rows, labels, k).means if centers is None else centers)[:k]

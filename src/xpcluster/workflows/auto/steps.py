@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.backend.choice import Backend
-from xpcluster.hierarchy.linkage import planned_work
+from xpcluster.hierarchy.linkage import require_matrix_room, tree_workload
 from xpcluster.hierarchy.methods import METHODS
 from xpcluster.preprocessing.pca import PCA
-from xpcluster.rows.opening import overflows
+from xpcluster.rows import measuring
+from xpcluster.rows.placement import must_stream, placed
 from xpcluster.rows.sources import is_dask
 from xpcluster.workflows.auto.settings import Settings
 from xpcluster.workflows.selection.paths import with_clusters
@@ -38,13 +39,26 @@ def fit_steps(auto: Any, matrix: HostArray, settings: Settings, groups: pd.Serie
             return steps._replace(scores=matrix if steps.pca is None else gathered(steps.scores))
 
         return on_cluster(client, matrix, job)
-    work = 0.0 if settings.distance.formula is None else d / 2 + 6 * k
-    if auto.method in METHODS and auto.n_prototypes is None:
-        work = planned_work(matrix, METHODS[auto.method], settings.distance, auto.backend) / 4
-    choice = Backend.parse(auto.backend)
-    place = choice.place_for(matrix, work)
-    X = matrix if overflows(matrix, place) else place.put(matrix)
-    return _fit(auto, X, settings, units, place.name + "+portable" * choice.portable)
+    choice, workload = Backend.parse(auto.backend), measuring.workload(settings.distance, d / 2 + 6 * k, 4)
+    method = METHODS.get(auto.method) if auto.n_prototypes is None else None
+    if method is not None:
+        tree = tree_workload(matrix, method, settings.distance)
+        workload = tree._replace(operations=tree.operations / 4)  # PCA leaves fewer columns.
+    with placed(choice, matrix, workload) as place:
+        if method is not None:
+            require_matrix_room(place, n, method)
+        X = matrix if must_stream(matrix, place, workload) else place.put(matrix)
+        steps = _fit(auto, X, settings, units, place.name + "+portable" * choice.portable)
+    for fitted in filter(None, (steps.pca, steps.model)):
+        _move_to_host(fitted)
+    return steps
+
+
+def _move_to_host(estimator: Any) -> None:
+    """The table came from the host, so its model must not need a GPU."""
+    for name, value in vars(estimator).items():
+        if not Place.of(value).is_host:
+            setattr(estimator, name, to_host(value))
 
 
 def _fit(auto: Any, X: Array, settings: Settings, units: HostArray | None, backend: str) -> Steps:

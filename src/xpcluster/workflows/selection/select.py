@@ -15,13 +15,14 @@ from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.metrics.labels import ranked
 from xpcluster.progress import Progress
-from xpcluster.rows import Rows, as_rows, measuring, open_rows
+from xpcluster.rows import Rows, as_rows, measuring, open_rows, retrying
 from xpcluster.workflows.selection.paths import cost_of, with_clusters
 from xpcluster.workflows.selection.scoring import SILHOUETTE_ROWS, Split, run_trials
 from xpcluster.workflows.selection.verdict import CRITERIA, Selection, judge
 
 _REPEATS_OF_A_SHARE = 3
 _LOOK_AHEAD, _MOST_KS = 2, 1000
+_SAMPLE_BYTES_PER_VALUE = 48  # The sample, its splits, and what a tree of them holds.
 _MOST_WILD, _WILD = 4, 10.0
 
 
@@ -61,22 +62,31 @@ def select_k(
     criterion, estimator = "gap" if criterion == "auto" else criterion, KMeans() if estimator is None else estimator
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be 'auto' or one of {', '.join(map(repr, CRITERIA))}; got {criterion!r}.")
-    cost, matrix, notes = cost_of(estimator), as_rows(X), list[str]()
+    cost, matrix = cost_of(estimator), as_rows(X)
     wanted, backend = _checked_ks(ks, matrix.shape[0]), estimator.backend if backend == "auto" else backend
     seed = getattr(estimator, "random_state", None) if random_state is None else random_state
     rng, count = as_generator(seed), matrix.shape[0] if max_rows is None else positive_count(max_rows, "max_rows")
-    work = 0 if cost.formula is None else 500 * len(wanted) * min(count / matrix.shape[0], 1)
-    with Progress(progress) as bar, open_rows(matrix, None, backend, work) as rows:
-        cost = measuring.fitted_distance(rows, cost)
-        used = _rows_to_use(rows, cost, count, rng, notes)
-        splits = _splits(cv, len(used), None if groups is None else ranked(groups, rows.n_rows, "groups")[1][used], rng)
-        wanted, tried = _possible_ks(wanted, min(len(train) for train, _ in splits), notes)
-        trials = run_trials(rows.subset(used), estimator, cost, splits, tried, rng, bar)
-        selection = judge(trials, np.array(tried), np.isin(tried, wanted), criterion)
-    if max(len(test) for _, test in splits) > SILHOUETTE_ROWS:
-        notes.append(f"Silhouettes and stability come from {SILHOUETTE_ROWS:,} sampled rows in each split.")
+    share = min(count / matrix.shape[0], 1)
+    work = measuring.workload(cost, 500 * len(wanted) * share, _SAMPLE_BYTES_PER_VALUE * share)
+
+    @retrying
+    def choose() -> Selection:
+        notes: list[str] = []
+        with Progress(progress) as bar, open_rows(matrix, None, backend, work) as rows:
+            distance = measuring.fitted_distance(rows, cost)
+            used = _rows_to_use(rows, distance, count, rng, notes)
+            units = None if groups is None else ranked(groups, rows.n_rows, "groups")[1][used]
+            splits = _splits(cv, len(used), units, rng)
+            possible, tried = _possible_ks(wanted, min(len(train) for train, _ in splits), notes)
+            trials = run_trials(rows.subset(used), estimator, distance, splits, tried, rng, bar)
+            selection = judge(trials, np.array(tried), np.isin(tried, possible), criterion)
+        if max(len(test) for _, test in splits) > SILHOUETTE_ROWS:
+            notes.append(f"Silhouettes and stability come from {SILHOUETTE_ROWS:,} sampled rows in each split.")
+        return replace(selection, n_rows_used=len(used), notes=selection.notes + notes)
+
+    selection = choose()
     model = with_clusters(estimator, selection.best_k, backend, seed).set_params(progress=progress).fit(X)
-    return replace(selection, model=model, n_rows_used=len(used), notes=selection.notes + notes)
+    return replace(selection, model=model)
 
 
 def _checked_ks(ks: Any, n_rows: int) -> list[int]:

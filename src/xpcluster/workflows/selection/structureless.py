@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, to_host
+from xpcluster.backend.arrays import as_float64, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Squares
 from xpcluster.preprocessing.pca import PCA
@@ -28,19 +28,21 @@ class Structureless:
             left = float(rows.place.xp.sum(rows.moments().scatter)) / (rows.n_rows - 1) - self._variances.sum()
             self.extra = cost.formula.finish(max(left, 0.0), 0)
             return
-        self._axes, self._mean, values = to_host(pca.components_), to_host(pca.mean_), to_host(X)
-        self._residuals = values - to_host(pca.inverse_transform(pca.transform(X)))
+        xp = rows.place.xp
+        self._axes, self._mean = as_float64(pca.components_), pca.mean_
+        self._residuals = xp.reshape(X - pca.inverse_transform(pca.transform(X)), (-1,))
         # Other distances may be defined only where the data is.
-        self._range = (
-            (values.min(axis=0), values.max(axis=0)) if cost.formula is None or cost.needs_positive_centers else None
-        )
+        is_bounded = cost.formula is None or cost.needs_positive_centers
+        self._range = (xp.min(X, axis=0), xp.max(X, axis=0)) if is_bounded else None
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
-        values: Array = (rng.random((count, len(self._variances))) - 0.5) * np.sqrt(12 * self._variances)
+        rows, (xp, put) = self._rows, (self._rows.place.xp, self._rows.place.put)
+        values = put((rng.random((count, len(self._variances))) - 0.5) * np.sqrt(12 * self._variances))
         if self._residuals is not None:
-            picks = rng.integers(len(self._residuals), size=(count, len(self._mean)))
-            values = (
-                self._mean + np.einsum("ij,jk->ik", values, self._axes) + np.take_along_axis(self._residuals, picks, 0)
-            )
-            values = values if self._range is None else np.clip(values, *self._range)
-        return Rows([self._rows.place.put(values, self._rows.dtype)], self._rows.engine)
+            d = rows.n_columns
+            cells = rng.integers(rows.n_rows, size=(count, d)) * d + np.arange(d)
+            shuffled = xp.reshape(xp.take(self._residuals, put(cells.ravel())), (count, d))
+            values = self._mean + rows.engine.multiply(values, self._axes) + shuffled
+            if self._range is not None:
+                values = xp.minimum(xp.maximum(values, self._range[0]), self._range[1])
+        return Rows([rows.engine.in_row_order(put(values, rows.dtype))], rows.engine)
