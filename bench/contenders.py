@@ -20,15 +20,20 @@ def _fitted(model):
     return model.cluster_centers_, model.labels_
 
 
-def lloyd(X, start, most_iterations):
-    """Ours runs first; if it converges early, the peers are given as few iterations."""
-    k = len(start)
-    ours = xc.KMeans(k, init=start, max_iter=most_iterations, tol=0, backend=backend_of(X), progress=False)
+def lloyd(X, start, most_iterations, portable=False):
+    """Ours runs first; if it converges early, the peers are given as few iterations.
+
+    The portable engine is held to scikit-learn's default algorithm alone.
+    """
+    k, backend = len(start), backend_of(X) + "+portable" * portable
+    ours = xc.KMeans(k, init=start, max_iter=most_iterations, tol=0, backend=backend, progress=False)
     iterations = ours.fit(X).n_iter_
     yield f"xpcluster, {iterations} iterations", lambda: ours.fit(X), _fitted
     same = {"n_clusters": k, "init": start, "n_init": 1, "max_iter": iterations, "tol": 0}
     if isinstance(X, np.ndarray):
         yield "scikit-learn Lloyd", lambda: cluster.KMeans(**same).fit(X), _fitted
+        if portable:
+            return
         yield "scikit-learn Elkan", lambda: cluster.KMeans(**same, algorithm="elkan").fit(X), _fitted
         if find_spec("sklearnex"):
             from sklearnex.cluster import KMeans as IntelKMeans

@@ -36,8 +36,8 @@ def run(job: Job, xp, folder: Path | None) -> None:
     except MissingDataError as reason:
         print(f"| {job} | skipped: {reason} | | | | |")
         return
-    if job.task == "Lloyd":
-        entries = contenders.lloyd(X, contenders.random_rows(X, job.k), ITERATIONS)
+    if job.task.endswith("Lloyd"):
+        entries = contenders.lloyd(X, contenders.random_rows(X, job.k), ITERATIONS, portable=job.task != "Lloyd")
     else:
         entries = TASKS[job.task](X, job.k)
     results = []
@@ -80,6 +80,8 @@ def main() -> None:
             continue
         if not device.available:
             print(f"\nGPU jobs skipped. {device.note}")
+            if options.device:
+                raise SystemExit(1)
             continue
         print(f"\n{device.name}" + f", {os.cpu_count()} cores" * (kind == "cpu"))
         print(
@@ -88,6 +90,8 @@ def main() -> None:
         for job in JOBS[kind]:
             if re.search(options.only, str(job)):
                 run(job, np if kind == "cpu" else __import__("cupy"), options.data)
+                if kind == "gpu":  # CuPy would keep memory that a peer on PyTorch needs.
+                    __import__("cupy").get_default_memory_pool().free_all_blocks()
 
 
 if __name__ == "__main__":

@@ -148,7 +148,7 @@ def device(request):
         # On its second device, any stray host array or conversion to NumPy is an error.
         return Device(name, Place.of(strict.zeros(1, device=strict.Device("device1"))), "auto", "portable")
     if name == "torch":
-        torch = pytest.importorskip("torch", reason="needs PyTorch, which the `interpreter` extra installs")
+        torch = pytest.importorskip("torch", reason="needs PyTorch")
         torch.set_num_threads(1)  # The tests already run side by side.
         return Device(name, Place.of(torch.zeros(1)), "auto", "portable")
     if name.startswith("numpy"):

@@ -27,6 +27,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"xpcluster: warning: {message}", file=sys.stderr)
+            if options.command == "check":
+                from xpcluster.cli import check
+
+                return check.run(options.backend, options.json)
             _run(options)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

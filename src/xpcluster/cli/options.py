@@ -36,6 +36,9 @@ def parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="apply a saved model to another table")
     quantize = commands.add_parser("quantize", help="reduce an image to a few colours")
     demo = commands.add_parser("demo", help="fit generated sensor data")
+    check = commands.add_parser("check", help="test every operation on each device against float64")
+    check.add_argument("--backend", metavar="B", type=_backend, default="auto", help="one device (default: all)")
+    check.add_argument("--json", action="store_true", help="print the results as JSON")
     commands.add_parser("devices", help="say what works here, and what to install")
 
     predict.add_argument("model", metavar="MODEL", type=Path, help="the model.npz that fit wrote")

@@ -89,10 +89,12 @@ def with_driver(function: Callable[..., Any], *arguments: Any) -> None:
 
 @cache
 def _driver() -> Any:
-    from cupy.cuda import runtime
+    """If PyTorch is loaded, Triton's own would ask it about the device."""
+    from cupy import cuda
 
     driver = nvidia.CudaDriver()
-    driver.get_current_device = runtime.getDevice
+    driver.get_current_device = cuda.runtime.getDevice
+    driver.get_current_target = lambda: GPUTarget("cuda", int(cuda.Device().compute_capability), _WARP_SIZE)
     return driver
 
 

@@ -1,0 +1,149 @@
+"""The families of operations. To add one, write a function here and mark it with `@family`.
+
+Each function gets hard rows, and a `Trial` that gives it the backend, times its calls and judges its results.
+The right answers come from SciPy, scikit-learn and NumPy in float64, which share no arithmetic with the engines.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist
+from sklearn import metrics
+
+import xpcluster as xc
+from xpcluster.backend.arrays import HostArray
+from xpcluster.check.trial import N_STATES, Trial
+from xpcluster.rows.sources import Source
+
+
+class Family(NamedTuple):
+    name: str
+    run: Callable[[HostArray, Trial], None]
+    n_rows: int
+    runs_on_gpu: bool
+
+
+FAMILIES: list[Family] = []
+
+
+def family(name: str, n_rows: int = 1200, runs_on_gpu: bool = True) -> Callable[[Callable[..., None]], None]:
+    return lambda run: FAMILIES.append(Family(name, run, n_rows, runs_on_gpu))
+
+
+@family("k-means")
+def _kmeans(X: HostArray, trial: Trial) -> None:
+    many = len(X) // 8
+    for model in (xc.KMeans(N_STATES, random_state=0), xc.KMeans(many, init=X[:many], max_iter=5)):
+        _judge_centers(X, trial.fit(model, X), trial)
+
+
+@family("mini-batches")
+def _mini_batches(X: HostArray, trial: Trial) -> None:
+    _judge_centers(X, trial.fit(xc.MiniBatchKMeans(N_STATES, batch_size=len(X) // 4, random_state=0), X), trial)
+
+
+@family("streams")
+def _streams(X: HostArray, trial: Trial) -> None:
+    _judge_centers(X, trial.fit(xc.KMeans(N_STATES, init=X[:N_STATES]), Source(X)), trial)
+
+
+@family("scaler")
+def _scaler(X: HostArray, trial: Trial) -> None:
+    precise = X.astype(np.float64)
+    found = trial.timed(trial.fit(xc.StandardScaler(), X).transform, X)
+    trial.expect("the scaled values", found, (precise - precise.mean(axis=0)) / precise.std(axis=0), absolute=1e-5)
+
+
+@family("PCA", n_rows=140_000)
+def _pca(X: HostArray, trial: Trial) -> None:
+    model, centered = trial.fit(xc.PCA(3), X), X - X.mean(axis=0, dtype=np.float64)
+    variances = np.linalg.eigvalsh(centered.T @ centered / (len(X) - 1))[:-4:-1]
+    trial.expect("the variances", model.explained_variance_, variances, relative=1e-4)
+    expected = centered @ model.components_.T
+    trial.expect("the projections", trial.timed(model.transform, X), expected, absolute=1e-5 * abs(expected).max())
+
+
+@family("other distances")
+def _other_distances(X: HostArray, trial: Trial) -> None:
+    for ours, theirs in (("manhattan", "cityblock"), ("euclidean", "euclidean"), ("cosine", "cosine")):
+        rows = X - X.mean(axis=0) if ours == "cosine" else X
+        model = trial.fit(xc.GradientKMeans(N_STATES, ours, n_init=1, max_iter=10, random_state=0), rows)
+        least = trial.expect_nearest(cdist(rows, model.cluster_centers_, theirs), model.labels_)
+        trial.expect(f"the {ours} cost", model.cost_, least.sum())
+
+
+@family("linkage", n_rows=2000)
+def _linkage(X: HostArray, trial: Trial) -> None:
+    _judge_trees(X, ("ward", "single", "average", "complete"), trial)
+
+
+@family("linkage in order", n_rows=2000, runs_on_gpu=False)
+def _linkage_in_order(X: HostArray, trial: Trial) -> None:
+    _judge_trees(X, ("centroid", "median"), trial)
+    tree = trial.call(xc.linkage, X[: len(X) // 8], "bhattacharyya")
+    trial.expect("the validity of the Bhattacharyya tree", hierarchy.is_valid_linkage(tree), True)
+
+
+@family("divisive")
+def _divisive(X: HostArray, trial: Trial) -> None:
+    model = trial.fit(xc.DivisiveClustering(N_STATES, random_state=0), X)
+    trial.expect("the clustering error", model.clustering_error_, _errors(X, model.labels_).mean())
+    trial.expect("the predicted labels", trial.timed(model.predict, X), model.labels_)
+
+
+@family("scores", n_rows=2000)
+def _scores(X: HostArray, trial: Trial) -> None:
+    labels, centered = np.arange(len(X)) % N_STATES, X - X.mean(axis=0, dtype=np.float64)
+    expected = metrics.silhouette_samples(cdist(X, X), labels, metric="precomputed")
+    trial.expect("the silhouettes", trial.call(xc.metrics.silhouette_samples, X, labels), expected, absolute=1e-6)
+    for name in ("calinski_harabasz_score", "davies_bouldin_score"):
+        trial.expect(name, trial.call(getattr(xc.metrics, name), X, labels), getattr(metrics, name)(centered, labels))
+
+
+@family("choosing K", n_rows=400)
+def _choosing_k(X: HostArray, trial: Trial) -> None:
+    selection = trial.call(xc.select_k, X, range(1, 2 * N_STATES), random_state=0, cv=2)
+    trial.expect("the chosen K", selection.best_k, N_STATES)
+
+
+@family("colours")
+def _colors(X: HostArray, trial: Trial) -> None:
+    image = (X[:, :3] * 40 % 256).astype(np.uint8)[:, None, :]
+    result = trial.call(xc.quantize, image, 8, 0)
+    trial.expect_nearest(cdist(image[:, 0], result.palette), result.indices[:, 0])
+
+
+@family("tables")
+def _tables(X: HostArray, trial: Trial) -> None:
+    table = pd.DataFrame(X).add_prefix("sensor ")
+    table.iloc[5, 3] = np.nan
+    labels = trial.fit(xc.AutoCluster(N_STATES), table).labels_
+    trial.expect(
+        "the agreement with the true states", metrics.adjusted_rand_score(np.arange(len(X)) % N_STATES, labels), 1
+    )
+
+
+def _judge_centers(X: HostArray, model: Any, trial: Trial) -> None:
+    distances = cdist(X, model.cluster_centers_)
+    trial.expect("the inertia", model.inertia_, (trial.expect_nearest(distances, model.labels_) ** 2).sum())
+    trial.expect_nearest(distances, trial.timed(model.predict, X))
+    trial.expect("the distances to the centres", trial.timed(model.transform, X), distances, relative=1e-5)
+
+
+def _judge_trees(X: HostArray, methods: tuple[str, ...], trial: Trial) -> None:
+    """Small trees are built by other kernels than large ones."""
+    for rows in (X[: len(X) // 20], X):
+        for method in methods:
+            heights, expected = (
+                trial.call(xc.linkage, rows, method)[:, 2],
+                hierarchy.linkage(rows.astype(float), method),
+            )
+            trial.expect(f"the heights of {method} linkage", np.sort(heights), np.sort(expected[:, 2]))
+
+
+def _errors(X: HostArray, labels: HostArray) -> HostArray:
+    means = np.stack([X[labels == cluster].mean(axis=0, dtype=np.float64) for cluster in range(labels.max() + 1)])
+    return np.linalg.norm(X - means[labels], axis=1)
