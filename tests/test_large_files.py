@@ -14,7 +14,7 @@ import xpcluster as xc
 from xpcluster.backend import scratch
 from xpcluster.cli import main
 from xpcluster.rows import sources
-from xpcluster.tables import parquet, text
+from xpcluster.tables import batches, parquet
 from xpcluster.workflows.auto import room
 
 
@@ -47,8 +47,8 @@ def no_memory(monkeypatch):
         monkeypatch.setattr(scratch, "suits_memory", lambda n_bytes: not n_bytes)
         monkeypatch.setattr(scratch, "free_bytes", lambda place: 40_000)
         monkeypatch.setattr(sources, "BLOCK_BYTES", 20_000)
-        monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 5000)
-        monkeypatch.setattr(text, "_BATCH_CHARACTERS", 20_000)
+        monkeypatch.setattr(batches, "_SAMPLE_CHARACTERS", 5000)
+        monkeypatch.setattr(batches, "_BATCH_CHARACTERS", 20_000)
         monkeypatch.setattr(parquet, "_BATCH_VALUES", 1)
         monkeypatch.setattr(room, "_CELLS_PER_PIECE", 30_000)
         return sizes

@@ -9,8 +9,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from xpcluster.tables.files import Reading, read_table
+from xpcluster.tables.files import read_table
 from xpcluster.tables.frames import as_table
+from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import guess_roles
 
 CLEAN = [[1.5, -2, 300], [4, 5.25, 6], [7, 8, 0.09]]
@@ -117,7 +118,15 @@ def test_a_sensor_that_starts_late(read):
 
 
 def test_no_line_is_skipped_silently(saved):
-    assert "line 1, 3." in read_table(saved("Pump\na,b,c\nV,V,V\n" + BODY)).notes[0]
+    table = read_table(saved("Pump\na,b,c\nV,V,V\n" + BODY + "\n# end\n1,2\n"))
+    assert table.units == dict.fromkeys("abc", "V")
+    assert table.skipped == [
+        "line 1: it stands above the data",
+        "line 7: it is blank",
+        "line 8: it is a comment",
+        "line 9: it has 2 fields, not 3",
+    ]
+    assert read_table(saved(BODY * 300_000 + "1,2,3,4\n")).skipped == ["line 900001: it has 4 fields, not 3"]
 
 
 def test_roles():
@@ -150,7 +159,7 @@ def test_roles():
     assert guess_roles(table, table.names, ()) == {name: role for name, (_, role) in left_out.items()}
 
 
-@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow", "parquet", "xlsx", "csv"])
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow", "parquet", "feather", "xlsx", "csv"])
 def test_every_container(kind, tmp_path):
     frame = pd.DataFrame(CLEAN, columns=["a", "b", "c"]).assign(
         when=pd.date_range("2027-01-02", periods=3), tag=["007", "=1", "x"], b=[-2, None, 8]
@@ -162,6 +171,7 @@ def test_every_container(kind, tmp_path):
         frame.loc[1, "tag"] = "y"
         {
             "parquet": frame.to_parquet,
+            "feather": frame.to_feather,
             "xlsx": lambda path: frame.to_excel(path, startrow=2, startcol=1, index=False),
             "csv": lambda path: frame.to_csv(path, index=False),
         }[kind](path)
@@ -172,12 +182,12 @@ def test_every_container(kind, tmp_path):
 
 def test_workbooks_and_damage(tmp_path, read):
     with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
-        for name in ("Monday", "Tuesday"):
-            pd.DataFrame(CLEAN, columns=["a", "b", "c"]).to_excel(book, sheet_name=name, index=False)
+        for name, columns in (("Monday", "abc"), ("Tuesday", "def")):
+            pd.DataFrame(CLEAN, columns=list(columns)).to_excel(book, sheet_name=name, index=False)
     assert read_matrix(tmp_path / "two.xlsx", "Tuesday").tolist() == CLEAN
-    with pytest.raises(ValueError, match="--sheet; it has 'Monday', 'Tuesday'"):
+    with pytest.raises(ValueError, match=r"'Monday', 'Tuesday' differ .* --sheet"):
         read_matrix(tmp_path / "two.xlsx")
-    for name in ("a.xlsx", "a.parquet"):
+    for name in ("a.xlsx", "a.parquet", "a.feather"):
         with pytest.raises(ValueError, match=f"{name}: it cannot be read as"):
             read(b"PK junk", name)
 
@@ -208,12 +218,11 @@ def test_a_header_of_numbers_takes_an_option(read):
         ("a,b\n" + "1,OFF\n" * 300 + "1,2.5\n2,3\n1,4\n3,7\n", r"line 2, column 2 \('b'\): 'OFF' is not a number"),
         ("1,idle,3\n" + BODY, "line 1, column 2: 'idle' is not a number.*--header"),
         (BODY + "#####,1,2\n", "line 4, column 1: '#####' is not a number"),
-        (BODY * 2 + "1,2\n", "line 7 has 2 values, but other lines have 3"),
+        (BODY * 9 + "1,2\n" * 6, "line 28 has 2 fields, not 3. In all, 6 of 33 lines"),
         ("1,234;5\n950;6\n", "lines 1 and 2 leave it ambiguous"),
         ("a,b\n" + "ERR,ERR\n" * 3 + "1,2\n" * 9, "line 2, column 1.*'ERR' is not a number"),
         ('a,b\n1,2\n3,4\n"1,234",7\n', "line 4, column 1.*'1,234' is ambiguous"),
         ("a\n1 234\n2 345\n", "line 2.*a space in it"),
-        (BODY * 300_000 + "1,2,3,4\n", "line 900001 has 4 values"),
         ("a;b\n1,5;2\n1,5;1.200\n", "line 3, column 2.*'1.200' is ambiguous"),
         ("level\n1,5\n2,25\n", "line 2.*decimal comma"),
         ("id,400,410,420,430,440\np,1,5,2,7,1\nq,2,1,8,3,3\n", "line 1 rises in even steps"),
@@ -278,8 +287,8 @@ def test_damaged_arrays_give_only_clear_errors(read, tmp_path, save):
 
 def test_rows_of_totals_and_blank_lines_are_stated(saved):
     table = read_table(saved("id,a\np,1.5\nq,2\nr,7\ns,1\nTotal,11.5\nAverage,3\n\nMax,7\n"))
-    assert (readings(table).ravel().tolist(), table.notes) == (
+    assert (readings(table).ravel().tolist(), table.skipped) == (
         [1.5, 2, 7, 1],
-        ["Taken as totals or the like, and not as data: line 6, 7, 9."],
+        ["lines 6-7, 9: each holds totals or the like", "line 8: it is blank"],
     )
-    assert "not counted (2)" in read_table(saved("a\n1.5\n\n\n2\n")).notes[0]
+    assert "write NaN for a dropout" in read_table(saved("a\n1.5\n\n\n2\n")).notes[0]

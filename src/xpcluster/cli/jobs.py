@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.cli.reading import RESULTS, table_of, wanted_progress
+from xpcluster.cli.reading import RESULTS, input_files, table_of, wanted_progress
 from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.persistence.archive import load, write_model
 from xpcluster.progress import Progress
 from xpcluster.report.page import render
 from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
 from xpcluster.tables.labels_file import write_csv
+from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
@@ -32,12 +33,21 @@ _PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "
 def fit(options: Namespace, table: Table, client: Any) -> None:
     parameters = {name: getattr(options, name) for name in _PARAMETERS}
     parameters |= {"novelty_rate": options.novelty, "n_prototypes": options.prototypes, "random_state": options.seed}
-    model = AutoCluster(options.k, **parameters, backend=options.backend, progress=wanted_progress(options))
+    model = AutoCluster(
+        options.k, **parameters, codes=_codes(options), backend=options.backend, progress=wanted_progress(options)
+    )
     settle(model)  # so that a bad option is not blamed on the file
     like = None if options.like is None else _load(options.like, options.backend)
     with _naming(options.data):
         model.fit(table, like=like, client=client)
-    _write_results(model, options.data.name, options)
+    _write_results(model, some_of([path.absolute().name for path in options.data]), options)
+
+
+def _codes(options: Namespace) -> dict[str, list[float]] | str | None:
+    codes: dict[str, list[float]] = {}
+    for name, values in options.codes or ():
+        codes[name] = codes.get(name, []) + values if values else []
+    return None if options.no_codes else codes or "auto"
 
 
 def demo(options: Namespace) -> None:
@@ -49,10 +59,10 @@ def demo(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> None:
-    require_distinct([options.out], [options.data, options.model])
+    require_distinct([options.out], [*input_files(options), options.model])
     model = _load(options.model, options.backend)
     model.missing = listed(model.missing) + listed(options.missing)
-    table = table_of(options, model.missing, model.left_out_)
+    table = table_of(options, model.missing, model.left_out_, model.columns_)
     summaries = []
 
     def frames(progress: Progress) -> Iterator[pd.DataFrame]:
@@ -80,11 +90,11 @@ def _load(path: Path, backend: str) -> AutoCluster:
 
 
 @contextmanager
-def _naming(source: Path) -> Iterator[None]:
+def _naming(sources: list[Path]) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
+        raise ValueError(f"{some_of(list(map(str, sources)))}: {error}") from None
 
 
 def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:

@@ -1,6 +1,8 @@
 """The command's arguments. Nothing heavy is imported here."""
 
 import argparse
+import csv
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -72,10 +74,27 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "data", metavar="DATA", type=Path, help="CSV or other text, .xlsx, .parquet (or a folder), .npy or .npz"
+        "data",
+        metavar="DATA",
+        type=Path,
+        nargs="+",
+        help="CSV or other text, .xlsx, .parquet, .feather, .npy or .npz; several files, or a folder, are one table",
     )
-    add = command.add_argument_group("reading DATA").add_argument
+    group = command.add_argument_group("reading DATA")
+    add = group.add_mutually_exclusive_group().add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="whether text starts with names (default: detected)")
+    add("--header-line", metavar="N", type=_at_least(1), help="the line that holds the names, counted from 1")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--long",
+        metavar="TIME,TAG,VALUE",
+        type=_long_columns,
+        help="pivot to a column for each tag (default: detected)",
+    )
+    add("--no-long", dest="long", action="store_false", default=None, help="never pivot")
+    add = group.add_argument
+    add("--skip-lines", metavar="N", type=_at_least(0), default=0, help="the first N lines are not data")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark; the other one then marks thousands")
     add("--sheet", "--array", dest="part", metavar="NAME", help="which sheet of a workbook, or array of an .npz file")
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
     add("--missing", metavar="WORD", action="append", help="another word or number for no reading; may be repeated")
@@ -109,12 +128,22 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
         help="share of usual rows to flag as novel (default: 0.01)",
     )
     add("--like", metavar="MODEL", type=Path, help="number the clusters as this earlier model does")
-    add = command.add_argument_group("columns").add_argument
+    group = command.add_argument_group("columns")
+    add = group.add_argument
     add("--use", metavar="COLUMN", action="append", help="cluster on it, whatever it looks like; may be repeated")
     add("--ignore", metavar="COLUMN", action="append", help="leave it out; may be repeated")
     add("--known", metavar="COLUMN", help="known labels to compare the clusters with")
     add("--within", metavar="COLUMN", help="scale each of its groups (subjects, machines) by itself")
     add("--time", metavar="COLUMN", help="the time (default: the first column that looks like one)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--codes",
+        metavar="COLUMN=VALUE[,VALUE...]",
+        type=_codes,
+        action="append",
+        help="the column's codes for no reading, or COLUMN=none; may be repeated (default: detected)",
+    )
+    add("--no-codes", action="store_true", help="take no value for a code")
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -130,6 +159,22 @@ def _ks(text: str) -> Any:
     if (ends := re.fullmatch(r"(\d+)-(\d+)", text)) and 0 < int(ends[1]) <= int(ends[2]):
         return range(int(ends[1]), int(ends[2]) + 1)
     return text if text == "auto" else _at_least(1)(text)
+
+
+def _long_columns(text: str) -> list[str]:
+    names = [" ".join(name.split()) for name in next(csv.reader([text]), [])]
+    if len(names) < 3:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of columns such as time,tag,value")
+    return names
+
+
+def _codes(text: str) -> tuple[str, list[float]]:
+    name, _, values = text.rpartition("=")
+    with suppress(ValueError):
+        codes = [] if values.strip().lower() == "none" else [float(value) for value in values.split(",")]
+        if name and all(map(math.isfinite, codes)):
+            return name, codes
+    raise argparse.ArgumentTypeError(f"{text!r} is not a column and its codes, such as temp=-200,999 or temp=none")
 
 
 def _backend(text: str) -> str:

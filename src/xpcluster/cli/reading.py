@@ -4,22 +4,25 @@ from argparse import Namespace
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 from xpcluster import distances
 from xpcluster.backend.choice import Backend
 from xpcluster.progress import Progress
-from xpcluster.tables.files import Reading, read_table
+from xpcluster.tables.files import files_to_read, read_table
+from xpcluster.tables.options import Reading
 from xpcluster.tables.table import Table
 from xpcluster.tables.writing import require_distinct
 
 RESULTS = "labels.csv", "model.npz", "report.html"
+_READING_OPTIONS = "part", "header", "encoding", "header_line", "skip_lines", "decimal"
 
 
 def table_to_fit(options: Namespace) -> Table:
     """Bad options do not wait for the file."""
-    require_distinct([options.out / name for name in RESULTS], [options.data])
+    require_distinct([options.out / name for name in RESULTS], input_files(options))
     distances.get(options.distance or "euclidean")
     Backend.parse(options.backend).place_for(np.empty((1, 1)), 0)
     keys = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
@@ -33,11 +36,18 @@ def load_the_rest() -> None:
         import_module(f"xpcluster.{name}")
 
 
-def table_of(options: Namespace, missing: Collection[str], as_text: Collection[str]) -> Table:
+def input_files(options: Namespace) -> list[Path]:
+    return [file for path in options.data for file in files_to_read(path)]
+
+
+def table_of(
+    options: Namespace, missing: Collection[str], as_text: Collection[str], needed: Collection[str] = ()
+) -> Table:
+    given = {name: getattr(options, name) for name in _READING_OPTIONS}
+    long = "auto" if options.long is None else options.long or None
     with Progress(wanted_progress(options)) as progress:
-        return read_table(
-            options.data, Reading(options.part, options.header, options.encoding, missing, as_text), progress
-        )
+        reading = Reading(**given, missing=missing, as_text=as_text, long=long, needed=needed)
+        return read_table(options.data, reading, progress)
 
 
 def wanted_progress(options: Namespace) -> bool | str:

@@ -9,13 +9,23 @@ from xpcluster.tables.table import looks_numeric
 
 PADDING = " \r\n\xa0\ufeff\x1a"
 _QUOTED = re.compile(r'"[^"]*"')
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+[,;\t])")
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"([^"]|"")*$')
+_LONE_QUOTE = re.compile(r'(^|[,;\t|])" *([,;\t|][^"]*)?$')
+_CLOSING_QUOTE = re.compile(r'([^"]|"")*" *([,;\t|]|$)')
+_NUMBER_CELL = re.compile(r'(?<![^\s,;|"])[-+−]?\.?\d[\d.\']*([eE][-+]?\d+)?(?![^\s,;|"])')
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NV\b|[A-Z/0]+[!?]|#+[,;\t])")
 _SURELY_DECIMAL_COMMA = re.compile(r"\d,(?!\d{3}\b)\d|\b0,\d|\d{4},\d")
+_MOST_LINES_IN_A_CELL = 50
 
 
 class Line(NamedTuple):
     number: int
     text: str
+
+    @property
+    def numbers(self) -> range:
+        """A quoted cell may span several lines of the file."""
+        return range(self.number, self.number + self.text.count("\n") + 1)
 
     @property
     def is_empty(self) -> bool:
@@ -25,16 +35,42 @@ class Line(NamedTuple):
     def may_be_comment(self) -> bool:
         return self.text.lstrip('"').startswith("#") and not _SPREADSHEET_ERROR.match(self.text)
 
+    @property
+    def has_number(self) -> bool:
+        """Whether some cell is a number, whatever the delimiter turns out to be."""
+        return _NUMBER_CELL.search(self.text) is not None
+
 
 def split_lines(text: str, start: int) -> list[Line]:
-    """All that are not blank. A quoted cell may span several."""
-    lines, numbered = [], enumerate(re.split(r"\r\n|\n|\r", text) if "\r" in text else text.split("\n"), start)
-    for number, line in numbered:
-        while line.count('"') % 2 and re.search(r'(^|[,;\t|])"([^"]|"")*$', line) and line.count("\n") < 50:
-            line += "\n" + next(numbered, (0, '"'))[1]
-        if line := line.strip(PADDING):
-            lines.append(Line(number, line))
+    """The lines that are not blank. Those that one quoted cell spans are joined."""
+    texts = re.split(r"\r\n|\n|\r", text) if "\r" in text else text.split("\n")
+    lines, index = [], 0
+    while index < len(texts):
+        count = _lines_in_row(texts[index : index + _MOST_LINES_IN_A_CELL]) if _is_open(texts[index]) else 1
+        if joined := "\n".join(texts[index : index + count]).strip(PADDING):
+            lines.append(Line(start + index, joined))
+        index += count
     return lines
+
+
+def _is_open(text: str) -> bool:
+    return text.count('"') % 2 == 1 and _OPEN_QUOTE.search(text) is not None
+
+
+def _lines_in_row(texts: list[str]) -> int:
+    """A quote that stands alone, never closes, or would swallow a row is an ordinary character."""
+    if _LONE_QUOTE.search(texts[0]):
+        return 1
+    marks = {mark: texts[0].count(mark) for mark in ",;\t|" if mark in texts[0]}
+    for count, text in enumerate(texts[1:], 2):
+        if '"' not in text.replace('""', ""):
+            if Line(0, text).has_number and any(text.count(mark) == n_marks for mark, n_marks in marks.items()):
+                break
+        elif not _CLOSING_QUOTE.match(text):
+            break
+        elif text.count('"') % 2:
+            return count
+    return 1
 
 
 class Dialect(NamedTuple):
@@ -67,6 +103,8 @@ class Dialect(NamedTuple):
     def cells(self, text: str) -> list[str]:
         if '"' not in text:
             return [cell.strip() for cell in text.split(self.delimiter)]
+        if _is_open(text):
+            return [re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in text.split(self.delimiter)]
         spaced = text if self.delimiter else text.replace("\t", " ")
         return [
             cell.strip() for cell in next(csv.reader([spaced], delimiter=self.delimiter or " ", skipinitialspace=True))

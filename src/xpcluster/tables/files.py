@@ -1,56 +1,155 @@
-"""Reading a table from a file of any supported kind."""
+"""Reading one table from files and folders of any supported kind."""
 
+import bz2
+import gzip
 import io
+import lzma
 import os
-import zipfile
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ftfy
-import pandas as pd
+import pyarrow as pa
 
-from xpcluster.backend import scratch
-from xpcluster.backend.arrays import HOST
-from xpcluster.backend.memory import require_room
 from xpcluster.progress import Progress
 from xpcluster.tables.arrays import read_arrays
-from xpcluster.tables.frames import from_pieces
-from xpcluster.tables.parquet import PARQUET_SUFFIXES, ParquetFiles, naming_damage
+from xpcluster.tables.columnar import FEATHER_SUFFIXES, read_feather, read_parquet
+from xpcluster.tables.folders import files_in
+from xpcluster.tables.joining import SOURCE, joined
+from xpcluster.tables.long import pivoted
+from xpcluster.tables.options import Reading
+from xpcluster.tables.parquet import PARQUET_SUFFIXES
+from xpcluster.tables.skipped import NoRowsError, some_of
 from xpcluster.tables.table import Table
 from xpcluster.tables.text import read_text
+from xpcluster.tables.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
-_SHEETS = ".xlsx", ".xlsm", ".xls", ".ods"
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _HEAD_BYTES = 1 << 20
+_TEXT_SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ".lvm", ".asc"
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": partial(pa.input_stream, compression="zstd"),
+}
 
 
-class Reading(NamedTuple):
-    part: str | None = None  # an array of an .npz file, or a sheet of a workbook
-    header: bool | None = None
-    encoding: str | None = None
-    missing: Collection[str] = ()  # more words for "no reading"
-    as_text: Collection[str] = ()  # columns to keep as they are written
-
-
-def read_table(path: Path, options: Reading = Reading(), progress: Progress = Progress()) -> Table:  # noqa: B008
-    suffix = path.suffix.lower()
-    if options.part is not None and suffix not in (".npz", *_SHEETS):
-        raise ValueError(f"--array and --sheet apply to .npz files and workbooks, and {path} is neither.")
-    if suffix in PARQUET_SUFFIXES or path.is_dir():
-        return _read_parquet(path, progress)
+def read_table(paths: Paths, options: Reading = Reading(), progress: Progress = Progress()) -> Table:  # noqa: B008
+    """Several files or sheets become one table, and a long table is pivoted."""
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    if not given:
+        raise ValueError("There is no file to read.")
+    skipped: list[str] = []
+    table = joined(_parts(given, options, progress, skipped), options.missing, SOURCE in options.as_text)
+    table.skipped += skipped
     try:
-        if suffix in (".npy", ".npz"):
-            return read_arrays(path, options.part)
-        with path.open("rb", buffering=_HEAD_BYTES) as file:
-            text = _sheet_as_text(file, options.part) if suffix in _SHEETS else _decoded(file, options.encoding)
-            return read_text(
-                text, options.header, options.missing, options.as_text, partial(_show_position, file, progress)
-            )
+        return pivoted(table, options.long, options.missing, options.needed)
+    except ValueError as error:
+        raise ValueError(f"{some_of(list(map(str, given)))}: {error}") from None
+
+
+def files_to_read(path: Path) -> list[Path]:
+    """A folder gives its Parquet files if it has any, and otherwise its text, workbooks and Feather files."""
+    if not path.is_dir():
+        return [path]
+    files, suffixes = files_in(path), (*_TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *FEATHER_SUFFIXES)
+    return [file for file in files if file.suffix.lower() in PARQUET_SUFFIXES] or [
+        file for file in files if (file.with_suffix("") if _decompressor(file) else file).suffix.lower() in suffixes
+    ]
+
+
+def _parts(given: list[Path], options: Reading, progress: Progress, skipped: list[str]) -> Iterator[tuple[str, Table]]:
+    """Each file's or sheet's name and table. What gives no table is added to `skipped`."""
+    paths = [file for path in given for file in (_in_folder(path, skipped) if path.is_dir() else [path])]
+    names, empty, seen = [path.name for path in paths], [], set()
+    if len(set(names)) < len(names):
+        names = [path.as_posix() for path in paths]
+    for name, path in zip(names, paths, strict=True):
+        if path.resolve() in seen:
+            skipped.append(f"file {name}: it was given again, and is read once")
+            continue
+        seen.add(path.resolve())
+        try:
+            tables, other_sheets = _read_file(path, options, progress)
+        except NoRowsError as error:
+            if len(paths) == 1:
+                raise ValueError(f"{path}: {error}") from None
+            empty.append(name)
+            continue
+        skipped += [f"{name}: " * (len(paths) > 1) + sentence for sentence in other_sheets]
+        for sheet, table in tables.items():
+            yield name if len(tables) == 1 else sheet if len(paths) == 1 else f"{name}: {sheet}", table
+    if len(empty) == len(seen):
+        raise ValueError(f"{some_of(empty)}: none has rows of numbers.")
+    skipped += _files_skipped(empty, "no rows of numbers")
+
+
+def _in_folder(folder: Path, skipped: list[str]) -> list[Path]:
+    """A folder of Parquet files is read as one file is."""
+    if not (paths := files_to_read(folder)):
+        raise ValueError(
+            f"The folder {folder} has no .csv, .parquet or other files of tables. Name the files themselves if they "
+            "have another suffix. If it is a Zarr array, pass zarr.open(path)."
+        )
+    is_parquet = paths[0].suffix.lower() in PARQUET_SUFFIXES
+    reasons = {
+        "not Parquet, as the others are" if is_parquet else "no suffix of a table": set(files_in(folder)) - set(paths),
+        "hidden by a leading . or _": set(files_in(folder, hidden=True)),
+    }
+    for reason, others in reasons.items():
+        skipped += _files_skipped(sorted(path.relative_to(folder).as_posix() for path in others), reason)
+    return [folder] if is_parquet else paths
+
+
+def _files_skipped(names: list[str], reason: str) -> list[str]:
+    return [f"file{'s' * (len(names) > 1)} {some_of(names)}: {reason}"] if names else []
+
+
+def _read_file(path: Path, options: Reading, progress: Progress) -> tuple[dict[str, Table], list[str]]:
+    """The tables by their sheets, and an account of the other sheets. Errors name the file."""
+    suffix = path.suffix.lower()
+    if options.part is not None and suffix not in (".npz", *WORKBOOK_SUFFIXES):
+        raise ValueError(f"--array and --sheet apply to .npz files and workbooks, and {path} is neither.")
+    try:
+        if suffix in PARQUET_SUFFIXES or path.is_dir():
+            table = read_parquet(path, progress)
+        elif suffix in WORKBOOK_SUFFIXES:
+            return read_sheets(path, options)
+        elif suffix in FEATHER_SUFFIXES:
+            table = read_feather(path, progress)
+        elif suffix in (".npy", ".npz"):
+            table = read_arrays(path, options.part)
+        else:
+            table = _read_text_file(path, options, progress)
+    except NoRowsError:
+        raise
     except UnicodeError as error:
         raise ValueError(f"{path}: it is not all in one known encoding ({error}); name one with --encoding.") from None
     except (ValueError, LookupError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+    return {"": table}, []
+
+
+def _read_text_file(path: Path, options: Reading, progress: Progress) -> Table:
+    with path.open("rb", buffering=_HEAD_BYTES) as file:
+        on_batch = partial(_show_position, file, progress)
+        if (decompress := _decompressor(path)) is None:
+            return read_text(_decoded(file, options.encoding), options, on_batch)
+        try:
+            with io.BufferedReader(decompress(file), _HEAD_BYTES) as content:
+                return read_text(_decoded(content, options.encoding), options, on_batch)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):  # the disk is at fault, and not the file
+                raise
+            raise ValueError(f"it cannot be unpacked as {path.suffix}: {error}") from None
+
+
+def _decompressor(path: Path) -> Callable[[Any], Any] | None:
+    return _DECOMPRESSORS.get(path.suffix.lower())
 
 
 def _decoded(file: Any, encoding: str | None) -> io.TextIOWrapper:
@@ -60,55 +159,6 @@ def _decoded(file: Any, encoding: str | None) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, encoding, newline="")
 
 
-def _read_parquet(path: Path, progress: Progress) -> Table:
-    files = ParquetFiles(path)
-    n_bytes = 8 * files.n_rows * len(files.schema)
-    if not scratch.suits_disk(n_bytes):
-        require_room(HOST, 2 * n_bytes, f"{path}: a table of {files.n_rows:,} × {len(files.schema):,} cells", "")
-
-    def frames() -> Iterator[pd.DataFrame]:
-        done = 0
-        for batch in files.batches(is_whole=scratch.suits_memory(3 * n_bytes)):
-            progress.show("reading rows", done := done + len(batch), files.n_rows)
-            with naming_damage(path):
-                batch.validate(full=True)
-                frame = batch.to_pandas(split_blocks=True)
-                for _, times in frame.select_dtypes(["datetime", "datetimetz", "timedelta"]).items():
-                    times[(times == times.min()) | (times == times.max())].astype("string")  # now, not at the labels
-            yield frame
-
-    try:
-        return from_pieces(frames)
-    except ValueError as error:
-        raise ValueError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-
-
 def _show_position(file: Any, progress: Progress) -> None:
-    if file.seekable():
+    if not file.closed and file.seekable():
         progress.show("reading MB", file.tell() // 10**6, os.fstat(file.fileno()).st_size // 10**6)
-
-
-def _sheet(book: pd.ExcelFile, name: str, path: str) -> pd.DataFrame:
-    n, d = (last + 1 for last in book.book.get_sheet_by_name(name).end or (0, 0))
-    require_room(HOST, 100 * n * d, f"{path}: sheet {name!r}, of {n:,} × {d:,} cells,", "Delete any stray cell.")
-    return pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
-
-
-def _sheet_as_text(file: Any, name: str | None) -> io.StringIO:
-    """Titles, names and spellings are then found as in any other text, and a line is a row of the sheet."""
-    from python_calamine import CalamineError
-
-    try:
-        with pd.ExcelFile(file, engine="calamine") as book:
-            sheets = {sheet: _sheet(book, sheet, file.name) for sheet in book.sheet_names if name in (None, sheet)}
-            known = ", ".join(map(repr, book.sheet_names))
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"it cannot be read as a workbook: {error}") from None
-    tables = [
-        sheet
-        for sheet in sheets.values()
-        if len(sheets) == 1 or any(isinstance(cell, int | float) for cell in sheet[-20:].to_numpy().flat)
-    ]
-    if len(tables) != 1:
-        raise ValueError(f"name the sheet to read with --sheet; it has {known}.")
-    return io.StringIO(tables[0].to_csv(header=False, index=False), newline="")

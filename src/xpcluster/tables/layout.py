@@ -1,173 +1,150 @@
-"""Where a text file's names and data begin, and which columns hold numbers."""
+"""A text file's columns: their names and units, which of them hold numbers, and where their rows begin."""
 
 import re
-from collections import Counter
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.tables.dialect import Dialect, Line
+from xpcluster.tables.dialect import Line
+from xpcluster.tables.header import find_names, header_cells, lines_of_units, looks_like_data
+from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import is_named_as_key
+from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, Shape
+from xpcluster.tables.skipped import NoRowsError
 from xpcluster.tables.table import default_names, unique_names
 
 _KEEPS_ITS_DIGITS = re.compile(r"0\d+|\d{16,}")
-_UNIT = re.compile(r"[\[(].*[\])]|.{0,4}|[^\s/°%]*[/°%]\S*")
+_FIRST_ROWS = 50
 
 
 class Layout(NamedTuple):
-    dialect: Dialect
-    width: int  # cells in a line
-    places: list[int]  # of the columns among them; empty margins are none
+    shape: Shape
+    places: list[int]  # the fields that are columns; empty margins are not, and a header may name more than rows have
     names: list[str]
-    has_names: bool
+    units: dict[str, str]
     is_numeric: list[bool]
+    header: list[Line]  # the line of names and that of units, where there are any
+    above: list[Line]  # all lines above the first row
     first: Line
-    skipped: list[Line]  # above the data, and not the names
-
-    def is_comment(self, line: Line) -> bool:
-        """An id may start with # too."""
-        is_text_first = self.places[0] == 0 and not self.is_numeric[0]
-        return line.may_be_comment and not (is_text_first and len(self.dialect.cells(line.text)) == self.width)
 
 
-def layout_of(lines: list[Line], header: bool | None, missing: Collection[str], as_text: Collection[str]) -> Layout:
-    """`missing` is in lower case. `header` settles whether the first full line holds names."""
-    filled = [line for line in lines if not line.is_empty]
-    later = _surely_data(filled)
-    dialect = Dialect.of(later).with_decimal_mark([*later, *filled[len(filled) // 8 : len(filled) // 2]])
-    rows = [dialect.cells(line.text) for line in later]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    columns = [
-        [cell for cell in cells if cell.lower() not in missing]
-        for cells in zip(*(row for row in rows if len(row) == width), strict=True)
-    ]
-    numeric = [place for place, cells in enumerate(columns) if cells and _are_mostly_numbers(cells[-8:], dialect)]
-    if not numeric:
-        raise ValueError("it has no rows of numbers.")
-    above, first = _above_data(filled, dialect, width, numeric, header, missing)
-    names_line, titles = _names(above, dialect, width, numeric, header)
-    if width == 2 and above and len(dialect.cells(above[-1].text)) == 1 and _may_be_one_number(later):
-        raise ValueError(
-            f"line {first.number}: {first.text[:40]!r} may be two values, or one with a decimal comma or a space in "
-            "it, as the line above has one name. Use decimal points, or name both columns."
-        )
-    in_use = {place for place in range(width) if columns[place] or titles[place]}
-    if len(in_use) < width:
-        data = (dialect.cells(line.text)[:width] for line in filled if line >= first and not line.may_be_comment)
-        in_use |= {place for cells in data for place, cell in enumerate(cells) if cell}
-    places = list(range(min(in_use), max(in_use) + 1))
+def layout_of(lines: list[Line], shape: Shape, options: Reading) -> Layout:
+    """`lines` are the first ones of the file, without those that are empty or damaged."""
+    usable = [line for line in lines if line.number > options.skip_lines]
+    names_line = _names_line(lines, usable, shape, options)
+    below = [line for line in usable if names_line is None or line > names_line]
+    worded = lines_of_units(below, shape) if names_line else []
+    rows = below[len(worded) :] if names_line else _from_first_row(below, shape)
+    if not rows:
+        raise NoRowsError("it has no rows of numbers" + f" below line {options.header_line}." * bool(names_line))
+    above = [line for line in lines if line < rows[0]]
+    _require_separate_values(above, rows, shape, options)
+
+    titles = _titles(names_line, shape) if names_line else [""] * shape.width
+    places = _places(titles, rows, shape)
     names = unique_names([titles[place] for place in places]) if names_line else default_names(len(places))
-    readings = set(numeric)
+    header, units = [names_line] if names_line else [], {}
+    for line in worded:
+        is_usable = len(header_cells(line, shape)) in (shape.width, len(titles))
+        if not units and is_usable and (header[0].may_be_comment or not line.may_be_comment):
+            units = _units(dict(zip(names, header_cells(line, shape)[places[0] :], strict=False)))
+            header += [line] * bool(units)
+
+    first_rows = [cells for line in rows[:_FIRST_ROWS] if len(cells := shape.dialect.cells(line.text)) == shape.width]
     is_numeric = [
-        place in readings and name not in as_text and not _is_key(name, columns[place], dialect)
+        shape.kinds[place : place + 1] == [NUMBER]
+        and name not in options.as_text
+        and not _is_key(name, shape.columns[place] + [cells[place] for cells in first_rows], shape)
         for place, name in zip(places, names, strict=True)
     ]
-    skipped = [line for line in above if line != names_line and not line.may_be_comment]
-    return Layout(dialect, width, places, names, bool(names_line), is_numeric, first, skipped)
+    return Layout(shape, places, names, units, is_numeric, header, above, rows[0])
 
 
-def _surely_data(lines: list[Line]) -> list[Line]:
-    """The later half, without comments; but where all start with #, those are ids."""
-    if not lines:
-        raise ValueError("it has no rows.")
-    later = lines[len(lines) // 2 :]
-    return [line for line in later if not line.may_be_comment] or later
+def _names_line(lines: list[Line], usable: list[Line], shape: Shape, options: Reading) -> Line | None:
+    if options.header_line is not None:
+        for line in (line for line in lines if options.header_line in line.numbers):
+            if (count := len(header_cells(line, shape))) < shape.width - 1:
+                raise ValueError(
+                    f"line {line.number} has {count} names, but the rows have {shape.width} fields. Give --header-line "
+                    "the line that names each column, or pass --no-header instead."
+                )
+            return line
+        raise ValueError(f"--header-line names line {options.header_line}, which is empty or past the end.")
+    if options.header is False:
+        return None
+    if names := find_names(usable, shape):
+        return names
+    rows = _from_first_row(usable, shape)
+    if options.header is None and rows and _counts_columns(rows[:2], shape):
+        raise ValueError(
+            f"line {rows[0].number} rises in even steps, as the numbers or wavelengths of columns do: pass --header "
+            "if these are names, or --no-header if they are data."
+        )
+    return rows[0] if options.header and rows else None
 
 
-def _may_be_one_number(lines: list[Line]) -> bool:
-    """Unless the first cells count the rows."""
-    matches = [re.fullmatch(r"(-?\d+)(,\d+| \d{3})", line.text) for line in lines]
-    starts = [int(match[1]) for match in matches if match]
-    return all(matches) and not (len(starts) > 1 and (np.diff(starts) == 1).all() and starts[0] > 1)
-
-
-def _are_mostly_numbers(cells: list[str], dialect: Dialect) -> bool:
-    return 2 * sum(map(dialect.is_numeric, cells)) >= len(cells)
-
-
-def _is_key(name: str, cells: list[str], dialect: Dialect) -> bool:
-    """Such a column is kept as it is written, with its leading zeros and all its digits."""
-    if all(map(str.isdecimal, cells)):
-        return is_named_as_key(name) or any(map(_KEEPS_ITS_DIGITS.fullmatch, cells))
-    return is_named_as_key(name) and not all(map(dialect.is_number, cells))
-
-
-def _above_data(
-    lines: list[Line], dialect: Dialect, width: int, numeric: list[int], header: bool | None, missing: Collection[str]
-) -> tuple[list[Line], Line]:
-    """Titles, comments, names and units. Whatever else comes first is data, readable or not."""
-    n_full = 0
+def _from_first_row(lines: list[Line], shape: Shape) -> list[Line]:
+    """Without a header, the data starts at the first line that may be a row, be it readable or not."""
     for index, line in enumerate(lines):
-        cells = dialect.cells(line.text)
-        readings = [cells[place] for place in numeric if place < len(cells)]
-        words = [cell for cell in readings if not dialect.is_numeric(cell) and cell.lower() not in missing]
-        has_numbers = any(map(dialect.is_numeric, readings))
-        is_full = len(cells) >= width - 1 and 2 * sum(map(bool, readings)) > len(numeric) - (len(cells) < width)
-        if line.may_be_comment and (numeric[0] == 0 or len(cells) != width):
-            continue
-        starts_with_word = not dialect.is_numeric(cells[0]) and cells[0].lower() not in missing
-        is_ragged = (len(cells) != width and has_numbers) or (words and not is_full) or not any(readings)
-        if starts_with_word and is_ragged and not n_full:
-            continue  # a title
-        if header and not n_full:
-            n_full += 1
-            continue
-        if header is None and not n_full and _counts_columns(readings, lines[index + 1 :], dialect, numeric):
-            raise ValueError(
-                f"line {line.number} rises in even steps, as the numbers or wavelengths of columns do: pass --header "
-                "if these are names, or --no-header if they are data."
-            )
-        is_names = bool(words) and (not has_numbers or 2 * len(words) > len(readings) > 2)
-        if not is_names or header is False or n_full == 2 or (n_full and _is_failed_reading(words)):
-            return lines[:index], line
-        n_full += 1
-    raise ValueError("it has no rows of numbers.")
+        is_full = len(shape.dialect.cells(line.text)) == shape.width
+        if shape.is_row(line) or (is_full and not line.may_be_comment and looks_like_data(line, shape)):
+            return lines[index:]
+    return []
 
 
-def _is_failed_reading(words: list[str]) -> bool:
-    return len(set(words)) == 1 and (len(words[0]) > 4 or words[0].lower() in ("err", "off", "fail", "ovf"))
-
-
-def _counts_columns(cells: list[str], later: list[Line], dialect: Dialect, numeric: list[int]) -> bool:
+def _counts_columns(rows: list[Line], shape: Shape) -> bool:
     def is_even(cells: list[str]) -> bool:
-        if not all(map(dialect.is_number, cells)):
+        if not all(map(shape.dialect.is_number, cells)):
             return False
         steps = np.diff([float(cell.replace(",", ".").replace("−", "-")) for cell in cells])
         return len(steps) > 3 and steps[0] > 0 and bool(np.allclose(steps, steps[0], rtol=0.05))
 
-    cells = cells if cells and cells[0] else cells[1:]
-    below = [cell for line in later[:1] for place, cell in enumerate(dialect.cells(line.text)) if place in numeric]
-    return (len(cells) > 1 and cells == [str(number) for number in range(len(cells))]) or (
-        is_even(cells) and not is_even(below)
-    )
+    first, *others = (shape.under(NUMBER, shape.dialect.cells(line.text)) for line in rows)
+    first = first if first[0] else first[1:]
+    is_count = len(first) > 1 and first == [str(number) for number in range(len(first))]
+    return is_count or (is_even(first) and not any(map(is_even, others)))
 
 
-def _names(
-    above: list[Line], dialect: Dialect, width: int, numeric: list[int], header: bool | None
-) -> tuple[Line | None, list[str]]:
-    """The last full line above the data; or the one before, if that looks like units."""
+def _require_separate_values(above: list[Line], rows: list[Line], shape: Shape, options: Reading) -> None:
+    """Under one name, 1,5 may be one number. It is two if the first cells count the rows."""
+    if shape.width != 2 or not above or len(shape.dialect.cells(above[-1].text)) != 1 or options.header is False:
+        return
+    matches = [re.fullmatch(r"(-?\d+)(,\d+| \d{3})", line.text) for line in rows[len(rows) // 2 :]]
+    starts = [int(match[1]) for match in matches if match]
+    if all(matches) and not (len(starts) > 1 and (np.diff(starts) == 1).all() and starts[0] > 1):
+        raise ValueError(
+            f"line {rows[0].number}: {rows[0].text[:40]!r} may be two values, or one with a decimal comma or a space "
+            "in it, as the line above has one name. Pass --no-header if they are two, or write decimal points and no "
+            "spaces if it is one."
+        )
 
-    def cells_of(line: Line) -> list[str]:
-        cells = dialect.cells(re.sub(r"^#+\s*(?=[^\s,;|])", "", line.text))
-        # R leaves out the name of its row numbers, and a trailing delimiter may be on either line alone.
-        padded = (["", *cells] if numeric[-1] == width - 1 else [*cells, ""]) if len(cells) == width - 1 else cells
-        return padded[:width] if not any(padded[width:]) else padded
 
-    def is_names(cells: list[str]) -> bool:
-        return len(cells) == width and 2 * sum(bool(cells[place]) for place in numeric) > len(numeric) - (not cells[0])
+def _titles(line: Line, shape: Shape) -> list[str]:
+    """If one name is lacking and the first field can label the rows, it is that one's, as R writes it."""
+    cells, first = header_cells(line, shape), shape.columns[0]
+    if len(cells) >= shape.width:
+        return cells
+    is_label = len(set(first)) == len(first) and (shape.kinds[0] != NUMBER or all(map(str.isdecimal, first)))
+    is_named = shape.kinds[0] == STAMP and TIME_NAME.search(cells[0])
+    return ["", *cells] if is_label and not is_named else [*cells, ""]
 
-    plain = [line for line in above if not line.may_be_comment]
-    full = [line for line in plain[-2:] if is_names(cells_of(line))]
-    if not full and header is not False:
-        full = [
-            line
-            for line in above[-1:]
-            if line.may_be_comment
-            and is_names(cells := cells_of(line))
-            and all(cells)
-            and not any(map(dialect.is_numeric, cells))
-        ]
-    if len(full) == 2 and all(map(_UNIT.fullmatch, (cells_of(full[1])[place] for place in numeric))) and width > 1:
-        full.pop()
-    return (full[-1], cells_of(full[-1])) if full and header is not False else (None, [""] * width)
+
+def _places(titles: list[str], rows: list[Line], shape: Shape) -> list[int]:
+    in_use = {place for place, title in enumerate(titles) if title or any(shape.columns[place : place + 1])}
+    if not {0, shape.width - 1} <= in_use:
+        data = (shape.dialect.cells(line.text) for line in rows if not line.may_be_comment)
+        in_use |= {place for cells in data if len(cells) == shape.width for place, cell in enumerate(cells) if cell}
+    return list(range(min(in_use), max(in_use) + 1))
+
+
+def _units(cells: dict[str, str]) -> dict[str, str]:
+    units = {name: re.sub(r"^[\[(](.*)[\])]$", r"\1", cell).strip() for name, cell in cells.items()}
+    return {name: unit for name, unit in units.items() if unit.strip("-=_")}
+
+
+def _is_key(name: str, cells: list[str], shape: Shape) -> bool:
+    """Such a column is kept as it is written, with its leading zeros and all its digits."""
+    cells = [cell for cell in cells if cell.lower() not in shape.missing]
+    if all(map(str.isdecimal, cells)):
+        return is_named_as_key(name) or any(map(_KEEPS_ITS_DIGITS.fullmatch, cells))
+    return is_named_as_key(name) and not all(map(shape.dialect.is_number, cells))

@@ -1,6 +1,5 @@
 """A Parquet file, or a folder of them, read a batch at a time."""
 
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,8 +12,9 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from xpcluster.backend.arrays import HostArray
+from xpcluster.tables.folders import files_in
 
-PARQUET_SUFFIXES = ".parquet", ".pq"
+PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
 _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
 
 
@@ -138,26 +138,19 @@ def _kind(files: ParquetFiles, name: str) -> Any:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    def is_data(path: Path) -> bool:
-        is_hidden = any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
-        return path.suffix.lower() in PARQUET_SUFFIXES and path.is_file() and not is_hidden
-
-    def natural(path: Path) -> list[Any]:
-        return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-    if not (paths := sorted(filter(is_data, folder.rglob("*")), key=natural)):
+    if not (paths := [path for path in files_in(folder) if path.suffix.lower() in PARQUET_SUFFIXES]):
         raise ValueError(f"The folder {folder} has no .parquet files. If it is a Zarr array, pass zarr.open(path).")
     return paths
 
 
 @contextmanager
-def naming_damage(path: Path) -> Iterator[None]:
+def naming_damage(path: Path, kind: str = "Parquet") -> Iterator[None]:
     try:
         yield
     except MemoryError:
         raise
     except Exception as error:  # Arrow and pandas act on the file's own description of itself, and raise anything
-        raise ValueError(f"{path}: it cannot be read as Parquet: {str(error)[:300]}") from None
+        raise ValueError(f"{path}: it cannot be read as {kind}: {str(error)[:300]}") from None
 
 
 @contextmanager

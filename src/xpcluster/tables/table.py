@@ -14,7 +14,8 @@ from xpcluster.backend.arrays import HostArray
 
 _MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "missing"
 _MARKS = "?", "-", "--", "---", ".", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#null!"
-MISSING = frozenset(_MISSING + _MARKS)
+_GERMAN_MARKS = "#nv", "#wert!", "#zahl!", "#bezug!"
+MISSING = frozenset(_MISSING + _MARKS + _GERMAN_MARKS)
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+[.,]\d+")
 
 
@@ -32,12 +33,13 @@ class Table:
     aside: Collection[str] = ()
     has_names: bool = True
     decimal_comma: bool = False
-    lines: HostArray | None = None  # each row's in a text file
+    lines: HostArray | None = None  # each row's line in its text file, or 0 if its file is not text
     notes: list[str] = field(default_factory=list)
     first_row: int = 0  # of a larger table
     units: dict[str, str] = field(default_factory=dict)  # by column name, where the header gives one
     skipped: list[str] = field(default_factory=list)  # the lines, sheets and files that gave no row, and why
     index: pd.Index | None = None  # the row labels of a pandas frame
+    source: str | None = None  # the column that names each row's file or sheet
 
     def __len__(self) -> int:
         return len(self.values)
@@ -49,8 +51,11 @@ class Table:
         return replace(self, values=self.values[span], others=others, lines=lines, first_row=first_row, index=index)
 
     def place(self, row: int, name: str) -> str:
-        if self.lines is None:
-            return f"row {self.first_row + row}, column {name!r}"
+        if self.lines is None or not self.lines[row]:
+            source = f" (in {self.others[self.source].iloc[row]})" if self.source else ""
+            return f"row {self.first_row + row}{source}, column {name!r}"
+        if self.source:
+            return f"{self.others[self.source].iloc[row]}, line {self.lines[row]}, column {name!r}"
         return f"line {self.lines[row]}, column {self.names.index(name) + 1} ({name!r})"
 
     def column(self, name: str) -> pd.Series:
@@ -87,7 +92,10 @@ class Table:
 
 def not_a_number(cell: str) -> str:
     if looks_numeric(cell):
-        return f"{cell!r} is ambiguous; write all numbers with one kind of decimal mark and no thousands separators."
+        return (
+            f"{cell!r} is ambiguous. Name the decimal mark with --decimal point or --decimal comma, or write all "
+            "numbers with one kind of decimal mark and no thousands separators."
+        )
     return (
         f"{cell[:40]!r} is not a number, in a column of numbers. Correct it, or use the option missing (--missing) "
         "if it means that there is no reading, or ignore (--ignore) to leave the column out."

@@ -1,10 +1,11 @@
-"""A table in text. The file is read once, so it may be a pipe."""
+"""A table in text."""
 
 import csv
 import io
 import re
+import tempfile
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import takewhile
 from typing import IO, Any
@@ -15,95 +16,88 @@ import pyarrow as pa
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
-from xpcluster.tables.body import Body
-from xpcluster.tables.dialect import settles_decimal_comma, split_lines
+from xpcluster.tables.batches import batches, lines_with_readings, read_head
+from xpcluster.tables.body import HAS_NUL, Batch, Body, wrong_fields
+from xpcluster.tables.dialect import Line, split_lines
 from xpcluster.tables.layout import Layout, layout_of
+from xpcluster.tables.options import Reading
+from xpcluster.tables.shape import WORD, Shape
+from xpcluster.tables.skipped import BLANK, COMMENT, EMPTY_CELLS, NoRowsError, SkippedLines
 from xpcluster.tables.table import MISSING, Table
+from xpcluster.tables.thousands import require_settled_points, with_settled_commas
 
 _TOTAL = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|m(in|ax)(imum)?|st\.?d(ev)?|count)[:.]?", re.IGNORECASE
 )
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
-_BATCH_CHARACTERS, _MOST_THREADS = 1 << 22, 8
+_MOST_THREADS, _SPOOL_BYTES = 8, 1 << 22
 
 
-def read_text(
-    file: IO[str], header: bool | None, missing: Collection[str], as_text: Collection[str], on_batch: Callable[[], None]
-) -> Table:
-    head, words = _batch(file, _SAMPLE_CHARACTERS).removeprefix("\ufeff"), MISSING | {word.lower() for word in missing}
-    while _count_lines(head) < _SAMPLE_LINES // 4 and (more := _batch(file, len(head))):
-        head += more
-    if "\0" in head:
-        raise ValueError("it is not text. Use CSV, .xlsx, .parquet, .npy or .npz, with that suffix.")
+def read_text(file: IO[str], options: Reading, on_batch: Callable[[], None]) -> Table:
+    n_above = max(options.skip_lines, options.header_line or 0)
+    head, skipped = read_head(file, n_above), SkippedLines()
+    lines = split_lines(head, 1)
+    sound = [line for line in lines if not line.is_empty and "\0" not in line.text]
+    if "\0" in head and 2 * sum(line.has_number for line in sound) <= sum("\0" in line.text for line in lines):
+        raise ValueError("it is not text. Use CSV, .xlsx, .parquet, .feather, .npy or .npz, with that suffix.")
+    missing = MISSING | {word.lower() for word in options.missing}
     try:
-        layout = layout_of(split_lines(head, 1)[:_SAMPLE_LINES], header, words, as_text)
-        body = io.StringIO(head, newline="").readlines()[layout.first.number - 1 :]
-        values, texts, lines = _parse(Body(layout, words), _batches("".join(body), file, layout), layout, on_batch)
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
+            sample = lines_with_readings([line for line in sound if line.number > n_above], file, spool)
+            layout = layout_of(sound, Shape.of(sample, missing, options.decimal), options)
+            body, start = Body(layout, options.decimal), layout.first.number
+            _list_lines_above(lines, layout, n_above, skipped)
+            texts = batches("".join(io.StringIO(head, newline="").readlines()[start - 1 :]), start, spool, file)
+            parts = _parse(body, texts if options.decimal else with_settled_commas(texts, layout), skipped, on_batch)
     except csv.Error as error:
         raise ValueError(f"it is not a table of numbers ({error}).") from None
-    table = _assemble(layout, values, texts, lines)
-    if layout.skipped:
-        numbers = ", ".join(str(line.number) for line in layout.skipped[:5]) + ", …" * (len(layout.skipped) > 5)
-        table.notes.append(f"Taken as a title or as units, and not as data: line {numbers}.")
+    table = _assemble(layout, *parts, skipped)
+    if options.decimal is None:
+        require_settled_points(table, layout)
     return table
 
 
-def _batch(file: IO[str], size: int) -> str:
-    text = file.read(size) + file.readline()
-    for _ in range(50):  # to the end of a quoted cell
-        if '"' not in text or text.count('"') % 2 == 0:
-            break
-        text += file.readline()
-    return text
-
-
-def _count_lines(text: str) -> int:
-    breaks = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == 10))  # four times as fast as `count`
-    breaks += text.count("\r") - text.count("\r\n") if "\r" in text else 0
-    return breaks + (not text.endswith(("\n", "\r")))
-
-
-def _batches(first: str, file: IO[str], layout: Layout) -> Iterator[tuple[str, int, int]]:
-    """Text, its first line's number, and how many lines it has."""
-    start, text, is_settled, odd = layout.first.number, first, not layout.dialect.decimal_comma, None
-    while text:
-        # 1,234 may be a thousand times more than it is read as. That only changes a column's unit, unless
-        # some rows lack the comma and no number in the file settles what it means.
-        if not (is_settled := is_settled or settles_decimal_comma(text)):
-            usual = layout.first.text.count(",")
-            odd = odd or next(
-                (line for line in split_lines(text, start) if line.text.count(",") != usual and not line.is_empty), None
-            )
-        yield text, start, (count := _count_lines(text))
-        start, text = start + count, _batch(file, _BATCH_CHARACTERS)
-    if odd and not is_settled:
-        raise ValueError(
-            f"lines {layout.first.number} and {odd.number} leave it ambiguous whether commas mark decimals "
-            "or thousands; write all numbers with decimal points and no thousands separators."
-        )
+def _list_lines_above(lines: list[Line], layout: Layout, n_named: int, skipped: SkippedLines) -> None:
+    """The user has vouched for the first `n_named`. Among the others, a line of numbers may be a broken row."""
+    above, shape = [line for line in lines if line < layout.first], layout.shape
+    filled = {number for line in above for number in line.numbers}
+    skipped.add((number for number in range(1, layout.first.number) if number not in filled), BLANK)
+    for line in (line for line in above if line not in layout.header):
+        cells = shape.dialect.cells(line.text)
+        if "\0" in line.text:
+            skipped.add(line.numbers, HAS_NUL, is_broken=line.number > n_named)
+        elif line.is_empty or line.may_be_comment:
+            skipped.add(line.numbers, EMPTY_CELLS if line.is_empty else COMMENT)
+        elif line.number > n_named and len(cells) != shape.width and WORD not in map(shape.kind_of, cells):
+            skipped.add(*wrong_fields(line, len(cells), shape.width))
+        else:
+            skipped.add(line.numbers, "stands above the data")
 
 
 def _parse(
-    body: Body, batches: Iterator[tuple[str, int, int]], layout: Layout, on_batch: Callable[[], None]
+    body: Body, texts: Iterable[tuple[str, int, int]], skipped: SkippedLines, on_batch: Callable[[], None]
 ) -> tuple[HostArray, pa.Table, HostArray]:
-    values, texts, lines = scratch.Stack(sum(layout.is_numeric), np.float64), [], scratch.Stack(1, np.int64)
-    n_threads, waiting = min(joblib.cpu_count(), _MOST_THREADS), deque[Future[Any]]()
+    values, others, lines = scratch.Stack(body.n_numbers, np.float64), [], scratch.Stack(1, np.int64)
+    n_threads, waiting, n_lines = min(joblib.cpu_count(), _MOST_THREADS), deque[Future[Batch]](), 0
 
     def take_in() -> None:
-        block, text, numbers = waiting.popleft().result()
-        values.add(block)
-        texts.append(text)
-        lines.add(numbers[:, None])
+        batch = waiting.popleft().result()
+        values.add(batch.values)
+        others.append(batch.texts)
+        lines.add(batch.lines[:, None])
+        for skip in batch.skips:
+            skipped.add(*skip)
 
     with ThreadPoolExecutor(n_threads) as pool:
-        for batch in batches:
+        for text, start, count in texts:
             on_batch()
-            waiting.append(pool.submit(body.parse, *batch))
+            waiting.append(pool.submit(body.parse, text, start, count))
+            n_lines = start + count - 1
             if len(waiting) > 2 * n_threads:
                 take_in()
         while waiting:
             take_in()
-    return values.array(), pa.concat_tables(texts), lines.array()[:, 0]
+    skipped.require_few_broken(n_lines)
+    return values.array(), pa.concat_tables(others), lines.array()[:, 0]
 
 
 def _rows_of_totals(rows: HostArray, texts: list[Any]) -> list[int]:
@@ -115,27 +109,37 @@ def _rows_of_totals(rows: HostArray, texts: list[Any]) -> list[int]:
     return sorted(map(int, takewhile(is_total, rows[:0:-1])))
 
 
-def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArray) -> Table:
+def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArray, skipped: SkippedLines) -> Table:
     numeric = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if is_numeric]
     names = [name for name, is_numeric in zip(layout.names, layout.is_numeric, strict=True) if not is_numeric]
     others = {name: column.to_pandas().str.strip() for name, column in zip(names, texts.columns, strict=True)}
-    is_empty: Any = np.isnan(values[:, :1]).all(axis=1)
+    is_skipped: Any = np.isnan(values[:, :1]).all(axis=1)
     for column in others.values():
-        is_empty &= (column == "").to_numpy(bool)
-    is_empty[is_empty] = np.isnan(values[is_empty]).all(axis=1)
+        is_skipped &= (column == "").to_numpy(bool)
+    is_skipped[is_skipped] = np.isnan(values[is_skipped]).all(axis=1)
+    if is_skipped.all():
+        raise NoRowsError("it has no rows of numbers.")
     if not others:  # rows have nothing but their place to go by, so an empty one among them is a dropout
-        is_empty[: len(is_empty) - np.argmin(is_empty[::-1])] = False
-    totals = _rows_of_totals(np.flatnonzero(~is_empty), list(others.values()))
-    is_empty[totals], notes = True, []
-    if totals:
-        notes.append(f"Taken as totals or the like, and not as data: line {', '.join(map(str, lines[totals]))}.")
-    if len(layout.names) == 1 and (skipped := lines[-1] - lines[0] + 1 - len(lines)):
-        notes.append(f"Blank lines and comments among the rows are not counted ({skipped}); write NaN for a dropout.")
-    if is_empty.any():
-        kept = np.flatnonzero(~is_empty)
+        is_skipped[: len(is_skipped) - np.argmin(is_skipped[::-1])] = False
+    skipped.add(lines[is_skipped].tolist(), EMPTY_CELLS)
+    totals = _rows_of_totals(np.flatnonzero(~is_skipped), list(others.values()))
+    skipped.add(lines[totals].tolist(), "holds totals or the like")
+    is_skipped[totals], notes = True, []
+    if len(layout.names) == 1 and lines[-1] - lines[0] >= len(lines):
+        notes.append("Blank lines among the rows are skipped; write NaN for a dropout.")
+    if is_skipped.any():
+        kept = np.flatnonzero(~is_skipped)
         values, lines = values[: len(kept)] if kept[-1] < len(kept) else scratch.taken(values, kept), lines[kept]
         others = {name: column.iloc[kept].reset_index(drop=True) for name, column in others.items()}
-    columns = {name: place for place, name in enumerate(numeric)}
     return Table(
-        layout.names, values, columns, others, (), layout.has_names, layout.dialect.decimal_comma, lines, notes
+        layout.names,
+        values,
+        {name: place for place, name in enumerate(numeric)},
+        others,
+        has_names=bool(layout.header),
+        decimal_comma=layout.shape.dialect.decimal_comma,
+        lines=lines,
+        notes=notes,
+        units=layout.units,
+        skipped=skipped.sentences(),
     )

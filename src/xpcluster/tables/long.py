@@ -1,0 +1,157 @@
+"""Pivoting a long table, with a line for each reading, into one with a row for each time and a column for each tag."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from xpcluster.backend import scratch
+from xpcluster.backend.arrays import HostArray
+from xpcluster.tables.shape import TIME_NAME, TIME_STAMP
+from xpcluster.tables.skipped import some_of
+from xpcluster.tables.table import Table, unique_names
+
+_TAG_NAME = re.compile(r"(?i)tag|sensor|channel|signal|variable|param|metric|point|field|quantity|name|key|messstelle")
+_VALUE_NAME = re.compile(r"(?i)_?((sensor|tag)[ _]?)?(v|val|value|reading|measurement|result|(mess)?wert)")
+_UNIT_NAME = re.compile(r"(?i)((eng)[ _.]?)?units?|uom|einheit")
+_MOST_COLUMNS, _LEAST_DISTINCT_SHARE, _LEAST_FILLED_SHARE = 10, 0.9, 0.2
+
+
+def pivoted(
+    table: Table, long: str | Sequence[str] | None = "auto", missing: Collection[str] = (), needed: Collection[str] = ()
+) -> Table:
+    """A long table with a column for each tag; any other table as it is.
+
+    `long` is "auto", None, or names: the columns that identify a row, then the tag, then the value. A table that
+    has the `needed` columns of a fitted model is never guessed to be long.
+    """
+    if long is None:
+        return table
+    if not isinstance(long, str):
+        if len(set(long)) != len(long) or len(long) < 3 or not set(long) <= set(table.names):
+            known = some_of([repr(name) for name in table.names])
+            raise ValueError(f"--long takes three or more columns, as TIME,TAG,VALUE. The table has {known}.")
+        return _pivot(table, list(long[:-2]), long[-2], long[-1], missing)
+    if len(table.names) > _MOST_COLUMNS or (needed and set(needed) <= set(table.names)):
+        return table
+    guess = _guess(table, needed)
+    return table if guess is None else _pivot(table, *guess, missing)
+
+
+def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] | None:
+    """The time, tag and value columns. A table that looks long, but not in one clear way, is refused."""
+    times = [name for name in table.names if name != table.source and _is_time(table, name)]
+    rest = [name for name in table.names if name not in times and name != table.source]
+    named = [name for name in rest if _VALUE_NAME.fullmatch(name)]
+    values = named or [name for name in rest if name in table.columns]
+    if not times or len(values) != 1:
+        return None
+    (value,), rows = values, _codes(table, times)
+    labels = [name for name in rest if name != value and (name in table.others or _TAG_NAME.search(name))]
+    labels = [name for name in labels if table.column(name).nunique() > 1 and not _UNIT_NAME.fullmatch(name)]
+    n_times, n_cells = rows.max() + 1, {name: _codes(table, [*times, name]).max() + 1 for name in labels}
+    fitting = [name for name in labels if n_cells[name] >= max(_LEAST_DISTINCT_SHARE * len(table), 1.5 * n_times)]
+    likely = [name for name in labels if _TAG_NAME.search(name) and (named or name in fitting)]
+    tags = [name for name in labels if needed and table.column(name).isin(needed).any()] or likely or fitting
+    if not tags:
+        return None
+    tag, n_tags = tags[0], table.column(tags[0]).nunique()
+    if len(tags) > 1:
+        doubt = f"any of {some_of(list(map(repr, tags)))} could name the sensors"
+    elif n_cells[tag] < 1.5 * n_times or n_cells[tag] < _LEAST_FILLED_SHARE * n_times * n_tags:
+        doubt = "its tags seldom share a time, so most cells would be empty"
+    elif tag not in fitting:
+        doubt = "a tag has several values at one time"
+        times += [name for name in labels if name != tag and n_cells[name] > n_times]
+    elif table.has_names and not (named or likely or needed):
+        doubt = f"{tag!r} may name machines rather than sensors"
+    elif more := [name for name in table.columns if name in rest and name not in (tag, value) and _varies(table, name)]:
+        doubt = f"{some_of(list(map(repr, more)))} may hold readings too"
+    else:
+        return times, tag, value
+    raise ValueError(
+        f"it looks like a long table, with times in {times[0]!r}, tags in {tag!r} and values in {value!r}, but "
+        f"{doubt}. Pass --long {','.join([*times, tag, value])} for a column for each tag, or --no-long to keep a "
+        "row for each line."
+    )
+
+
+def _is_time(table: Table, name: str) -> bool:
+    if TIME_NAME.search(name) or name.lower() in ("t", "ts", "epoch"):
+        return True
+    if name not in table.others:
+        return False
+    column = table.others[name]
+    return column.dtype.kind in "mM" or TIME_STAMP.match(str(column.iloc[0])) is not None
+
+
+def _varies(table: Table, name: str) -> bool:
+    """A quality code takes few values, and a row number is no reading."""
+    column = table.column(name)
+    return column.nunique() > 3 and not (column.dtype.kind == "i" and column.is_monotonic_increasing)
+
+
+def _codes(table: Table, names: list[str]) -> HostArray:
+    """A number for each distinct combination of these columns, in the order of first appearance."""
+    frame = pd.DataFrame({name: table.column(name) for name in names})
+    return frame.groupby(names, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+
+
+def _firsts(codes: HostArray) -> HostArray:
+    return np.unique(codes, return_index=True)[1]
+
+
+def _is_set_by(table: Table, name: str, codes: HostArray) -> bool:
+    own = _codes(table, [name])
+    return bool((own == own[_firsts(codes)][codes]).all())
+
+
+def _in_time_order(table: Table, keys: list[str]) -> HostArray:
+    """Each line's row. A table sorted by tag may show its times out of order; other spellings are not guessed at."""
+    rows, time = _codes(table, keys), table.column(keys[0])
+    times = time.iloc[_firsts(rows)]
+    if times.dtype.kind not in "iufmM":
+        numbers = pd.to_numeric(times, errors="coerce")
+        times = numbers if numbers.notna().all() else pd.to_datetime(times, errors="coerce", format="ISO8601", utc=True)
+    if len(keys) > 1 or times.isna().any():
+        return rows
+    return times.rank(method="first").to_numpy(np.intp)[rows] - 1
+
+
+def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collection[str]) -> Table:
+    rows, columns = _in_time_order(table, keys), _codes(table, [tag])
+    first_of_row, first_of_column = _firsts(rows), _firsts(columns)
+    matrix, (place,) = table.matrix([value], missing)
+    readings = matrix[:, place]
+    values = scratch.empty((len(first_of_row), len(first_of_column)), readings.dtype)
+    values[:] = np.nan
+    filled = np.flatnonzero(~np.isnan(readings))
+    values[rows[filled], columns[filled]] = readings[filled]
+    for line in filled[values[rows[filled], columns[filled]] != readings[filled]][:1]:
+        raise ValueError(
+            f"{table.place(line, value)}: {table.column(tag).iloc[line]} has another value at the same {keys[0]!r}. "
+            f"Delete one, or name the column that tells them apart, as in --long {keys[0]},MACHINE,{tag},{value}; "
+            "--no-long keeps a row for each line."
+        )
+
+    rest = [name for name in table.names if name not in (*keys, tag, value)]
+    unit = next((name for name in rest if _UNIT_NAME.fullmatch(name) and _is_set_by(table, name, columns)), None)
+    rest = [name for name in rest if name != unit]
+    carried = [*keys, *(name for name in rest if _is_set_by(table, name, rows))]
+    tags = table.column(tag).iloc[first_of_column].astype("string").fillna("")
+    names = unique_names([*carried, *tags])
+    units = table.column(unit).iloc[first_of_column].astype("string").fillna("") if unit else []
+    dropped = [f"column {name!r}: it has several values in one pivoted row" for name in rest if name not in carried]
+    note = f"Pivoted {len(table):,} lines into {len(values):,} rows, with a column for each {tag!r}."
+    return Table(
+        names,
+        values,
+        {name: place for place, name in enumerate(names[len(carried) :])},
+        {name: table.column(name).iloc[first_of_row].reset_index(drop=True) for name in carried},
+        aside=carried,
+        notes=[*table.notes, note],
+        units={name: unit for name, unit in zip(names[len(carried) :], units, strict=False) if unit},
+        skipped=table.skipped + dropped,
+        source=table.source if table.source in carried else None,
+    )

@@ -1,0 +1,76 @@
+"""The shape of a text file's rows: how many fields they have, and what kind of cell each field holds."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from xpcluster.tables.dialect import Dialect, Line
+from xpcluster.tables.skipped import NoRowsError
+
+NUMBER, STAMP, WORD, EMPTY = "number", "date or time", "word", "empty"
+TIME_STAMP = re.compile(r"\d{1,4}[-/:. ]\w+[-/:. ]\d|\d\d?:\d\d|\d{8}[T_ ]\d")
+TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum")
+_SAMPLE_LINES, _VOTES = 100, 8
+
+
+class Shape(NamedTuple):
+    dialect: Dialect
+    missing: Collection[str]  # in lower case
+    columns: list[list[str]]  # a sample of each field's cells, without the missing ones
+    kinds: list[str]
+
+    @staticmethod
+    def of(lines: list[Line], missing: Collection[str], decimal: str | None) -> "Shape":
+        """Of the lines that hold a number, the later half are past any preamble. Their commonest shape wins."""
+        numbered = [line for line in lines if line.has_number]
+        later = numbered[len(numbered) // 2 :]
+        later = _spread([line for line in later if not line.may_be_comment] or _without_comments(numbered))
+        if not later:
+            raise NoRowsError("it has no rows of numbers.")
+        dialect = Dialect.of(later)._replace(decimal_comma=decimal == "comma")
+        if decimal is None:
+            dialect = dialect.with_decimal_mark([*later, *_spread(numbered[len(numbered) // 8 : len(numbered) // 2])])
+        rows = [dialect.cells(line.text) for line in later]
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        fields = zip(*(row for row in rows if len(row) == width), strict=True)
+        columns = [[cell for cell in cells if cell.lower() not in missing] for cells in fields]
+        shape = Shape(dialect, missing, columns, [])
+        shape.kinds.extend(_commonest([shape.kind_of(cell) for cell in cells[-_VOTES:]]) for cells in columns)
+        if NUMBER not in shape.kinds:
+            raise NoRowsError("it has no rows of numbers.")
+        return shape
+
+    @property
+    def width(self) -> int:
+        return len(self.kinds)
+
+    def kind_of(self, cell: str) -> str:
+        if cell.lower() in self.missing:
+            return EMPTY
+        return NUMBER if self.dialect.is_numeric(cell) else STAMP if TIME_STAMP.match(cell) else WORD
+
+    def under(self, kind: str, cells: list[str]) -> list[str]:
+        """The cells of a line that lie in columns of this kind."""
+        return [cell for cell, own in zip(cells, self.kinds, strict=False) if own == kind]
+
+    def is_row(self, line: Line) -> bool:
+        """Whether the line has this shape. Some of its readings may have failed."""
+        cells = self.dialect.cells(line.text)
+        if len(cells) != self.width or (self.kinds[0] != WORD and self.kind_of(cells[0]) not in (self.kinds[0], EMPTY)):
+            return False
+        kinds = Counter(map(self.kind_of, self.under(NUMBER, cells)))
+        return kinds[NUMBER] > kinds[WORD] + kinds[STAMP]
+
+
+def _without_comments(lines: list[Line]) -> list[Line]:
+    """If all lines start with #, those are ids."""
+    return [line for line in lines if not line.may_be_comment] or lines[len(lines) // 2 :]
+
+
+def _spread(lines: list[Line]) -> list[Line]:
+    return lines[:: len(lines) // _SAMPLE_LINES + 1]
+
+
+def _commonest(kinds: list[str]) -> str:
+    return max((NUMBER, STAMP, WORD), key=kinds.count) if kinds else EMPTY
