@@ -107,10 +107,10 @@ def test_foreign_newer_and_damaged_files(tmp_path):
     path, model = tmp_path / "model.npz", xc.KMeans(2, random_state=0).fit(FRAME)
     xc.save(model, path)
     whole, arrays, rng = path.read_bytes(), dict(np.load(path)), np.random.default_rng(0)
-    newer = np.frombuffer(arrays["xpcluster"].tobytes().replace(b'"format": 2', b'"format": 3'), np.uint8)
+    newer = np.frombuffer(arrays["xpcluster"].tobytes().replace(b'"format": 3', b'"format": 4'), np.uint8)
     for changed, message in (
         ({"X": np.eye(2)}, "not an xpcluster model"),
-        ({**arrays, "xpcluster": newer}, "format 3, from a newer xpcluster"),
+        ({**arrays, "xpcluster": newer}, "format 4, from a newer xpcluster"),
         ({**arrays, "a0": arrays["a0"][:, :2]}, "checksum"),
         ({**arrays, "a0": np.array([print], object)}, "Python objects"),
     ):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 # The attributes that each format added, by class. In an older file they were all None.
 _ADDED = {
@@ -17,6 +17,7 @@ _ADDED = {
         ),
         "AutoCluster": ("n_prototypes",),
     },
+    3: {"AutoCluster": ("codes",)},
 }
 
 

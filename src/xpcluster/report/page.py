@@ -14,6 +14,7 @@ from xpcluster.tables.writing import replacing
 from xpcluster.workflows.auto.estimator import AutoCluster
 
 _MOST_CLUSTERS, _MOST_LINES, _MOST_CELLS, _LONGEST_TEXT = 100, 200, 40_000, 600
+_LONGEST_UNIT = 30
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; }
@@ -67,7 +68,7 @@ def render(model: AutoCluster, title: str) -> bytes:
 def _clusters(model: AutoCluster) -> str:
     def row(cluster: dict[str, Any]) -> list[Any]:
         traits = (
-            f"{trait_text(trait)[:80]}: {_measure(trait['center'], trait['spread'])}"
+            f"{trait_text(trait)[:80]}{_unit(model, trait['column'])}: {_measure(trait['center'], trait['spread'])}"
             for trait in cluster["set_apart_by"]
         )
         share = cluster["size"] / model.summary_["rows"]
@@ -111,7 +112,7 @@ def _all_centers(model: AutoCluster) -> str:
         frame.iloc[:40].T.iloc[: _MOST_CELLS // min(len(frame), 40)] for frame in (model.centers_, model.spreads_)
     )
     rows = (
-        [name, *map(_measure, *values)]
+        [name + _unit(model, name), *map(_measure, *values)]
         for name, *values in zip(centers.index, centers.to_numpy(), spreads.to_numpy(), strict=True)
     )
     scope = (
@@ -121,6 +122,11 @@ def _all_centers(model: AutoCluster) -> str:
     )
     table = _table(["Column", *(f"Cluster {number}" for number in centers.columns)], rows)
     return f"<details><summary>Centre and spread in {scope}</summary>{table}</details>"
+
+
+def _unit(model: AutoCluster, column: str) -> str:
+    unit = model.summary_["units"].get(column)
+    return f" ({unit[:_LONGEST_UNIT]})" if unit else ""
 
 
 def _measure(center: float, spread: float) -> str:

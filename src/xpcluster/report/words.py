@@ -13,6 +13,7 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
     n_columns, seed = len(summary["columns"]), "" if summary["seed"] is None else f", seed {summary['seed']}"
     shown = ", ".join(summary["columns"][:8]) + ", …" * (n_columns > 8)
     lines = [("Data", f"{_count(summary['rows'], 'row')}, {_count(n_columns, 'column')} clustered on: {shown}")]
+    lines += _input_lines(summary)
     lines += [("Left out", f"{name}: {reason}") for name, reason in summary["left_out"].items()]
     lines += _repairs(summary)
     lines.append(
@@ -46,7 +47,7 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
 
 
 def predict_lines(summary: dict[str, Any]) -> Lines:
-    return [("Data", _count(summary["rows"], "row")), *_repairs(summary), _novel(summary)]
+    return [("Data", _count(summary["rows"], "row")), *_input_lines(summary), *_repairs(summary), _novel(summary)]
 
 
 def cluster_lines(summary: dict[str, Any]) -> Lines:
@@ -64,6 +65,16 @@ def cluster_lines(summary: dict[str, Any]) -> Lines:
 
 def trait_text(trait: dict[str, Any]) -> str:
     return f"{'high' if trait['contrast'] > 0 else 'low'} {trait['column']}"
+
+
+def _input_lines(summary: dict[str, Any]) -> Lines:
+    units = [f"{name} ({unit})" for name, unit in summary["units"].items()]
+    lines = [("Units", _first_of(units))] if units else []
+    return lines + [("Skipped", sentence) for sentence in summary["skipped"]]
+
+
+def _first_of(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED]) + ", …" * (len(items) > _LISTED)
 
 
 def _repairs(summary: dict[str, Any]) -> Lines:

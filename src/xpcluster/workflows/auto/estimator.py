@@ -31,7 +31,7 @@ from xpcluster.workflows.auto.room import require_room_for_results
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Settings, settle
 from xpcluster.workflows.auto.steps import fit_steps
-from xpcluster.workflows.auto.summary import summarize_model, summarize_rows
+from xpcluster.workflows.auto.summary import summarize_input, summarize_model, summarize_rows
 from xpcluster.workflows.auto.view import View, flat_points, sampled_silhouettes
 
 
@@ -74,6 +74,9 @@ class AutoCluster(ClusterMixin, Estimator):
         The time column; by default the first that looks like one.
     missing : words or numbers, optional
         More ways in which the table says "no reading", such as "ERR" or -999.
+    codes : "auto", None or dict, default="auto"
+        Numbers such as -999 that stand for "no reading" in one column. "auto" finds them, and None finds none.
+        ``{column: values}`` sets the codes of those columns, or clears them with an empty list; the others are found.
     fill : bool, default=True
         If False, a missing cell is an error.
     novelty_rate : float, default=0.01
@@ -117,6 +120,7 @@ class AutoCluster(ClusterMixin, Estimator):
         known: str | None = None,
         time: str | None = None,
         missing: Any = None,
+        codes: Any = "auto",
         fill: bool = True,
         novelty_rate: float = 0.01,
         n_prototypes: int | None = None,
@@ -135,6 +139,7 @@ class AutoCluster(ClusterMixin, Estimator):
         self.known = known
         self.time = time
         self.missing = missing
+        self.codes = codes
         self.fill = fill
         self.novelty_rate = novelty_rate
         self.n_prototypes = n_prototypes
@@ -177,6 +182,7 @@ class AutoCluster(ClusterMixin, Estimator):
             self.labels_ = like_input(self.rows_["cluster"].to_numpy(copy=True), X)
             self.summary_ = {
                 **summarize_rows(self.rows_, cleaned, self.columns_),
+                **summarize_input(table),
                 "columns": self.columns_,
                 "left_out": self.left_out_,
                 "scale": settings.scale,
@@ -215,9 +221,8 @@ class AutoCluster(ClusterMixin, Estimator):
         )
         sizes = frame["cluster"].value_counts()
         clusters = [{"cluster": int(number), "size": int(sizes.get(number, 0))} for number in self.centers_.index]
-        return Assessment(
-            frame, {**summarize_rows(frame, cleaned, self.columns_), "clusters": clusters, "notes": table.notes + notes}
-        )
+        summary = summarize_rows(frame, cleaned, self.columns_) | summarize_input(table)
+        return Assessment(frame, summary | {"clusters": clusters, "notes": table.notes + notes})
 
     @property
     def rows_(self) -> pd.DataFrame:

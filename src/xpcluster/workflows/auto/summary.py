@@ -8,6 +8,7 @@ import pandas as pd
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.metrics.agreement import adjusted_rand
+from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.cleaning import Cleaned
 from xpcluster.workflows.auto.view import View
 
@@ -28,6 +29,11 @@ def summarize_rows(rows: pd.DataFrame, cleaned: Cleaned, names: list[str]) -> di
         "novel_rows": int(rows["novel"].sum()),
         "novel_share": float(rows["novel"].sum() / max(np.count_nonzero(has_cluster), 1)),
     }
+
+
+def summarize_input(table: Table) -> dict[str, Any]:
+    """What the reader found besides the rows."""
+    return {"units": dict(table.units), "skipped": list(table.skipped)}
 
 
 def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
