@@ -23,14 +23,12 @@ def read_head(file: IO[str], n_skipped: int) -> str:
 def lines_with_readings(lines: list[Line], file: IO[str], spool: IO[str]) -> list[Line]:
     """The sensors may start long after the clock. What is read in search of them is kept in `spool`."""
     later = lines
-    while not any(map(_has_readings, later[-_SAMPLE_LINES:])):
+    while not any(map(_has_readings, later[len(later) // 2 :])):
         if not (text := _batch(file, _SAMPLE_CHARACTERS)):
-            later = lines + later[-_SAMPLE_LINES:] * (later is not lines)
-            break
+            return lines
         spool.write(text)
         later = [line for line in split_lines(text, 1) if "\0" not in line.text]
-    spool.seek(0)
-    return list(filter(_has_readings, later)) or later
+    return list(filter(_has_readings, later))
 
 
 def batches(first: str, start: int, *files: IO[str]) -> Iterator[tuple[str, int, int]]:

@@ -43,12 +43,11 @@ def wrong_fields(line: Line, count: int, width: int) -> Skip:
 
 
 class Body:
-    def __init__(self, layout: Layout, decimal: str | None) -> None:
-        self._layout, self._shape, self._decimal = layout, layout.shape, decimal
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._shape, self._decimal = layout, layout.shape, layout.shape.decimal
         self._delimiter = layout.shape.dialect.delimiter or "\t"
         is_numeric = dict(zip(layout.places, layout.is_numeric, strict=True))
         self._numeric = [place for place in layout.places if is_numeric[place]]
-        self.n_numbers = len(self._numeric)
         self._texts = [place for place in layout.places if not is_numeric[place]]
         self._types = {
             str(place): pa.null() if place not in is_numeric else pa.float64() if is_numeric[place] else pa.string()
@@ -64,7 +63,7 @@ class Body:
         self._traps = ["\0"] * bool(self._texts) + [line.text for line in layout.header if self._would_parse(line)]
 
     def parse(self, text: str, start: int, n_lines: int) -> Batch:
-        is_plain = not any(trap in text for trap in self._traps)
+        is_plain = not any(trap in text for trap in self._traps) and not self._hides_comments(text)
         table = self._by_arrow(text, self._shape.width) if is_plain and self._shape.dialect.delimiter else None
         numbers, skips = np.arange(start, start + n_lines), list[Skip]()
         if table is None or len(table) != n_lines:
@@ -75,6 +74,12 @@ class Body:
         else:
             values = np.empty((len(table), numeric.num_columns))
         return Batch(values, table.select(list(map(str, self._texts))), numbers, skips)
+
+    def _hides_comments(self, text: str) -> bool:
+        """Arrow would take a row that is commented out for one whose time starts with #."""
+        if 0 not in self._texts or self._shape.kinds[0] == WORD or "#" not in text:
+            return False
+        return text.startswith("#") or "\n#" in text or "\r#" in text
 
     def _would_parse(self, line: Line) -> bool:
         cells = self._shape.dialect.cells(line.text)
@@ -168,6 +173,7 @@ class Body:
         is_first = line.number == layout.first.number and self._shape.kind_of(cell) != NUMBER
         if not looks_like_data(line, self._shape) or (is_first and not layout.header):
             message += f" If that line holds the names, pass --header-line {line.number}."
+            message += " If it is a remark, start it with #." * (not is_first)
         if is_first:
             header = f"--header-line {layout.header[0].number} " if layout.header else ""
             message += f" If the data starts below that line, pass {header}--skip-lines {line.number}."

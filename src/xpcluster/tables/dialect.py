@@ -61,16 +61,22 @@ def _lines_in_row(texts: list[str]) -> int:
     """A quote that stands alone, never closes, or would swallow a row is an ordinary character."""
     if _LONE_QUOTE.search(texts[0]):
         return 1
-    marks = {mark: texts[0].count(mark) for mark in ",;\t|" if mark in texts[0]}
     for count, text in enumerate(texts[1:], 2):
-        if '"' not in text.replace('""', ""):
-            if Line(0, text).has_number and any(text.count(mark) == n_marks for mark, n_marks in marks.items()):
-                break
-        elif not _CLOSING_QUOTE.match(text):
+        if _are_alike(texts[0], text):
             break
-        elif text.count('"') % 2:
+        if '"' in text.replace('""', "") and not _CLOSING_QUOTE.match(text):
+            break
+        if text.count('"') % 2:
             return count
     return 1
+
+
+def _are_alike(first: str, other: str) -> bool:
+    """Whether `other` is a row too: it has a number, and the delimiters of `first`, in all or before the odd quote."""
+    bare = [_QUOTED.sub("", text) for text in (first, other)]
+    starts = [text.partition('"')[0] for text in bare]
+    is_parallel = any(0 < one.count(mark) == two.count(mark) for one, two in (bare, starts) for mark in ",;\t|")
+    return is_parallel and Line(0, other.partition('"')[0]).has_number
 
 
 class Dialect(NamedTuple):

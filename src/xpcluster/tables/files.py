@@ -56,10 +56,15 @@ def files_to_read(path: Path) -> list[Path]:
     """A folder gives its Parquet files if it has any, and otherwise its text, workbooks and Feather files."""
     if not path.is_dir():
         return [path]
-    files, suffixes = files_in(path), (*_TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *FEATHER_SUFFIXES)
-    return [file for file in files if file.suffix.lower() in PARQUET_SUFFIXES] or [
-        file for file in files if (file.with_suffix("") if _decompressor(file) else file).suffix.lower() in suffixes
-    ]
+    files = files_in(path)
+    return [file for file in files if file.suffix.lower() in PARQUET_SUFFIXES] or list(
+        filter(_is_named_as_table, files)
+    )
+
+
+def _is_named_as_table(path: Path) -> bool:
+    suffix = (path.with_suffix("") if _decompressor(path) else path).suffix.lower()
+    return suffix in (*_TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *FEATHER_SUFFIXES) and "readme" not in path.name.lower()
 
 
 def _parts(given: list[Path], options: Reading, progress: Progress, skipped: list[str]) -> Iterator[tuple[str, Table]]:
@@ -97,7 +102,7 @@ def _in_folder(folder: Path, skipped: list[str]) -> list[Path]:
         )
     is_parquet = paths[0].suffix.lower() in PARQUET_SUFFIXES
     reasons = {
-        "not Parquet, as the others are" if is_parquet else "no suffix of a table": set(files_in(folder)) - set(paths),
+        "not Parquet, as the others are" if is_parquet else "not named as a table": set(files_in(folder)) - set(paths),
         "hidden by a leading . or _": set(files_in(folder, hidden=True)),
     }
     for reason, others in reasons.items():

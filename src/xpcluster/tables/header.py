@@ -1,71 +1,74 @@
-"""Finding the names and the units above a text file's rows, by the rules that the manual states."""
+"""Finding the names, the units and the first row of a text file, by the rules that the manual states."""
 
 import re
-from itertools import takewhile
+from itertools import dropwhile, pairwise, takewhile
 
 from xpcluster.tables.dialect import Line
 from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, WORD, Shape
 
-_UNIT = re.compile(r"[\[(]|\S{0,4}[/°%]")
+_NAME = re.compile(r"(?!\S{0,4}[/°%])[^\W\d]")  # it starts with a letter, and is no unit such as m/s
 _STATUS = re.compile(r"(?i)\b(err(or)?|fail(ed|ure)?|fault|bad|off(line)?|ovf|over\w+|timeout|invalid|no data)\b")
 
 
 def find_names(lines: list[Line], shape: Shape) -> Line | None:
     """In the block of worded lines nearest above the first row, the first line with the most distinct names."""
-    above = list(takewhile(lambda line: not shape.is_row(line), lines))
+    spacing = min((below.number - line.numbers.stop for line, below in pairwise(lines)), default=0)
     block: list[Line] = []
-    for line in reversed(above):
-        cells = header_cells(line, shape)
-        is_worded = abs(len(cells) - shape.width) <= 1 and not looks_like_data(line, shape)
-        if is_worded and _names_most_columns(line, shape):
-            block.insert(0, line)
-        elif block and not (is_worded and any(cells[1:])) and not line.may_be_comment:
+    for line, below in reversed(list(takewhile(lambda pair: not shape.is_row(pair[0]), pairwise(lines)))):
+        is_worded = not looks_like_data(line, shape) and (shape.width == 1 or any(header_cells(line, shape)[1:]))
+        if block and (not is_worded or below.number - line.numbers.stop > spacing):
             break
+        if is_worded and _fits(line, shape):
+            block.insert(0, line)
     return max(block, key=lambda line: _merit(line, shape), default=None)
 
 
-def lines_of_units(below: list[Line], shape: Shape) -> list[Line]:
-    """The worded lines that follow the names. Status words are failed readings, so they are data."""
+def from_first_row(lines: list[Line], shape: Shape, has_names: bool) -> list[Line]:
+    """The data starts at the first line that may be a row. Below the names, status words are failed readings."""
 
-    def is_header(line: Line) -> bool:
-        has_failed = any(map(_STATUS.search, shape.under(NUMBER, shape.dialect.cells(line.text))))
-        return not shape.is_row(line) and (line.may_be_comment or not (has_failed or looks_like_data(line, shape)))
+    def may_be_row(line: Line) -> bool:
+        cells = shape.dialect.cells(line.text)
+        has_failed = has_names and any(map(_STATUS.search, shape.under(NUMBER, cells)))
+        is_like = (has_names or len(cells) == shape.width) and (has_failed or looks_like_data(line, shape))
+        return shape.is_row(line) or (is_like and not line.may_be_comment)
 
-    return list(takewhile(is_header, below))
+    return list(dropwhile(lambda line: not may_be_row(line), lines))
 
 
 def looks_like_data(line: Line, shape: Shape) -> bool:
     """A row starts with a number, has a time where rows have one, or has no more words than numbers."""
     cells = header_cells(line, shape)
-    times = {shape.kind_of(cell) for cell in shape.under(STAMP, cells)}
-    if STAMP in times or shape.kind_of(cells[0]) == NUMBER:
-        return True
-    kinds = [shape.kind_of(cell) for cell in shape.under(NUMBER, cells)]
-    return WORD not in times and not TIME_NAME.search(cells[0]) and kinds.count(NUMBER) >= kinds.count(WORD)
+    times, readings = ([shape.kind_of(cell) for cell in shape.under(kind, cells)] for kind in (STAMP, NUMBER))
+    is_worded = WORD in times or _names_the_time(cells, shape) or readings.count(WORD) > readings.count(NUMBER)
+    return STAMP in times or shape.kind_of(cells[0]) == NUMBER or not is_worded
 
 
 def header_cells(line: Line, shape: Shape) -> list[str]:
-    """A header may be a comment, and may differ from the rows in its trailing delimiters."""
+    """A header may be a comment, have spaces in aligned names, and differ from the rows in its last delimiters."""
     text = re.sub(r"^#+\s*(?=[^\s,;|])", "", line.text)
-    cells = shape.dialect.cells(text)
-    if shape.dialect.delimiter is None and len(aligned := re.split(r"\s{2,}|\t", text)) == shape.width < len(cells):
-        return aligned
+    cells, aligned = shape.dialect.cells(text), re.split(r"\s{2,}|\t", text)
+    cells = aligned if shape.dialect.delimiter is None and len(aligned) == shape.width < len(cells) else cells
     while len(cells) > shape.width and not cells[-1]:
         cells.pop()
     return cells if any(shape.columns[len(cells) :]) else cells + [""] * (shape.width - len(cells))
 
 
-def _names_most_columns(line: Line, shape: Shape) -> bool:
+def _fits(line: Line, shape: Shape) -> bool:
+    """R writes no name for its row numbers. LabVIEW and HOBO name last fields that most rows leave out."""
     cells = header_cells(line, shape)
-    numbers = [cell for cell in cells if shape.kind_of(cell) in (NUMBER, STAMP)]
-    if len(cells) != shape.width:  # R writes no name for its row numbers, and LabVIEW adds one for comments
-        return all(cells) and not numbers and not line.may_be_comment
-    readings = shape.under(NUMBER, cells)
-    return len(set(numbers)) == len(numbers) and 2 * sum(map(bool, readings)) > len(readings) - (not cells[0])
+    numbers, readings = [cell for cell in cells if shape.kind_of(cell) in (NUMBER, STAMP)], shape.under(NUMBER, cells)
+    if len(cells) == shape.width:
+        return len(set(numbers)) == len(numbers) and 2 * sum(map(bool, readings)) > len(readings) - (not cells[0])
+    is_near = abs(len(cells) - shape.width) == 1 and not line.may_be_comment
+    is_aligned = len(cells) > shape.width and any(map(TIME_NAME.search, shape.under(STAMP, cells)))
+    return (is_near or is_aligned) and all(cells) and not numbers
 
 
 def _merit(line: Line, shape: Shape) -> tuple[bool, int, bool, bool]:
     cells = header_cells(line, shape)
-    names = {cell for cell in cells if cell[:1].isalpha() and not _UNIT.match(cell) and not _STATUS.fullmatch(cell)}
-    names_a_time = TIME_NAME.search(cells[0]) is not None and STAMP not in map(shape.kind_of, cells)
-    return names_a_time, min(len(names), shape.width), len(cells) == shape.width, not line.may_be_comment
+    n_names = len({cell for cell in cells if _NAME.match(cell) and not _STATUS.fullmatch(cell)})
+    return _names_the_time(cells, shape), min(n_names, shape.width), len(cells) == shape.width, not line.may_be_comment
+
+
+def _names_the_time(cells: list[str], shape: Shape) -> bool:
+    return TIME_NAME.search(cells[0]) is not None and STAMP not in map(shape.kind_of, cells)

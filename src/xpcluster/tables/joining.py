@@ -95,8 +95,8 @@ def _require_alike(source: str, table: Table, first_source: str, first: Table) -
     if own != others and (not table.has_names or 2 * len(readings & own & others) <= len(readings)):
         differing = some_of([repr(name[:40]) for name in sorted(own ^ others)])
         raise ValueError(
-            f"{source} and {first_source} differ in their columns: {differing}. Name only the files that belong "
-            "together, or give their columns the same names."
+            f"{source} and {first_source} differ in their columns: {differing}. Name only the files or the "
+            "--sheet that belong together, or give their columns the same names."
         )
 
 

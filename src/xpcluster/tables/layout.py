@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpcluster.tables.dialect import Line
-from xpcluster.tables.header import find_names, header_cells, lines_of_units, looks_like_data
+from xpcluster.tables.header import find_names, from_first_row, header_cells
 from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import is_named_as_key
 from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, Shape
@@ -14,7 +14,7 @@ from xpcluster.tables.skipped import NoRowsError
 from xpcluster.tables.table import default_names, unique_names
 
 _KEEPS_ITS_DIGITS = re.compile(r"0\d+|\d{16,}")
-_FIRST_ROWS = 50
+_FIRST_ROWS, _LONGEST_UNIT = 50, 80
 
 
 class Layout(NamedTuple):
@@ -33,22 +33,21 @@ def layout_of(lines: list[Line], shape: Shape, options: Reading) -> Layout:
     usable = [line for line in lines if line.number > options.skip_lines]
     names_line = _names_line(lines, usable, shape, options)
     below = [line for line in usable if names_line is None or line > names_line]
-    worded = lines_of_units(below, shape) if names_line else []
-    rows = below[len(worded) :] if names_line else _from_first_row(below, shape)
-    if not rows:
-        raise NoRowsError("it has no rows of numbers" + f" below line {options.header_line}." * bool(names_line))
+    if not (rows := from_first_row(below, shape, has_names=names_line is not None)):
+        raise NoRowsError
     above = [line for line in lines if line < rows[0]]
     _require_separate_values(above, rows, shape, options)
 
     titles = _titles(names_line, shape) if names_line else [""] * shape.width
     places = _places(titles, rows, shape)
     names = unique_names([titles[place] for place in places]) if names_line else default_names(len(places))
-    header, units = [names_line] if names_line else [], {}
-    for line in worded:
-        is_usable = len(header_cells(line, shape)) in (shape.width, len(titles))
-        if not units and is_usable and (header[0].may_be_comment or not line.may_be_comment):
-            units = _units(dict(zip(names, header_cells(line, shape)[places[0] :], strict=False)))
-            header += [line] * bool(units)
+    header, units = [names_line] if names_line else [], dict[str, str]()
+    for line in (line for line in below if names_line and line < rows[0]):
+        is_usable = len(cells := header_cells(line, shape)) in (shape.width, len(titles))
+        is_remark = line.may_be_comment and not header[0].may_be_comment
+        if is_usable and not is_remark and (units := _units(names, cells[places[0] :], shape)):
+            header.append(line)
+            break
 
     first_rows = [cells for line in rows[:_FIRST_ROWS] if len(cells := shape.dialect.cells(line.text)) == shape.width]
     is_numeric = [
@@ -65,7 +64,7 @@ def _names_line(lines: list[Line], usable: list[Line], shape: Shape, options: Re
         for line in (line for line in lines if options.header_line in line.numbers):
             if (count := len(header_cells(line, shape))) < shape.width - 1:
                 raise ValueError(
-                    f"line {line.number} has {count} names, but the rows have {shape.width} fields. Give --header-line "
+                    f"line {line.number} names {count} of the rows' {shape.width} fields. Give --header-line "
                     "the line that names each column, or pass --no-header instead."
                 )
             return line
@@ -74,22 +73,13 @@ def _names_line(lines: list[Line], usable: list[Line], shape: Shape, options: Re
         return None
     if names := find_names(usable, shape):
         return names
-    rows = _from_first_row(usable, shape)
+    rows = from_first_row(usable, shape, has_names=False)
     if options.header is None and rows and _counts_columns(rows[:2], shape):
         raise ValueError(
             f"line {rows[0].number} rises in even steps, as the numbers or wavelengths of columns do: pass --header "
             "if these are names, or --no-header if they are data."
         )
     return rows[0] if options.header and rows else None
-
-
-def _from_first_row(lines: list[Line], shape: Shape) -> list[Line]:
-    """Without a header, the data starts at the first line that may be a row, be it readable or not."""
-    for index, line in enumerate(lines):
-        is_full = len(shape.dialect.cells(line.text)) == shape.width
-        if shape.is_row(line) or (is_full and not line.may_be_comment and looks_like_data(line, shape)):
-            return lines[index:]
-    return []
 
 
 def _counts_columns(rows: list[Line], shape: Shape) -> bool:
@@ -137,9 +127,12 @@ def _places(titles: list[str], rows: list[Line], shape: Shape) -> list[int]:
     return list(range(min(in_use), max(in_use) + 1))
 
 
-def _units(cells: dict[str, str]) -> dict[str, str]:
-    units = {name: re.sub(r"^[\[(](.*)[\])]$", r"\1", cell).strip() for name, cell in cells.items()}
-    return {name: unit for name, unit in units.items() if unit.strip("-=_")}
+def _units(names: list[str], cells: list[str], shape: Shape) -> dict[str, str]:
+    """A line of settings, such as each sensor's limit, gives none. Nor does a rule of dashes."""
+    if any(shape.kind_of(cell) == NUMBER and cell != "1" for cell in cells):
+        return {}
+    units = (re.sub(r"^[\[(](.*)[\])]$", r"\1", " ".join(cell.split())).strip() for cell in cells)
+    return {name: unit[:_LONGEST_UNIT] for name, unit in zip(names, units, strict=False) if unit.strip("-=_")}
 
 
 def _is_key(name: str, cells: list[str], shape: Shape) -> bool:

@@ -119,8 +119,18 @@ def _in_time_order(table: Table, keys: list[str]) -> HostArray:
     return times.rank(method="first").to_numpy(np.intp)[rows] - 1
 
 
+def _tag_codes(table: Table, tag: str, rows: HostArray) -> HostArray:
+    """Each line's column. Spellings that differ only in case or in Unicode form are one tag, unless they share a row."""
+    exact = _codes(table, [tag])
+    spellings = table.column(tag).iloc[_firsts(exact)].astype("string").fillna("")
+    loose = pd.factorize(spellings.str.normalize("NFKC").str.casefold().str.strip(" ."))[0][exact]
+    n_exact, n_loose = (len(np.unique(rows * len(spellings) + codes)) for codes in (exact, loose))
+    return loose if n_exact == n_loose else exact
+
+
 def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collection[str]) -> Table:
-    rows, columns = _in_time_order(table, keys), _codes(table, [tag])
+    rows = _in_time_order(table, keys)
+    columns = _tag_codes(table, tag, rows)
     first_of_row, first_of_column = _firsts(rows), _firsts(columns)
     matrix, (place,) = table.matrix([value], missing)
     readings = matrix[:, place]

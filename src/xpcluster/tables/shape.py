@@ -11,23 +11,25 @@ from xpcluster.tables.skipped import NoRowsError
 NUMBER, STAMP, WORD, EMPTY = "number", "date or time", "word", "empty"
 TIME_STAMP = re.compile(r"\d{1,4}[-/:. ]\w+[-/:. ]\d|\d\d?:\d\d|\d{8}[T_ ]\d")
 TIME_NAME = re.compile(r"(?i)time|date|stamp|zeit|datum")
-_SAMPLE_LINES, _VOTES = 100, 8
+_STARTS_AS_A_ROW = re.compile(r'[-+−.,;|\s"]*\d')
+_SAMPLE_LINES, _VOTES, _LEAST_ROWS = 100, 8, 10
 
 
 class Shape(NamedTuple):
     dialect: Dialect
     missing: Collection[str]  # in lower case
+    decimal: str | None  # the mark, if the user has named it
     columns: list[list[str]]  # a sample of each field's cells, without the missing ones
     kinds: list[str]
 
     @staticmethod
     def of(lines: list[Line], missing: Collection[str], decimal: str | None) -> "Shape":
         """Of the lines that hold a number, the later half are past any preamble. Their commonest shape wins."""
-        numbered = [line for line in lines if line.has_number]
+        numbered = _without_settings([line for line in lines if line.has_number])
         later = numbered[len(numbered) // 2 :]
         later = _spread([line for line in later if not line.may_be_comment] or _without_comments(numbered))
         if not later:
-            raise NoRowsError("it has no rows of numbers.")
+            raise NoRowsError
         dialect = Dialect.of(later)._replace(decimal_comma=decimal == "comma")
         if decimal is None:
             dialect = dialect.with_decimal_mark([*later, *_spread(numbered[len(numbered) // 8 : len(numbered) // 2])])
@@ -35,10 +37,10 @@ class Shape(NamedTuple):
         width = Counter(map(len, rows)).most_common(1)[0][0]
         fields = zip(*(row for row in rows if len(row) == width), strict=True)
         columns = [[cell for cell in cells if cell.lower() not in missing] for cells in fields]
-        shape = Shape(dialect, missing, columns, [])
+        shape = Shape(dialect, missing, decimal, columns, [])
         shape.kinds.extend(_commonest([shape.kind_of(cell) for cell in cells[-_VOTES:]]) for cells in columns)
         if NUMBER not in shape.kinds:
-            raise NoRowsError("it has no rows of numbers.")
+            raise NoRowsError
         return shape
 
     @property
@@ -61,6 +63,12 @@ class Shape(NamedTuple):
             return False
         kinds = Counter(map(self.kind_of, self.under(NUMBER, cells)))
         return kinds[NUMBER] > kinds[WORD] + kinds[STAMP]
+
+
+def _without_settings(lines: list[Line]) -> list[Line]:
+    """A preamble may be longer than the data. Its lines start with a word, so those that do not are preferred."""
+    rows = [line for line in lines if _STARTS_AS_A_ROW.match(line.text)]
+    return rows if len(rows) >= _LEAST_ROWS and rows[-1] >= lines[len(lines) // 2] else lines
 
 
 def _without_comments(lines: list[Line]) -> list[Line]:

@@ -11,6 +11,9 @@ _MOST_BROKEN_LINES, _MOST_BROKEN_SHARE = 5, 0.02
 class NoRowsError(ValueError):
     """The file or sheet holds no table. Among several, it is skipped and listed."""
 
+    def __init__(self, message: str = "it has no rows of numbers.") -> None:
+        super().__init__(message)
+
 
 class SkippedLines:
     """Line numbers by their reason, which is a phrase such as "is blank"."""
@@ -35,12 +38,13 @@ class SkippedLines:
                 self._n_broken += 1
                 self._first_broken = self._first_broken or f"line {number} {reason}"
 
-    def require_few_broken(self, n_lines: int) -> None:
+    def require_few_broken(self, n_lines: int, names_line: int | None) -> None:
         if self._n_broken > max(_MOST_BROKEN_LINES, _MOST_BROKEN_SHARE * n_lines):
+            header = f"--header-line {names_line} " if names_line else ""
             raise ValueError(
                 f"{self._first_broken}. In all, {self._n_broken:,} of {n_lines:,} lines do not fit the table, which "
-                "is too many to skip. Correct them, delete them or start them with #. If they are the first N lines, "
-                "pass --skip-lines N."
+                "is too many to skip. Correct them, delete them or start them with #. If the data starts below "
+                f"line N, pass {header}--skip-lines N."
             )
 
     def sentences(self) -> list[str]:

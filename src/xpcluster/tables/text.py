@@ -43,11 +43,16 @@ def read_text(file: IO[str], options: Reading, on_batch: Callable[[], None]) -> 
     try:
         with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
             sample = lines_with_readings([line for line in sound if line.number > n_above], file, spool)
+            spool.seek(0)
             layout = layout_of(sound, Shape.of(sample, missing, options.decimal), options)
-            body, start = Body(layout, options.decimal), layout.first.number
+            start = layout.first.number
             _list_lines_above(lines, layout, n_above, skipped)
             texts = batches("".join(io.StringIO(head, newline="").readlines()[start - 1 :]), start, spool, file)
-            parts = _parse(body, texts if options.decimal else with_settled_commas(texts, layout), skipped, on_batch)
+            parts = _parse(layout, texts if options.decimal else with_settled_commas(texts, layout), skipped, on_batch)
+    except NoRowsError:
+        if not n_above:
+            raise
+        raise NoRowsError(f"it has no rows of numbers below line {n_above}.") from None
     except csv.Error as error:
         raise ValueError(f"it is not a table of numbers ({error}).") from None
     table = _assemble(layout, *parts, skipped)
@@ -74,9 +79,10 @@ def _list_lines_above(lines: list[Line], layout: Layout, n_named: int, skipped: 
 
 
 def _parse(
-    body: Body, texts: Iterable[tuple[str, int, int]], skipped: SkippedLines, on_batch: Callable[[], None]
+    layout: Layout, texts: Iterable[tuple[str, int, int]], skipped: SkippedLines, on_batch: Callable[[], None]
 ) -> tuple[HostArray, pa.Table, HostArray]:
-    values, others, lines = scratch.Stack(body.n_numbers, np.float64), [], scratch.Stack(1, np.int64)
+    body = Body(layout)
+    values, others, lines = scratch.Stack(sum(layout.is_numeric), np.float64), [], scratch.Stack(1, np.int64)
     n_threads, waiting, n_lines = min(joblib.cpu_count(), _MOST_THREADS), deque[Future[Batch]](), 0
 
     def take_in() -> None:
@@ -96,7 +102,7 @@ def _parse(
                 take_in()
         while waiting:
             take_in()
-    skipped.require_few_broken(n_lines)
+    skipped.require_few_broken(n_lines, next((line.number for line in layout.header), None))
     return values.array(), pa.concat_tables(others), lines.array()[:, 0]
 
 
@@ -118,7 +124,7 @@ def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArr
         is_skipped &= (column == "").to_numpy(bool)
     is_skipped[is_skipped] = np.isnan(values[is_skipped]).all(axis=1)
     if is_skipped.all():
-        raise NoRowsError("it has no rows of numbers.")
+        raise NoRowsError
     if not others:  # rows have nothing but their place to go by, so an empty one among them is a dropout
         is_skipped[: len(is_skipped) - np.argmin(is_skipped[::-1])] = False
     skipped.add(lines[is_skipped].tolist(), EMPTY_CELLS)

@@ -1,6 +1,7 @@
 """The sheets of a workbook. Each is read by the rules for text, so a line is a row of the sheet."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.text import read_text
 
 WORKBOOK_SUFFIXES = ".xlsx", ".xlsm", ".xls", ".ods"
+_NUMBER_CELL = re.compile(r'(?m)(^|,)"? *[-+−]?[\d.]*\d(,\d+)?([eE][-+]?\d+)? *"?(,|\r?$)')
 
 
 def read_sheets(path: Path, options: Reading) -> tuple[dict[str, Table], list[str]]:
@@ -25,15 +27,18 @@ def read_sheets(path: Path, options: Reading) -> tuple[dict[str, Table], list[st
             skipped.setdefault("not named by --sheet", []).append(repr(name))
             continue
         try:
+            if not _NUMBER_CELL.search(text):  # prose in one column would be split at its spaces
+                raise NoRowsError
             tables[name] = read_text(io.StringIO(text, newline=""), options, lambda: None)
         except NoRowsError:
             skipped.setdefault("no rows of numbers", []).append(repr(name))
         except ValueError as error:
-            remedy = " To read another sheet alone, name it with --sheet." * (options.part is None)
+            remedy = " To read one sheet alone, name it with --sheet." * bool(tables)
             raise ValueError(f"sheet {name!r}: {error}{remedy}") from None
     if not tables:
-        raise NoRowsError("it has no rows of numbers.")
-    if len({frozenset(map(str.casefold, table.names)) for table in tables.values()}) > 1:
+        raise NoRowsError
+    columns = sorted(({name.casefold() for name in table.names} for table in tables.values()), key=len)
+    if not all(own <= columns[-1] and 2 * len(own) > len(columns[-1]) for own in columns):
         sheets = some_of([repr(name) for name in tables])
         raise ValueError(f"its sheets {sheets} differ in their columns; name the one to read with --sheet.")
     return tables, [f"sheet{'s' * (len(names) > 1)} {some_of(names)}: {reason}" for reason, names in skipped.items()]
