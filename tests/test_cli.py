@@ -112,7 +112,18 @@ def test_a_failure_is_one_line_and_loses_nothing(capsys, tmp_path, arguments, me
 
 
 @pytest.mark.parametrize(
-    "arguments", ["-k 0", "-k two", "-k 2 --pca 1.5", "-k 2 --pca 0", "-k 2 --seed -1", "-k 2 --backend gpu"]
+    "arguments",
+    [
+        "--codes a",
+        "--codes a=low",
+        "--long a,b",
+        "-k 0",
+        "-k two",
+        "-k 2 --pca 1.5",
+        "-k 2 --pca 0",
+        "-k 2 --seed -1",
+        "-k 2 --backend gpu",
+    ],
 )
 def test_bad_options(capsys, arguments):
     with pytest.raises(SystemExit, match="2"):
@@ -210,3 +221,21 @@ def test_real_data_needs_no_cleaning(data_file, capsys, name):
     summary = json.loads(capsys.readouterr().out)
     assert (list(summary["left_out"]), len(summary["columns"])) == (["Unnamed: 0", *extras], frame.shape[1])
     assert summary["n_clusters"] > 1
+
+
+@pytest.mark.parametrize(
+    ("options", "missing"),
+    [
+        ("", {"a": 6}),
+        ("--no-codes", {}),
+        ("--codes a=none", {}),
+        ("--codes b=6.5,-1 --codes b=7.5 --codes =c=6.25", {"a": 6, "b": 3, "=c": 1}),
+    ],
+)
+def test_codes_are_set_and_cleared_by_column(log, capsys, options, missing):
+    frame = log[0]
+    frame.loc[::20, "a"], frame.loc[[3, 6, 9], "b"], frame.loc[12, "=c"] = -999, [6.5, -1, 7.5], 6.25
+    frame.to_csv("log.csv", index=False)
+    for command in (f"fit log.csv -k 3 --out . {options}", "predict . log.csv --out new.csv"):
+        assert main([*command.split(), "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["missing"]["columns"] == missing

@@ -123,6 +123,10 @@ KINDS = {
         "".join("temp,flow,load\nK,V,N\n" + rows("{a},{b},{c}", slice(at, at + 4)) for at in range(0, N, 4)), "K",
     ),
     "a row commented out": ("time,temp,flow,load\n" + TIMED + "#" + TIMED[:37], None),
+    "one name for a date and a time": ("time temp flow load\n" + rows("{t} {a} {b} {c}"), None),
+    "padded signs": ("No.,Time,temp,flow,load\n,,degC,V,% error\n" + rows("{i},{t},+ {a},+  {b},+ {c}"), "degC"),
+    "settings padded with NUL bytes": ("Subject,\0\0\0\n" * 9 + "time,temp,flow,load\n" + TIMED, None),
+    "a line of odd space": ("temp flow load\n\u2028\n" + rows("{a} {b} {c}") + "\x85\n", None),
     "ditto marks": ("temp,flow,load,note\n" + rows('{a},{b},{c},"'), None),
     "quotes that never close": ("temp,flow,load,note\n" + rows('{a},{b},{c},"see {i}'), None),
     "no last newline": ("temp,flow,load\n" + PLAIN.rstrip(), None),
@@ -143,10 +147,11 @@ def test_kinds_with_names(read, kind):
     [
         " Bondville\n   40.05  -88.37  213 m version 1\n" + rows(" {a}  {b}  {c}"),
         rows("{a} {b} {c}  "),
+        "Pump test\n" + rows("{a} {b} {c}"),
         "Rate,100\nChannels,3\n" + PLAIN,
         "# written by the rig on Monday\n" + rows("{a} {b} {c}"),
     ],
-    ids=["SURFRAD", "C-MAPSS", "settings", "comment"],
+    ids=["SURFRAD", "C-MAPSS", "title", "settings", "comment"],
 )
 def test_kinds_without_names(read, content):
     table = read(content)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.tables.dialect import Line, split_lines
+from xpcluster.tables.dialect import Line, split_lines, with_plain_sign
 from xpcluster.tables.header import looks_like_data
 from xpcluster.tables.layout import Layout
 from xpcluster.tables.shape import NUMBER, WORD
@@ -161,7 +161,7 @@ class Body:
             if cell.lower() in self._shape.missing:
                 cells[place] = ""
             elif self._shape.dialect.is_number(cell):
-                cells[place] = cell.replace("−", "-")
+                cells[place] = with_plain_sign(cell)
             else:
                 raise ValueError(self._complaint(line, place, cell))
         return cells

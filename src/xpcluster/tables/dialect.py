@@ -108,7 +108,7 @@ class Dialect(NamedTuple):
 
     def cells(self, text: str) -> list[str]:
         if '"' not in text:
-            return [cell.strip() for cell in text.split(self.delimiter)]
+            return [cell.strip() for cell in text.split(self.delimiter)] or [""]
         if _is_open(text):
             return [re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in text.split(self.delimiter)]
         spaced = text if self.delimiter else text.replace("\t", " ")
@@ -120,7 +120,7 @@ class Dialect(NamedTuple):
         if cell.endswith(","):
             return False
         # Beside decimal commas a point may mark thousands, so it is made unreadable.
-        cell = (cell.replace(".", "·").replace(",", ".") if self.decimal_comma else cell).replace("−", "-")
+        cell = with_plain_sign(cell.replace(".", "·").replace(",", ".") if self.decimal_comma else cell)
         try:
             float(cell)
         except ValueError:
@@ -130,6 +130,12 @@ class Dialect(NamedTuple):
     def is_numeric(self, cell: str) -> bool:
         """A number, readable or not."""
         return self.is_number(cell) or looks_numeric(cell)
+
+
+def with_plain_sign(cell: str) -> str:
+    """Some loggers pad a number between its sign and its digits, and word processors set their own minus."""
+    cell = cell.replace("−", "-")
+    return cell[0] + cell[1:].lstrip() if cell.startswith(("+ ", "- ")) else cell
 
 
 def settles_decimal_comma(text: str) -> bool:

@@ -7,7 +7,7 @@ from xpcluster.tables.dialect import Line
 from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, WORD, Shape
 
 _NAME = re.compile(r"(?!\S{0,4}[/°%])[^\W\d]")  # it starts with a letter, and is no unit such as m/s
-_STATUS = re.compile(r"(?i)\b(err(or)?|fail(ed|ure)?|fault|bad|off(line)?|ovf|over\w+|timeout|invalid|no data)\b")
+_STATUS = re.compile(r"(?i)(\w+ )*(err(or)?|fail(ed|ure)?|fault|bad|off(line)?|ovf|over\w+|timeout|invalid|no data)\b")
 
 
 def find_names(lines: list[Line], shape: Shape) -> Line | None:
@@ -28,7 +28,7 @@ def from_first_row(lines: list[Line], shape: Shape, has_names: bool) -> list[Lin
 
     def may_be_row(line: Line) -> bool:
         cells = shape.dialect.cells(line.text)
-        has_failed = has_names and any(map(_STATUS.search, shape.under(NUMBER, cells)))
+        has_failed = has_names and any(map(_STATUS.match, shape.under(NUMBER, cells)))
         is_like = (has_names or len(cells) == shape.width) and (has_failed or looks_like_data(line, shape))
         return shape.is_row(line) or (is_like and not line.may_be_comment)
 
@@ -59,16 +59,16 @@ def _fits(line: Line, shape: Shape) -> bool:
     numbers, readings = [cell for cell in cells if shape.kind_of(cell) in (NUMBER, STAMP)], shape.under(NUMBER, cells)
     if len(cells) == shape.width:
         return len(set(numbers)) == len(numbers) and 2 * sum(map(bool, readings)) > len(readings) - (not cells[0])
-    is_near = abs(len(cells) - shape.width) == 1 and not line.may_be_comment
+    is_near = len(cells) - shape.width in ((-1, 1) if shape.dialect.delimiter else [-1] * shape.has_row_labels)
     is_aligned = len(cells) > shape.width and any(map(TIME_NAME.search, shape.under(STAMP, cells)))
-    return (is_near or is_aligned) and all(cells) and not numbers
+    return (is_aligned or (is_near and not line.may_be_comment)) and all(cells) and not numbers
 
 
 def _merit(line: Line, shape: Shape) -> tuple[bool, int, bool, bool]:
     cells = header_cells(line, shape)
-    n_names = len({cell for cell in cells if _NAME.match(cell) and not _STATUS.fullmatch(cell)})
+    n_names = len({cell for cell in cells if _NAME.match(cell) and not _STATUS.match(cell)})
     return _names_the_time(cells, shape), min(n_names, shape.width), len(cells) == shape.width, not line.may_be_comment
 
 
 def _names_the_time(cells: list[str], shape: Shape) -> bool:
-    return TIME_NAME.search(cells[0]) is not None and STAMP not in map(shape.kind_of, cells)
+    return any(map(TIME_NAME.search, [cells[0], *shape.under(STAMP, cells)])) and STAMP not in map(shape.kind_of, cells)

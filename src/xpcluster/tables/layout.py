@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.tables.dialect import Line
+from xpcluster.tables.dialect import Line, with_plain_sign
 from xpcluster.tables.header import find_names, from_first_row, header_cells
 from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import is_named_as_key
@@ -86,11 +86,11 @@ def _counts_columns(rows: list[Line], shape: Shape) -> bool:
     def is_even(cells: list[str]) -> bool:
         if not all(map(shape.dialect.is_number, cells)):
             return False
-        steps = np.diff([float(cell.replace(",", ".").replace("−", "-")) for cell in cells])
+        steps = np.diff([float(with_plain_sign(cell.replace(",", "."))) for cell in cells])
         return len(steps) > 3 and steps[0] > 0 and bool(np.allclose(steps, steps[0], rtol=0.05))
 
     first, *others = (shape.under(NUMBER, shape.dialect.cells(line.text)) for line in rows)
-    first = first if first[0] else first[1:]
+    first = first if any(first[:1]) else first[1:]
     is_count = len(first) > 1 and first == [str(number) for number in range(len(first))]
     return is_count or (is_even(first) and not any(map(is_even, others)))
 
@@ -111,12 +111,10 @@ def _require_separate_values(above: list[Line], rows: list[Line], shape: Shape, 
 
 def _titles(line: Line, shape: Shape) -> list[str]:
     """If one name is lacking and the first field can label the rows, it is that one's, as R writes it."""
-    cells, first = header_cells(line, shape), shape.columns[0]
-    if len(cells) >= shape.width:
+    if len(cells := header_cells(line, shape)) >= shape.width:
         return cells
-    is_label = len(set(first)) == len(first) and (shape.kinds[0] != NUMBER or all(map(str.isdecimal, first)))
-    is_named = shape.kinds[0] == STAMP and TIME_NAME.search(cells[0])
-    return ["", *cells] if is_label and not is_named else [*cells, ""]
+    is_named = shape.kinds[0] == STAMP != shape.kinds[1] and TIME_NAME.search(cells[0])
+    return ["", *cells] if shape.has_row_labels and not is_named else [*cells, ""]
 
 
 def _places(titles: list[str], rows: list[Line], shape: Shape) -> list[int]:

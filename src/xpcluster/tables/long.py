@@ -44,7 +44,8 @@ def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] 
     times = [name for name in table.names if name != table.source and _is_time(table, name)]
     rest = [name for name in table.names if name not in times and name != table.source]
     named = [name for name in rest if _VALUE_NAME.fullmatch(name)]
-    values = named or [name for name in rest if name in table.columns]
+    numeric = [name for name in rest if name in table.columns]
+    values = [name for name in named if name in numeric] or named or numeric
     if not times or len(values) != 1:
         return None
     (value,), rows = values, _codes(table, times)

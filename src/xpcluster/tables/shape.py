@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from xpcluster.tables.dialect import Dialect, Line
-from xpcluster.tables.skipped import NoRowsError
+from xpcluster.tables.skipped import NoRowsError, some_of
 
 NUMBER, STAMP, WORD, EMPTY = "number", "date or time", "word", "empty"
 TIME_STAMP = re.compile(r"\d{1,4}[-/:. ]\w+[-/:. ]\d|\d\d?:\d\d|\d{8}[T_ ]\d")
@@ -40,12 +40,20 @@ class Shape(NamedTuple):
         shape = Shape(dialect, missing, decimal, columns, [])
         shape.kinds.extend(_commonest([shape.kind_of(cell) for cell in cells[-_VOTES:]]) for cells in columns)
         if NUMBER not in shape.kinds:
-            raise NoRowsError
+            cells = some_of([repr(cell[:40]) for cell in rows[-1]])
+            raise NoRowsError(f"it has no rows of numbers: a line has cells such as {cells}.")
         return shape
 
     @property
     def width(self) -> int:
         return len(self.kinds)
+
+    @property
+    def has_row_labels(self) -> bool:
+        """Whether the first field can be one that a header leaves unnamed: row numbers, ids, or a time's date."""
+        first = self.columns[0]
+        is_label = len(set(first)) == len(first) and (self.kinds[0] != NUMBER or all(map(str.isdecimal, first)))
+        return is_label or self.kinds[:2] == [STAMP, STAMP]
 
     def kind_of(self, cell: str) -> str:
         if cell.lower() in self.missing:

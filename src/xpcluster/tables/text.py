@@ -69,7 +69,7 @@ def _list_lines_above(lines: list[Line], layout: Layout, n_named: int, skipped: 
     for line in (line for line in above if line not in layout.header):
         cells = shape.dialect.cells(line.text)
         if "\0" in line.text:
-            skipped.add(line.numbers, HAS_NUL, is_broken=line.number > n_named)
+            skipped.add(line.numbers, HAS_NUL, is_broken=line.number > n_named and len(cells) == shape.width)
         elif line.is_empty or line.may_be_comment:
             skipped.add(line.numbers, EMPTY_CELLS if line.is_empty else COMMENT)
         elif line.number > n_named and len(cells) != shape.width and WORD not in map(shape.kind_of, cells):
