@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from xpcluster.backend.arrays import Array
-from xpcluster.backend.checks import in_order, names_of
+from xpcluster.backend.checks import from_xarray, has_columns, in_order, names_of
 from xpcluster.rows import Rows, as_rows, as_whole, open_rows
 from xpcluster.rows.sources import opened
 
@@ -36,7 +36,7 @@ class Estimator(BaseEstimator):
     def _changing(self, X: Any, read: Callable[[Any], Any] = as_whole) -> Iterator[Any]:
         """What `read` makes of X, whose columns are the fitted ones from now on."""
         with self._all_or_nothing():
-            X = opened(X)
+            X = opened(from_xarray(X))
             matrix = read(X)
             self._column_names = names_of(X)
             if self._column_names or hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
@@ -71,11 +71,11 @@ class Estimator(BaseEstimator):
 
     def _as_fitted(self, X: Any, read: Callable[[Any], Any] = as_whole) -> tuple[Any, Any]:
         """X with the columns that were fitted, in their order; and what `read` makes of it."""
-        X = in_order(opened(X), self._column_names)
+        X = in_order(opened(from_xarray(X)), self._column_names)
         matrix = read(X)
-        has_names = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
-        if matrix.shape[1] != self.n_features_in_ or (has_names and names_of(X) != self._column_names):
+        if matrix.shape[1] != self.n_features_in_ or not has_columns(X, self._column_names):
             validate_data(self, _outline(X, matrix), skip_check_array=True, reset=False)
+            _require_same_names(names_of(X), self._column_names)
         return X, matrix
 
     def _is_fitted(self) -> bool:
@@ -88,7 +88,7 @@ class Estimator(BaseEstimator):
     def _inverting(self, X: Any, n_columns: int, work: float) -> AbstractContextManager[Rows]:
         """The rows of X, which must have the columns that `transform` gives."""
         self._require_fitted()
-        matrix = as_rows(X)
+        matrix = as_rows(from_xarray(X))
         if matrix.shape[1] != n_columns:
             raise ValueError(
                 f"X has {matrix.shape[1]} columns, but this {type(self).__name__} transforms to {n_columns}."
@@ -109,12 +109,27 @@ class Clusterer(ClusterMixin, Estimator):
 
 
 def _outline(X: Any, matrix: Any) -> Any:
-    """X's columns with none of its rows, for scikit-learn's checks."""
-    if not hasattr(X, "columns"):
+    """X's columns with none of its rows, for scikit-learn's checks. Those take names only if all are text."""
+    names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    if not names or not all(isinstance(name, str) for name in names):
         return np.empty((0, matrix.shape[1]))
     import pandas as pd
 
-    return pd.DataFrame(np.empty((0, matrix.shape[1])), columns=list(getattr(X, "column_names", X.columns)))
+    return pd.DataFrame(np.empty((0, matrix.shape[1])), columns=names)
+
+
+def _require_same_names(given: list[Any], fitted: list[Any]) -> None:
+    """For the names that scikit-learn does not compare. It is called once they are known to differ."""
+    if not given or not fitted:
+        return
+    for one, other in ((given, fitted), (fitted, given)):
+        if one == list(range(len(one))) and all(isinstance(name, str) for name in other):
+            return  # pandas numbers the columns of a frame that has no names
+    absent = [name for name in fitted if name not in given] or fitted
+    raise ValueError(
+        f"X must have the columns that were fitted, such as {absent[:5]}; it has {given[:5]}"
+        f"{' and more' * (len(given) > 5)}. To match columns by position, pass an array."
+    )
 
 
 @contextmanager

@@ -1,6 +1,10 @@
 """Turning what a user passes into checked arrays and numbers."""
 
 import math
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -54,16 +58,61 @@ def require_matrix(shape: tuple[int, ...], name: str = "X", most_rows: float = M
 
 
 def names_of(X: Any) -> list[Any]:
-    """Numbers count too (wavelengths, say), though scikit-learn's `feature_names_in_` takes only text."""
-    return [name for name in getattr(X, "column_names", getattr(X, "columns", ())) if isinstance(name, str | Real)]
+    """A data frame's column names. Numbers stay numbers (wavelengths, say), and other objects become text."""
+    return [name if isinstance(name, str | Real) else str(name) for name in _labels_of(X)]
+
+
+def _labels_of(X: Any) -> Any:
+    return getattr(X, "column_names", getattr(X, "columns", ()))
+
+
+def matching_names(wanted: Sequence[Any], given: Sequence[Any]) -> dict[Any, Any]:
+    """The given name for each wanted one that has a match.
+
+    Equal names match first. The rest may differ in case, in spacing and in how a number is written, if that leaves
+    just one candidate on each side.
+    """
+    exact = set(wanted) & set(given)
+    candidates: dict[Any, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+    for side, names in enumerate((wanted, given) if len(exact) < len(wanted) else ()):
+        for name in (name for name in names if name not in exact):
+            candidates[_folded(name)][side].append(name)
+    loose = {ours[0]: theirs[0] for ours, theirs in candidates.values() if len(ours) == len(theirs) == 1}
+    return {name: name for name in wanted if name in exact} | loose
+
+
+def _folded(name: Any) -> str:
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(str(name).split()).casefold())
+
+
+def has_columns(X: Any, names: list[Any]) -> bool:
+    """Whether X has just these columns in this order, however their names are spelt."""
+    given = names_of(X)
+    return given == names or list(map(matching_names(names, given).get, names)) == given
 
 
 def in_order(X: Any, names: list[Any]) -> Any:
     """A data frame that has just these columns, with them in this order. Anything else comes back as it is."""
     given = names_of(X)
-    if given == names or len(given) != len(set(names)) or set(given) != set(names):
+    if given == names or len(given) != len(names) or len(found := matching_names(names, given)) != len(names):
         return X
-    return X.select(names) if hasattr(type(X), "select") else X[names]  # Arrow and Polars, or pandas
+    labels = dict(zip(given, _labels_of(X), strict=True))
+    ordered = [labels[found[name]] for name in names]
+    return X.select(ordered) if hasattr(type(X), "select") else X[ordered]  # Arrow and Polars, or pandas
+
+
+def from_xarray(X: Any) -> Any:
+    """An xarray object as a pandas frame if it is in memory and has column names, or else as the array that it wraps.
+
+    Anything else comes back as it is.
+    """
+    xarray = sys.modules.get("xarray")
+    if xarray is None or not isinstance(X, xarray.DataArray | xarray.Dataset):
+        return X
+    if isinstance(X, xarray.Dataset):
+        return X.to_dataframe()[list(X.data_vars)]
+    is_labelled = X.ndim == 2 and X.dims[1] in X.indexes and isinstance(X.data, np.ndarray)
+    return X.to_pandas() if is_labelled and X.dtype.kind not in "mM" else X.data
 
 
 def as_floats(data: Any, name: str) -> Array:
@@ -99,11 +148,8 @@ def _host_numbers(data: Any, name: str) -> HostArray:
     if np.ma.is_masked(data):
         cell = np.argwhere(np.ma.getmaskarray(data))[0]
         raise ValueError(f"{name} has a masked (missing) value at {_describe(cell)}.")
-    if hasattr(data, "schema") and hasattr(data, "dtypes"):  # Polars would turn times into numbers
-        for column in (column for column, dtype in data.schema.items() if dtype.is_temporal()):
-            raise ValueError(
-                f"{name} must hold numbers, but column {column!r} holds times. AutoCluster leaves such out."
-            )
+    for column in _time_columns(data)[:1]:  # Polars would turn them into numbers
+        raise ValueError(f"{name} must hold numbers, but column {column!r} holds times. AutoCluster leaves such out.")
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -125,6 +171,15 @@ def _host_numbers(data: Any, name: str) -> HostArray:
                 message = f"{name} must hold numbers, but has {shown} at {_describe(cell)} ({error})."
                 raise NotNumberError(message) from None
         raise
+
+
+def _time_columns(data: Any) -> list[str]:
+    """The columns of a Polars or Arrow table that hold dates, times or durations."""
+    if not hasattr(type(data), "schema"):
+        return []
+    if isinstance(schema := data.schema, Mapping):
+        return [name for name, dtype in schema.items() if dtype.is_temporal()]
+    return [field.name for field in schema if str(getattr(field, "type", "")).startswith(("time", "date", "duration"))]
 
 
 def _describe(cell: Any) -> str:

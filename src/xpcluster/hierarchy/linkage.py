@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
-from xpcluster.backend.checks import as_floats, as_matrix, require_finite
+from xpcluster.backend.checks import as_floats, as_matrix, from_xarray, require_finite
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.memory import has_room, require_room
 from xpcluster.distances import Distance
-from xpcluster.distances.precomputed import as_square, is_precomputed
+from xpcluster.distances.precomputed import Precomputed, as_square, is_precomputed
 from xpcluster.engine.host.linkage_matrix import linkage_matrix
+from xpcluster.hierarchy.from_distances import ImpliedCentroids
 from xpcluster.hierarchy.gaussians import Gaussians, standardized
 from xpcluster.hierarchy.in_order import merge_in_order
 from xpcluster.hierarchy.leaves import hosts
@@ -54,6 +55,7 @@ def linkage(
         - "bhattacharyya": ⅛ Δᵀ Σ⁻¹ Δ + ½ ln(det Σ / √(det Σ_A det Σ_B)), Δ = μ_A − μ_B, Σ = (Σ_A + Σ_B) / 2.
     metric : str or Distance, default="euclidean"
         Any symmetric distance. Ward, median and Bhattacharyya linkage take only "euclidean".
+        Ward, centroid and median linkage also take "precomputed", and assume that those distances are Euclidean.
     sample_weight : array of shape (N,), optional
         A row of weight w counts as w copies of it. One of weight 0 joins its nearest row at height 0.
     reg : float, default=1
@@ -70,7 +72,7 @@ def linkage(
         cluster N + i of Z[i, 3] rows. It is in merge order.
     """
     checked = checked_method(method, metric, reg, covariance)
-    matrix = as_square(X) if is_precomputed(metric) else _as_rows(opened(X))
+    matrix = as_square(X) if is_precomputed(metric) else _as_rows(opened(from_xarray(X)))
     work = planned_work(matrix, checked, metric, backend)
     with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, work) as rows:
         rows = rows.in_memory()
@@ -143,6 +145,9 @@ def _merge(
         return spanning_tree(engine.centroids(distance.on_images(), of_leaves(images.whole()), None), n, bar)
     if method.name == "bhattacharyya":
         return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), weights, method), n, shares, bar)
+    if isinstance(distance, Precomputed):
+        clusters = ImpliedCentroids(distance, of_leaves(images.whole()), weights if method.name == "ward" else None)
+        return merge_in_order(clusters, n, shares, bar)
     points = _near_zero(of_leaves(rows.whole()), rows) if distance.measures_gaps else of_leaves(rows.whole())
     if method.name != "ward":
         return merge_in_order(engine.centroids(distance, points, None), n, shares, bar)

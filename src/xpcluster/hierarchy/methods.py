@@ -46,6 +46,8 @@ def checked_method(name: Any, metric: Any, reg: Any, covariance: Any) -> Method:
         raise ValueError(f"covariance must be 'auto', 'full' or 'diagonal'; got {covariance!r}.")
     method = METHODS[name]._replace(reg=real_number(reg, "reg"), covariance=covariance)
     distance = as_distance(metric, None)
+    if is_precomputed(metric) and name in ("ward", "centroid", "median"):
+        return method  # Euclidean distances between rows imply those between their means
     if method.only_euclidean and not (isinstance(distance.formula, Euclidean) and distance.name != "mahalanobis"):
         raise ValueError(
             f"{name.capitalize()} linkage has no meaning with the {distance.name} distance: {method.only_euclidean}. "

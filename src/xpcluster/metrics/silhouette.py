@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, like_input, to_host
-from xpcluster.backend.checks import as_generator, positive_count, require_finite
+from xpcluster.backend.checks import as_generator, from_xarray, positive_count, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.portable.tiles import tile_spans
@@ -56,6 +56,7 @@ def silhouette_score(
 def _silhouettes_of(
     X: Any, labels: Any, metric: Any, sample_weight: Any, size: Any, seed: Any, backend: str, progress: bool | str
 ) -> tuple[HostArray, HostArray]:
+    X = from_xarray(X)
     matrix, rng = as_whole(X) if size is None or is_precomputed(metric) else as_rows(X), as_generator(seed)
     n = matrix.shape[0]
     count = n if size is None else min(positive_count(size, "sample_size"), n)
@@ -67,7 +68,21 @@ def _silhouettes_of(
         )
         picks = np.arange(n) if count == n else np.sort(rng.choice(n, count, replace=False))
         images = measuring.images(rows, distance).subset(picks)
+        if count < n:
+            _require_a_useful_sample(np.bincount(ranks, rows.host_weights()), ranks[picks], images.host_weights())
         return silhouettes(images, distance, ranks[picks], bar), images.host_weights()
+
+
+def _require_a_useful_sample(sizes: HostArray, labels: HostArray, weights: HostArray) -> None:
+    """`sizes` are those of the clusters of all rows; `labels` and `weights` are the sample's."""
+    require_clusters(sizes, "The silhouette")
+    found = np.count_nonzero(np.bincount(labels, weights))
+    if not 2 <= found < max(len(labels), weights.sum()):
+        raise ValueError(
+            f"The random sample of {len(labels):,} rows holds {found:,} of the {np.count_nonzero(sizes):,} clusters, "
+            "and the silhouette needs at least 2 clusters and fewer clusters than rows. "
+            "Raise sample_size, or leave it out to use all rows."
+        )
 
 
 def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: Progress) -> HostArray:
