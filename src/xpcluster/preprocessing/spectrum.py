@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, in_row_order, namespace, spans, to_host
-from xpcluster.backend.checks import require_finite
+from xpcluster.backend.checks import NotFiniteError, require_finite
 from xpcluster.backend.memory import require_room
 from xpcluster.engine.protocol import Moments
 from xpcluster.preprocessing.krylov import krylov_pays, leading_by_krylov, orthonormal, scatter_times
@@ -21,6 +21,9 @@ _TRUSTED_ERROR = 1e-4
 # again from the rows, with the strong axes left out.
 _WEAK = 1e-8
 _WELL_ABOVE_ROUNDING = 1e-5
+# An eigenvalue below this share of the largest may be rounding alone. It is, if columns have standard deviations of
+# `_WIDEST_RATIO` times their interquartile range.
+_MAY_BE_LOST, _WIDEST_RATIO, _SAMPLE_ROWS = 1e-20, 1e12, 65
 _SWEEPS = 3  # each removes 16 digits of the strong axes from the weak ones; float32 spans 38
 
 
@@ -68,8 +71,24 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
                 left_out=float(rows.place.xp.sum(moments.scatter) - rows.place.xp.sum(found[0])),
             )
     if rows.n_columns > rows.n_rows:
-        return _from_gram(rows.in_memory(), wanted)
-    return _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
+        spectrum = _from_gram(rows.in_memory(), wanted)
+    else:
+        spectrum = _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
+    if spectrum.axis_scatter[-1] < _MAY_BE_LOST * spectrum.axis_scatter[0]:
+        require_no_overload(rows, spectrum.column_scatter)
+    return spectrum
+
+
+def require_no_overload(rows: Rows, column_scatter: HostArray) -> None:
+    """Refuses a row so large in several columns that rounding its values swamps the spread of the usual rows.
+
+    One such column does no harm, because it is an axis by itself. The owner of the rows names the largest cell.
+    """
+    picks = np.unique(np.linspace(0, rows.n_rows - 1, _SAMPLE_ROWS).astype(np.intp))
+    usual = np.ptp(np.quantile(to_host(rows.take(picks)), [0.25, 0.75], axis=0, method="nearest"), axis=0)
+    is_swamped = (usual > 0) & (np.sqrt(column_scatter / rows.n_rows) / _WIDEST_RATIO > usual)
+    if np.count_nonzero(is_swamped) > 1:
+        raise NotFiniteError
 
 
 def scatter_of(rows: Rows, precise: bool) -> Moments:
