@@ -71,7 +71,7 @@ def test_dropouts():
     assert np.flatnonzero(model.rows_["filled"]).tolist() == [3, 9, 160]
     assert (model.summary_["missing"]["columns"], model.summary_["rows_without_cluster"]) == ({"noise": 3}, 1)
     # A new table's own values have no say in the fill.
-    assert model.assess(frame[3:4]).rows["distance"][0] == pytest.approx(model.rows_["distance"][3])
+    assert model.assess(frame[3:4]).rows["distance"][3] == pytest.approx(model.rows_["distance"][3])
     assert model.predict(frame[7:8]).tolist() == [-1]
     with pytest.raises(ValueError, match="row 3, column 'noise'"):
         xc.AutoCluster(3, fill=False).fit(frame)
@@ -195,14 +195,12 @@ def test_plain_estimators_take_arrow_and_polars_but_no_times():
         np.testing.assert_array_equal(
             model.transform(container(frame[READINGS[::-1]])), model.transform(container(frame[READINGS]))
         )
-    with pytest.raises(ValueError, match="'when' holds times"):
-        xc.KMeans(2).fit(pl.from_pandas(frame.drop(columns="unit")))
+        with pytest.raises(ValueError, match="'when' holds times"):
+            xc.KMeans(2).fit(container(frame.drop(columns="unit")))
 
 
-def test_what_may_be_no_reading_is_pointed_out():
+def test_what_may_be_a_category_is_pointed_out():
     frame = table().assign(pump=np.random.default_rng(0).integers(3, size=300))
-    frame.loc[:19, "flow"] = -999
-    codes, stand_in = xc.AutoCluster(3).fit(frame).summary_["notes"]
-    assert "few whole numbers in pump;" in codes
-    assert "-999 recurs in flow;" in stand_in
-    assert not xc.AutoCluster(3, ignore="pump", missing=-999).fit(frame).summary_["notes"]
+    (note,) = xc.AutoCluster(3).fit(frame).summary_["notes"]
+    assert "few whole numbers in pump;" in note
+    assert not xc.AutoCluster(3, ignore="pump").fit(frame).summary_["notes"]

@@ -65,6 +65,18 @@ def test_every_format_still_opens(version, name, tmp_path):
     assert vars(loaded).keys() == vars(MODELS[name]().fit(FRAME)).keys() - {"_view"}
 
 
+def test_a_format_2_model_still_takes_codes_and_flags_for_readings():
+    """It was fitted on the table beside it, which has -999 in one column and only 0 and 1 in another."""
+    folder = Path(__file__).with_name("models")
+    model, expected = xc.load(folder / "format2_groups.npz"), json.loads((folder / "format2_groups.json").read_text())
+    frame = pd.DataFrame(expected.pop("table"))
+    rows, summary = model.assess(frame)
+    for name, values in expected.items():
+        np.testing.assert_allclose(rows[name], values, atol=1e-8)
+    assert (model.codes, model.codes_, summary["codes"], "valve" in model.columns_) == (None, {}, {}, True)
+    assert model.summary_.keys() == xc.AutoCluster(3).fit(frame).summary_.keys()
+
+
 @pytest.mark.parametrize("kind", ["kmeans", "agglomerative"])
 def test_across_devices(device, kind, tmp_path):
     X = FRAME.to_numpy()[:16]

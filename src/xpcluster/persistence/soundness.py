@@ -167,6 +167,8 @@ def _auto(own: _Attributes) -> None:
     model, d, k = own.owner, len(own.names("columns_")), own.count("n_clusters_")
     own.require("columns_", set(model.columns_) <= set(own.names("_all_names")))
     own.of_type("left_out_", dict)
+    for values in own.of_type("codes_", dict).values():
+        own.require("codes_", isinstance(values, list) and all(isinstance(value, float) for value in values))
     own.of_type("_had_names", bool)
     own.of_type("fill", *_SCALARS)
     for name in ("missing", "within"):

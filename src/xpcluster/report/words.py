@@ -1,5 +1,6 @@
 """A summary as headed lines, for the terminal and the page alike."""
 
+from collections import defaultdict
 from typing import Any
 
 _LISTED = 20
@@ -73,12 +74,20 @@ def _input_lines(summary: dict[str, Any]) -> Lines:
     return lines + [("Skipped", sentence) for sentence in summary["skipped"]]
 
 
+def _code_lines(codes: dict[str, list[float]]) -> Lines:
+    columns = defaultdict(list)
+    for name, values in codes.items():
+        for value in values:
+            columns[value].append(name)
+    return [("Codes", f"{value:.15g} means no reading in {_first_of(names)}") for value, names in columns.items()]
+
+
 def _first_of(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + ", …" * (len(items) > _LISTED)
 
 
 def _repairs(summary: dict[str, Any]) -> Lines:
-    lines = [("Note", note) for note in summary["notes"]]
+    lines = [("Note", note) for note in summary["notes"]] + _code_lines(summary["codes"])
     for head, key, action in (
         ("Missing", "missing", "filled"),
         ("Wild", "wild", "pulled in to the other readings' range"),

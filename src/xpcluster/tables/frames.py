@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray, Place, spans, to_host
-from xpcluster.backend.checks import as_matrix, float_type, require_matrix
+from xpcluster.backend.checks import as_matrix, float_type, from_xarray, require_matrix
 from xpcluster.tables.roles import is_named_as_key
 from xpcluster.tables.table import Table, default_names, unique_names
 
@@ -19,15 +19,17 @@ from xpcluster.tables.table import Table, default_names, unique_names
 def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
-    if isinstance(data, pd.DataFrame):
-        return _from_frame(data)
+    is_data_array = hasattr(type(data), "indexes") and getattr(data, "ndim", None) == 2  # xarray's
+    row_labels = data.indexes.get(data.dims[0]) if is_data_array else None
+    if isinstance(data := from_xarray(data), pd.DataFrame):
+        return replace(_from_frame(data), index=data.index)
     if hasattr(data, "partitions") and hasattr(data, "columns"):  # Dask's
         return from_pieces(lambda: (part.compute() for part in data.partitions))
     if hasattr(data, "__arrow_c_stream__") and len(data.shape) == 2:
         return _from_frame(pa.table(data).to_pandas(split_blocks=True))
     values = _as_values(np.ma.filled(data * 1.0, np.nan) if np.ma.is_masked(data) else data)
     names = default_names(values.shape[1])
-    return Table(names, values, {name: place for place, name in enumerate(names)}, has_names=False)
+    return Table(names, values, {name: place for place, name in enumerate(names)}, has_names=False, index=row_labels)
 
 
 def from_pieces(read: Callable[[], Iterable[pd.DataFrame]], exact: Collection[str] = ()) -> Table:

@@ -1,17 +1,22 @@
-"""Telling readings from times, counters, ids and text."""
+"""Telling readings from times, counters, ids, flags and text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.tables.table import Table, looks_numeric
+from xpcluster.tables import clocks
+from xpcluster.tables.table import MISSING, Table, looks_numeric
 
 TIME, COUNTER, ID, TEXT, EMPTY = "a time", "a counter", "an id or label", "text", "empty"
+DATE_PART, FLAG = "part of a date", "a flag (0/1 or true/false)"
 
-_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "unixtime", "elapsed", "zeit", "datum"}
+_TIME_WORDS = {
+    *("time", "timestamp", "ts", "date", "datetime", "epoch", "unixtime", "elapsed", "zeit", "datum"),
+    *("millis", "micros", "uptime"),
+}
 _ID_WORDS = {"id", "uid", "uuid", "idx", "serial", "sn", "label", "class", "subject", "batch", "counter", "seq"}
 _ID_NAMES = {
     *("index", "row", "#", "nr", "sample", "record", "sequence", "target", "activity", "category", "cluster"),
@@ -23,7 +28,9 @@ _WITH_UNIT = r"[-+]?\d+[.,]\d+ ?[^\d\s]{1,6}"
 _LOOKS_LIKE_TIME = (
     r"\s*(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?(?:$|[ T,])|\d\d?:\d\d|\d\d?[- ][A-Za-z]{3}[- ]\d)"
 )
-_HEAD, _LEAST_ROWS, _MOST_CLASSES, _MOST_WORDS = 1000, 20, 32, 3
+_HEAD, _MOST_CLASSES, _MOST_WORDS = 1000, 32, 3
+_MOST_COUNTERS, _LEAST_TICKS = 3, 5
+_MOST_PLAIN_LABELS = 12  # so few whole numbers never look like readings
 
 
 def _words(name: str) -> list[str]:
@@ -52,40 +59,100 @@ def epoch_unit(least: float, greatest: float) -> str | None:
 
 def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dict[str, str]:
     """Why each of these columns is no reading; readings are not listed."""
-    is_odd, roles = _need_a_closer_look(table.values[:_HEAD]), {}
+    head, sample = table.values[:_HEAD], table.values[:: len(table) // _HEAD + 1]
+    is_odd, roles = _need_a_closer_look(head, sample), {}
+    first = next((name for name in table.names if name not in table.aside), None)
     for name in names:
         if name in table.others:
             roles[name] = _role_of_other(table, name, missing)
-        elif is_odd[table.columns[name]] or _is_named_as_time(name) or is_named_as_key(name) or name == "y":
-            roles[name] = _role_of_numbers(table.values[:, table.columns[name]], name, table.names)
+        elif is_odd[table.columns[name]] or name in (first, "y") or _is_named_as_time(name) or is_named_as_key(name):
+            roles[name] = _role_of_numbers(_numbers(table, name), name, table.names, is_first=name == first)
     roles = {name: "" if role == ID and f"{name}.1" in table.columns else role for name, role in roles.items()}
-    if all(roles.get(name) for name in names):  # a ramp may be all there is to cluster
+    roles |= dict.fromkeys(_unit_numbers(table, names, roles), ID)
+    roles |= {name: DATE_PART for name in _date_parts(table, sample) if name in names}
+
+    n_readings, n_flags = sum(not roles.get(name) for name in names), sum(role == FLAG for role in roles.values())
+    if n_flags >= n_readings:
+        roles = {name: role for name, role in roles.items() if role != FLAG}
+    if n_flags == n_readings == 0:  # a ramp may be all there is to cluster
         roles = {name: role for name, role in roles.items() if role != COUNTER}
-    return {name: role for name, role in roles.items() if role}
+    return {name: roles[name] for name in names if roles.get(name)}
 
 
-def _need_a_closer_look(head: HostArray) -> HostArray:
-    """Columns that start empty, rising, in even steps, or as whole numbers that never repeat."""
+def true_false_as_numbers(column: pd.Series) -> pd.Series:
+    """A column of true and false as one of 1 and 0. Any other column comes back as it is."""
+    if column.dtype.kind == "b":
+        return column.astype("Int8")
+    for cells in (column[:_HEAD], column):  # the first rows rule out most columns
+        words = cells.astype("string").str.strip().str.lower()
+        if not (words.isin([*MISSING, "true", "false"]) | words.isna()).all():
+            return column
+    return words.map({"true": 1, "false": 0}).astype("Int8") if words.isin(["true", "false"]).any() else column
+
+
+def _numbers(table: Table, name: str) -> HostArray:
+    return table.values[:, table.columns[name]].astype(np.float64)
+
+
+def _need_a_closer_look(head: HostArray, sample: HostArray) -> HostArray:
+    """Marks the columns that may be empty, flags or counters, by their first rows and a sample of all rows."""
     with np.errstate(all="ignore"):
         steps = np.diff(head, axis=0)
         is_even = (steps[1:] != 0) & (np.abs(np.diff(steps, axis=0)) <= 0.05 * np.abs(steps[1:]))
         is_distinct = (head == np.rint(head)).all(axis=0) & (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)
-    rises = 9 * (steps < 0).sum(axis=0) < (steps > 0).sum(axis=0)
-    return ~np.isfinite(head).any(axis=0) | rises | (2 * is_even.sum(axis=0) > len(is_even)) | is_distinct
+    counts = clocks.runs_one_way(steps) | (2 * (is_even | (steps[1:] == 1)).sum(axis=0) > len(is_even))
+    return counts | is_distinct | ((sample == 0) | (sample == 1) | ~np.isfinite(sample)).all(axis=0)
+
+
+def _unit_numbers(table: Table, names: list[str], roles: dict[str, str]) -> Iterator[str]:
+    """The columns that step to the next number where a counter restarts, as an engine's number does with its cycle."""
+    counters = [name for name, role in roles.items() if role in (COUNTER, TIME) and name in table.columns]
+    for counter in counters[:_MOST_COUNTERS]:
+        rows = clocks.restarts(_numbers(table, counter))
+        steps_there = (table.values[rows[:_HEAD] + 1] - table.values[rows[:_HEAD]] == 1).any(axis=0)
+        for name in names:
+            is_suspect = name in table.columns and steps_there[table.columns[name]] and not roles.get(name)
+            if is_suspect and clocks.numbers_units(_numbers(table, name), rows):
+                yield name
+
+
+def _date_parts(table: Table, sample: HostArray) -> list[str]:
+    """Columns that are held as text count too, since parts such as 03 are kept as they are written."""
+    names = [name for name in table.names if name not in table.aside]
+    texts = {name: table.numbers_in(name, ())[0] for name in names if _starts_with_digits(table.others.get(name))}
+    numeric = [j for j, name in enumerate(names) if name in table.columns]
+    some_rows = np.full((len(sample), len(names)), np.nan)
+    some_rows[:, numeric] = sample[:, [table.columns[names[j]] for j in numeric]]
+    for name, numbers in texts.items():
+        some_rows[:, names.index(name)] = numbers[:: len(table) // _HEAD + 1]
+
+    def column(j: int) -> HostArray:
+        return texts[names[j]] if names[j] in texts else _numbers(table, names[j])
+
+    return [names[j] for j in clocks.date_parts(names, some_rows, column)]
+
+
+def _starts_with_digits(column: pd.Series | None) -> bool:
+    return column is not None and re.fullmatch(r"\d{1,4}", str(column.iloc[0])) is not None
 
 
 def _is_named_as_time(name: str) -> bool:
+    if name == "Ts":  # a surface temperature
+        return False
     return bool(_TIME_WORDS & set(_words(name))) or re.fullmatch(r"t(\W.*|_m?s)?", name) is not None
 
 
 def _role_of_other(table: Table, name: str, missing: Collection[str]) -> str:
     column = table.others[name]
     if name in table.aside and column.dtype.kind in "iuf":
-        return _role_of_numbers(column.to_numpy(np.float64, na_value=np.nan), name, []) or ID
+        role = _role_of_numbers(column.to_numpy(np.float64, na_value=np.nan), name, [])
+        return ID if role in ("", FLAG) else role
     if column.dtype.kind in "mM":
         return TIME
-    if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):
         return ID
+    if true_false_as_numbers(column) is not column:
+        return ID if is_named_as_key(name) or name in table.aside else FLAG
     numbers, is_word = table.numbers_in(name, missing)
     words, n_numbers = column[is_word].astype("string"), np.count_nonzero(~np.isnan(numbers))
     if words.empty:
@@ -93,32 +160,55 @@ def _role_of_other(table: Table, name: str, missing: Collection[str]) -> str:
         return _role_of_numbers(numbers, name, table.names) or ID * bool(has_leading_zeros)
     if words[:_HEAD].str.match(_LOOKS_LIKE_TIME).mean() > 0.5:
         return TIME
-    if is_named_as_key(name) or name in table.aside:
+    # Words among readings are a fault for the user to settle, however many they are.
+    readings = numbers[~np.isnan(numbers)]
+    has_readings = len(np.unique(readings)) > _MOST_WORDS >= words.nunique()
+    if name in table.aside or (is_named_as_key(name) and not (has_readings and _look_like_readings(readings, name))):
         return ID
     if words[:_HEAD].str.fullmatch(_WITH_UNIT).mean() > 0.9:
         return "text: numbers with a unit, which must be removed first"
-    # Words among readings are a fault for the user to settle, however many they are.
-    has_readings = len(np.unique(numbers[~np.isnan(numbers)])) > _MOST_WORDS >= words.nunique()
     return "" if n_numbers > len(words) or has_readings or all(map(looks_numeric, words[:_HEAD])) else TEXT
 
 
-def _role_of_numbers(column: HostArray, name: str, all_names: list[str]) -> str:
-    values, words = column[np.isfinite(column)].astype(np.float64), _words(name)
+def _role_of_numbers(column: HostArray, name: str, all_names: list[str], is_first: bool = False) -> str:
+    values = column[np.isfinite(column)]
     if not len(values):
         return EMPTY
-    steps, is_whole, span = np.diff(values), bool((values == np.rint(values)).all()), np.ptp(values)
-    is_epoch = epoch_unit(values.min(), values.max()) is not None
-    rises = span > 0 and np.count_nonzero(steps < 0) <= 0.1 * np.count_nonzero(steps)
-    if (rises and is_epoch) or (_is_named_as_time(name) and (is_epoch or rises or words in (["timestamp"], ["date"]))):
-        return TIME
-    is_class = name == "y" and not {"x", "X"} & set(all_names) and len(np.unique(values)) <= _MOST_CLASSES
-    if is_whole and (is_named_as_key(name) or is_class):
-        return ID
-    if len(values) >= _LEAST_ROWS or (is_whole and len(values) > 3 and (steps == 1).all()):
-        step = np.median(steps)
-        is_steady = step != 0 and np.mean(np.abs(steps - step) <= 0.02 * abs(step)) >= (0.8 if is_whole else 0.95)
-        if is_steady or (is_whole and (steps > 0).all()):
-            return COUNTER
-        if is_whole and span == len(values) - 1 and len(np.unique(values)) == len(values):
+    with np.errstate(all="ignore"):
+        if _is_time(values, name):
+            return TIME
+        is_whole, span = clocks.is_whole(values), np.ptp(values)
+        is_class = name == "y" and not {"x", "X"} & set(all_names) and len(np.unique(values)) <= _MOST_CLASSES
+        if is_whole and (is_named_as_key(name) or is_class) and not _look_like_readings(values, name):
             return ID
-    return ""
+        if is_whole and span == 1 and values.min() == 0:
+            return FLAG
+        if clocks.is_counter(values, is_first):
+            return COUNTER
+        if is_first and clocks.numbers_units(values, None):
+            return ID
+    is_a_count = is_whole and len(values) >= clocks.LEAST_ROWS and span == len(values) - 1
+    return ID if is_a_count and len(np.unique(values)) == len(values) else ""
+
+
+def _is_time(values: HostArray, name: str) -> bool:
+    steps, is_epoch = np.diff(values), epoch_unit(values.min(), values.max()) is not None
+    if not _is_named_as_time(name):
+        return is_epoch and bool(clocks.runs_one_way(steps))
+    # A duration that is set anew once or twice also moves one way, but a clock keeps moving.
+    keeps_moving = np.count_nonzero(steps) >= min(_LEAST_TICKS, len(steps) / 2)
+    return is_epoch or _words(name) in (["timestamp"], ["date"]) or bool(keeps_moving and clocks.runs_one_way(steps))
+
+
+def _look_like_readings(values: HostArray, name: str) -> bool:
+    """For a column that is named like a key. A key has few values, or comes in blocks, in turns or evenly at random."""
+    if not clocks.is_whole(values):
+        return True
+    moves = (steps := np.diff(values))[steps != 0]
+    if len(np.unique(values)) <= _MOST_PLAIN_LABELS or not 0.25 <= np.mean(moves > 0) <= 0.75:
+        return False
+    drifts = np.median(np.abs(moves)) < np.ptp(np.quantile(values, [0.25, 0.75])) / 4
+    # A common noun such as "gas" says less than "id" does, so an uneven spread of values is enough against it.
+    counts = np.histogram(values, 8)[0]
+    is_uneven = name.lower() in _ID_NAMES and values.min() > 1 and counts.min() < counts.mean() / 3
+    return bool(drifts or is_uneven)

@@ -12,17 +12,18 @@ from xpcluster.engine.cpu.threads import run_all
 
 _VALUES_PER_PART = 1 << 20
 _WIDEST_SLAB = 64
+_SAMPLE_ROWS = 1000
 
 # The lines of a group's `rules`. A value beyond the limits is wild, and moves to the nearer bound.
 LOW_LIMIT, HIGH_LIMIT, LOW_BOUND, HIGH_BOUND, FILL, SHIFT, FACTOR = range(7)
 
 
 class Cells(NamedTuple):
-    """A cell that is not finite, or is one of `sentinels`, is missing."""
+    """A cell is missing if it is not finite, or is one of its column's `sentinels`."""
 
     values: HostArray
     columns: HostArray  # the places of the wanted ones
-    sentinels: HostArray
+    sentinels: HostArray  # (any number, d), padded with NaN
 
     def parts(self, least_rows: int = 1) -> list[slice]:
         n = len(self.values)
@@ -32,21 +33,28 @@ class Cells(NamedTuple):
         values = self.values[which] if isinstance(which, slice) else scratch.taken(self.values, which)
         return Cells(read_only(values), self.columns, self.sentinels)
 
+    def select(self, which: HostArray) -> "Cells":
+        return Cells(self.values, self.columns[which], self.sentinels.take(which, axis=1))
+
+    def sample(self) -> HostArray:
+        """Some evenly spaced rows in float64, with NaN for missing cells."""
+        values = self.values[:: len(self.values) // _SAMPLE_ROWS + 1][:, self.columns].astype(np.float64)
+        values[~np.isfinite(values) | (values == self.sentinels[:, None]).any(axis=0)] = np.nan
+        return values
+
     def slabs(self) -> Iterator[tuple[int, "Cells"]]:
         """A few columns at a time, and the first one's number. Fetching one would read as much of a file as these."""
         step = min(max(memory.free_bytes(HOST) // 64 // len(self.values), 1), _WIDEST_SLAB)
         for span in spans(len(self.columns), step):
-            yield (
-                span.start,
-                Cells(self.values.take(self.columns[span], axis=1), np.arange(span.stop - span.start), self.sentinels),
-            )
+            values = self.values.take(self.columns[span], axis=1)
+            yield span.start, Cells(values, np.arange(values.shape[1]), self.sentinels[:, span])
 
     def each_column(self) -> Iterator[HostArray]:
         return (slab.column(j) for _, slab in self.slabs() for j in slab.columns)
 
     def column(self, index: int) -> HostArray:
         values = self.values[:, self.columns[index]].astype(np.float64)
-        values[~np.isfinite(values) | np.isin(values, self.sentinels)] = np.nan
+        values[~np.isfinite(values) | np.isin(values, self.sentinels[:, index])] = np.nan
         return values
 
 
@@ -58,16 +66,20 @@ class Rules(NamedTuple):
         return Rules(self.tables, self.groups[span])
 
 
-def class_extremes(cells: Cells, n_classes: int) -> tuple[HostArray, HostArray]:
-    """Each column's least and greatest value among the rows of each remainder; infinite where there is none."""
+def class_extremes(cells: Cells, n_classes: int) -> tuple[HostArray, HostArray, HostArray]:
+    """Each column's least and greatest value among the rows of each remainder, and its number of readings.
 
-    def extremes(span: slice) -> HostArray:
-        found = np.full((2, n_classes, len(cells.columns)), np.inf)
-        _extremes(cells.rows(span), span.start, found)
-        return found
+    The extremes are infinite where there is no reading.
+    """
 
-    least, negated = np.minimum.reduce(run_all(extremes, cells.parts(64 * n_classes)))
-    return least, -negated
+    def extremes(span: slice) -> tuple[HostArray, HostArray]:
+        found, counts = np.full((2, n_classes, len(cells.columns)), np.inf), np.zeros(len(cells.columns), np.int64)
+        _extremes(cells.rows(span), span.start, found, counts)
+        return found, counts
+
+    found, counts = zip(*run_all(extremes, cells.parts(64 * n_classes)), strict=True)
+    least, negated = np.minimum.reduce(found)
+    return least, -negated, np.add.reduce(counts)
 
 
 def moments_by_label(cells: Cells, rules: Rules, labels: HostArray, k: int) -> tuple[HostArray, ...]:
@@ -107,19 +119,20 @@ def cleaned(cells: Cells, rules: Rules, dtype: str) -> tuple[HostArray, HostArra
 @helper
 def _reading(cells: Cells, row: int, j: int) -> float:
     value: float = np.float64(cells.values[row, np.uintp(cells.columns[j])])
-    for sentinel in cells.sentinels:
-        value = np.nan if value == sentinel else value
+    for i in range(len(cells.sentinels)):
+        value = np.nan if value == cells.sentinels[i, j] else value
     return value + (value - value)  # infinity becomes NaN
 
 
 @kernel
-def _extremes(cells: Cells, first: int, found: HostArray) -> None:
+def _extremes(cells: Cells, first: int, found: HostArray, counts: HostArray) -> None:
     for row in range(len(cells.values)):
         least, negated = found[0, (first + row) % found.shape[1]], found[1, (first + row) % found.shape[1]]
         for j in range(cells.columns.size):
             value = _reading(cells, row, j)
             least[j] = value if value < least[j] else least[j]
             negated[j] = -value if -value < negated[j] else negated[j]
+            counts[j] += value == value
 
 
 @kernel

@@ -10,10 +10,22 @@ import pandas as pd
 from xpcluster.backend.arrays import HostArray
 from xpcluster.distances import Distance
 from xpcluster.engine.cpu.threads import run_all
-from xpcluster.engine.host.cells import FACTOR, FILL, SHIFT, Cells, Rules, class_extremes, cleaned, moments_by_label
+from xpcluster.engine.host.cells import (
+    FACTOR,
+    FILL,
+    HIGH_LIMIT,
+    LOW_LIMIT,
+    SHIFT,
+    Cells,
+    Rules,
+    cleaned,
+    moments_by_label,
+)
+from xpcluster.workflows.auto.extremes import Extremes
 
 _WILD_SPANS = 3.0  # beyond the range of a column's other readings, in lengths of that range
-_LEAST_ROWS_FOR_WILD, _LEAST_ROWS_OF_A_NEW_GROUP = 20, 10
+_LEAST_ROWS_OF_A_NEW_GROUP = 10
+_FARTHEST = 1e100  # in scaled units; the squares of such values do not overflow
 _FLOAT32_FROM = 1 << 22  # cells; once scaled, they keep seven digits of their column's spread
 _NORMAL_QUARTILES = 1.349  # standard deviations between them
 
@@ -25,6 +37,14 @@ class Cleaned(NamedTuple):
     by_column: HostArray
     rules: Rules
     new_groups: list[str]
+    cells: Cells
+
+    def untamed(self, rows: HostArray) -> HostArray:
+        """These rows filled and scaled in float64, with their wild readings left where they are."""
+        tables = self.rules.tables.copy()
+        tables[:, LOW_LIMIT], tables[:, HIGH_LIMIT] = -np.inf, np.inf
+        matrix, _, _ = cleaned(self.cells.rows(rows), Rules(tables, self.rules.groups[rows]), "float64")
+        return np.clip(matrix, -_FARTHEST, _FARTHEST)
 
 
 @dataclass
@@ -35,8 +55,8 @@ class Cleaning:
     groups: list[str]
 
     @staticmethod
-    def fit(cells: Cells, scale: str, distance: Distance, groups: pd.Series | None) -> "Cleaning":
-        overall = _table(cells, scale, None)
+    def fit(cells: Cells, extremes: Extremes, scale: str, distance: Distance, groups: pd.Series | None) -> "Cleaning":
+        overall = _table(cells, scale, None, extremes)
         if not distance.has_mean:  # angles are filled with their mean direction
             for j, angles in enumerate(cells.each_column()):
                 images = distance.images(angles[:, None])
@@ -66,7 +86,7 @@ class Cleaning:
         is_blank = by_row[0] == len(cells.columns)
         by_row[0, is_blank] = 0
         by_column[0] -= np.count_nonzero(is_blank)
-        return Cleaned(matrix, is_blank, by_row, by_column, rules, list(new))
+        return Cleaned(matrix, is_blank, by_row, by_column, rules, list(new), cells)
 
 
 def _keys(groups: pd.Series) -> pd.Series:
@@ -78,9 +98,9 @@ def _members(keys: pd.Series) -> dict[str, HostArray]:
     return keys.groupby(keys).indices
 
 
-def _table(cells: Cells, scale: str, overall: HostArray | None) -> HostArray:
+def _table(cells: Cells, scale: str, overall: HostArray | None, extremes: Extremes | None = None) -> HostArray:
     """The rules of these rows. Where they have no value or no spread, the whole table's serve."""
-    bounds, zeros = _bounds(cells), np.zeros(len(cells.values), np.intp)
+    bounds, zeros = (extremes or Extremes.of(cells)).bounds(), np.zeros(len(cells.values), np.intp)
     limits = bounds + np.array([[-_WILD_SPANS], [_WILD_SPANS]]) * (bounds[1] - bounds[0])
     table = np.concatenate([limits, bounds, np.zeros_like(bounds), np.ones_like(bounds[:1])])
     _, (middles,), (spreads,) = moments_by_label(cells, Rules(table[None], zeros), zeros, 1)
@@ -98,17 +118,3 @@ def _table(cells: Cells, scale: str, overall: HostArray | None) -> HostArray:
     if scale != "none":
         learned[SHIFT], learned[FACTOR] = middles, 1 / spreads
     return np.where(np.isnan(learned), table if overall is None else overall, learned)
-
-
-def _bounds(cells: Cells) -> HostArray:
-    """Each column's range without up to three readings, and one in a thousand, at either end. More are a cluster.
-
-    The few greatest values nearly always fall in different classes of rows, so one pass finds them.
-    """
-    n, bounds = len(cells.values), np.tile([[-np.inf], [np.inf]], len(cells.columns))
-    few = min(max(n // 50, 1), 3) + n // 1000
-    least, greatest = class_extremes(cells, min(n, 210 * (few // 12 + 1) + 1))
-    is_judged = np.isfinite(least).sum(axis=0) >= max(_LEAST_ROWS_FOR_WILD, 4 * few)
-    if is_judged.any():
-        bounds[:, is_judged] = np.sort(least, axis=0)[few, is_judged], -np.sort(-greatest, axis=0)[few, is_judged]
-    return bounds

@@ -1,16 +1,18 @@
 """Which columns are clustered on, and finding them again in another table."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import Place, to_host
-from xpcluster.engine.host.cells import Cells
+from xpcluster.backend.checks import matching_names
 from xpcluster.tables.roles import EMPTY, guess_roles
 from xpcluster.tables.table import MISSING, Table
+
+ALL_CODE = 'only a code for "no reading"'
 
 
 def listed(value: Any) -> list[str]:
@@ -25,38 +27,48 @@ def listed(value: Any) -> list[str]:
     return [" ".join(str(name).split()) for name in values]
 
 
-def choose_columns(
-    table: Table, use: list[str], named: dict[str, list[str]], missing: list[str]
-) -> tuple[list[str], dict[str, str]]:
-    """The columns to cluster on, and why each other one is left out. `named` lists columns by their reason."""
-    for name in (name for names in (use, *named.values()) for name in names if name not in table.names):
-        close = difflib.get_close_matches(name, table.names, 3) or table.names[:8]
+def column_named(names: list[str], name: str) -> str:
+    """The table's spelling of a name that an option gives."""
+    if (found := matching_names([name], names).get(name)) is None:
+        close = difflib.get_close_matches(name, names, 3) or names[:8]
         raise ValueError(f"There is no column {name!r}. Some that there are: {', '.join(map(repr, close))}.")
-    reasons = {name: reason for reason, names in named.items() for name in names}
-    for name in set(use) & set(reasons):
+    return found
+
+
+def columns_named(names: list[str], option: Any) -> list[str]:
+    """The columns that an option names. A tuple can be several names, or one name of a MultiIndex."""
+    is_one_name = isinstance(option, tuple) and listed([option])[0] in names
+    return [column_named(names, name) for name in listed([option] if is_one_name else option)]
+
+
+def left_out_columns(table: Table, use: Any, named: dict[str, Any], missing: list[str]) -> dict[str, str]:
+    """Why each column is not clustered on; the others are not listed. `named` holds options, by their reason."""
+    used = columns_named(table.names, use)
+    reasons = {name: reason for reason, option in named.items() for name in columns_named(table.names, option)}
+    for name in set(used) & set(reasons):
         raise ValueError(f"Column {name!r} cannot be both used and {reasons[name]}.")
     guessed = guess_roles(table, [name for name in table.names if name not in reasons], missing)
-    reasons |= {name: role for name, role in guessed.items() if name not in use or role == EMPTY}
-    used = [name for name in table.names if name not in reasons]
-    if not used:
-        shown = "; ".join(f"{name!r} is {reason}" for name, reason in list(reasons.items())[:5])
-        raise ValueError(f"No column is left to cluster on: {shown}. Name readings with the option `use`.")
-    return used, {name: reasons[name] for name in table.names if name in reasons}
+    reasons |= {name: role for name, role in guessed.items() if name not in used or role == EMPTY}
+    require_some_column(table, reasons)
+    return reasons
 
 
-def cells_of(table: Table, names: Sequence[str], missing: list[str]) -> Cells:
-    values, columns = table.matrix(names, missing)
-    if not missing:
-        return Cells(values, columns, np.empty(0))
-    numbers = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna().to_numpy(values.dtype)
-    return Cells(values, columns, numbers.astype(np.float64))
+def require_some_column(table: Table, left_out: dict[str, str]) -> None:
+    if len(left_out) == len(table.names):
+        shown = "; ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:5])
+        remedy = "Name readings with the option `use`"
+        if ALL_CODE in left_out.values():
+            remedy += ", or keep codes as readings with codes=None (--no-codes)"
+        raise ValueError(f"No column is left to cluster on: {shown}. {remedy}.")
 
 
 def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
     if name is None and y is None:
         return None
     known = (
-        table.column(listed(name)[0]) if y is None else pd.Series(np.asarray(y) if Place.of(y).is_host else to_host(y))
+        table.column(columns_named(table.names, name)[0])
+        if y is None
+        else pd.Series(np.asarray(y) if Place.of(y).is_host else to_host(y))
     )
     if len(known) != len(table):
         raise ValueError(f"y must have one label for each of the {len(table)} rows; it has {len(known)}.")
@@ -65,13 +77,13 @@ def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
 
 
 def matched(table: Table, used: list[str], all_names: list[str], had_names: bool) -> dict[str, str]:
-    """The table's name for each fitted column. Without names on both sides, places decide."""
+    """The table's name for each fitted column. If either table has no names, columns are matched by position."""
     if table.has_names and had_names:
-        present = set(table.names)
+        present = matching_names(all_names, table.names)
         if absent := [name for name in used if name not in present]:
             shown = ", ".join(map(repr, absent[:10])) + f" and {len(absent) - 10} more" * (len(absent) > 10)
             raise ValueError(f"Columns that the model needs are missing: {shown}.")
-        return {name: name for name in all_names if name in present}
+        return present
     given = [name for name in table.names if name not in table.aside]
     for fitted in (all_names, used):
         if len(given) == len(fitted):

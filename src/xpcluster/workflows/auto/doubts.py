@@ -1,33 +1,42 @@
-"""Columns that are clustered on, though they may not be readings."""
+"""Notes on columns and values that may have been judged wrongly, each with the option that settles it."""
+
+import shlex
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.host.cells import HIGH_BOUND, LOW_BOUND, Cells
+from xpcluster.engine.host.cells import Cells
+from xpcluster.tables.roles import FLAG
 
-_STAND_INS = -99999, -32768, -9999, -999.9, -999, -99.9, 9999, 32767, 65535, 99999
-_MOST_CODES, _SAMPLE, _LISTED = 12, 1000, 5
+_MOST_CATEGORIES, _LISTED = 12, 5
 
 
-def doubts(cells: Cells, names: list[str], table: HostArray) -> list[str]:
-    """`table` holds the rules for all rows."""
-    sample = np.sort(cells.values[:: len(cells.values) // _SAMPLE + 1][:, cells.columns], axis=0)
+def doubts(cells: Cells, names: list[str], far_readings: dict[int, list[float]]) -> list[str]:
+    """`far_readings` are the values that repeat far from the other readings, by the column's number."""
+    sample = np.sort(cells.sample(), axis=0)
     n_values = 1 + (sample[1:] > sample[:-1]).sum(axis=0)
     is_whole = ((sample == np.rint(sample)) | np.isnan(sample)).all(axis=0)
-    is_code = is_whole & (n_values > 1) & (n_values <= min(_MOST_CODES, len(sample) // 4))
+    is_category = is_whole & (n_values > 1) & (n_values <= min(_MOST_CATEGORIES, len(sample) // 4))
     notes = []
-    if is_code.any() and not is_code.all():
+    if is_category.any() and not is_category.all():
+        shown = _some([names[j] for j in np.flatnonzero(is_category)])
+        notes.append(f"Only a few whole numbers in {shown}; if they are categories, leave them out (--ignore).")
+    for j, values in list(far_readings.items())[:_LISTED]:
+        shown = ",".join(f"{value:.15g}" for value in values)
         notes.append(
-            f"Only a few whole numbers in {_some(names, is_code)}; if they are codes, leave it out (--ignore)."
+            f"{shown} recurs in {names[j]}, far from its other readings, and counts as a reading. "
+            f"If it means no reading, say so (--codes {shlex.quote(f'{names[j]}={shown}')})."
         )
-    for value in _STAND_INS:
-        is_end = np.isclose(table[LOW_BOUND], value, rtol=1e-7) | np.isclose(table[HIGH_BOUND], value, rtol=1e-7)
-        if is_end.any():
-            notes.append(
-                f"{value} recurs in {_some(names, is_end)}; if it means no reading, say so (--missing={value})."
-            )
+    if more := [names[j] for j in list(far_readings)[_LISTED:]]:
+        notes.append(f"Far values also recur in {_some(more)}.")
     return notes
 
 
-def _some(names: list[str], marks: HostArray) -> str:
-    return ", ".join(names[j] for j in np.flatnonzero(marks)[:_LISTED]) + ", …" * int(marks.sum() > _LISTED)
+def flag_notes(left_out: dict[str, str]) -> list[str]:
+    flags = [name for name, reason in left_out.items() if reason == FLAG]
+    if not flags:
+        return []
+    return [f"Flags are left out: {_some(flags)}. If one is a real input, name it (--use {shlex.quote(flags[0])})."]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_LISTED]) + ", …" * (len(names) > _LISTED)

@@ -11,7 +11,7 @@ from sklearn.base import ClusterMixin
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
-from xpcluster.backend.checks import as_generator
+from xpcluster.backend.checks import as_generator, matching_names
 from xpcluster.distances import Distance
 from xpcluster.estimator import Estimator
 from xpcluster.progress import Progress
@@ -23,13 +23,15 @@ from xpcluster.tables.roles import TIME
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto import space
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaning
-from xpcluster.workflows.auto.columns import cells_of, choose_columns, known_labels, listed, matched
-from xpcluster.workflows.auto.doubts import doubts
+from xpcluster.workflows.auto.columns import columns_named, known_labels, left_out_columns, listed, matched
+from xpcluster.workflows.auto.doubts import flag_notes
 from xpcluster.workflows.auto.numbers import inherited_numbers
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
+from xpcluster.workflows.auto.readings import Readings, cells_of, find_readings
 from xpcluster.workflows.auto.room import require_room_for_results
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Settings, settle
+from xpcluster.workflows.auto.severity import true_distances
 from xpcluster.workflows.auto.steps import fit_steps
 from xpcluster.workflows.auto.summary import summarize_input, summarize_model, summarize_rows
 from xpcluster.workflows.auto.view import View, flat_points, sampled_silhouettes
@@ -93,7 +95,7 @@ class AutoCluster(ClusterMixin, Estimator):
         −1 for a row with nothing to go on.
     rows_ : DataFrame
         A row for each input row: row, cluster, distance, margin, novel, filled, wild, and the columns left out.
-        It is not saved with the model.
+        It has the index of a pandas frame. It is not saved with the model.
     centers_, spreads_, contrasts_ : DataFrames
         By cluster and column: mean, standard deviation, and distance from the other rows in deviations.
     summary_ : dict
@@ -101,6 +103,8 @@ class AutoCluster(ClusterMixin, Estimator):
     columns_ : list of str
     left_out_ : dict
         The reason for each other column.
+    codes_ : dict
+        The codes of each column that has some. `predict` takes the same ones as missing, and finds no more.
     n_clusters_, model_, pca_, selection_, distance_, device_, engine_
     """
 
@@ -159,9 +163,9 @@ class AutoCluster(ClusterMixin, Estimator):
         require_room_for_results(len(table))
         with self._all_or_nothing(), Progress(self.progress) as progress:
             progress.show("cleaning", 0, 3)
-            self._choose_columns(table)
-            cells, groups = cells_of(table, self.columns_, listed(self.missing)), self._groups(table, {})
-            self._cleaning = Cleaning.fit(cells, settings.scale, settings.distance, groups)
+            readings = self._choose_readings(table, settings)
+            cells, groups = readings.cells, self._groups(table, {})
+            self._cleaning = Cleaning.fit(cells, readings.extremes, settings.scale, settings.distance, groups)
             cleaned = self._cleaning.apply(cells, groups)
             progress.show("clustering", 1, 3)
             kept, matrix = self._usable(table, cleaned, self.columns_, settings)
@@ -185,12 +189,13 @@ class AutoCluster(ClusterMixin, Estimator):
                 **summarize_input(table),
                 "columns": self.columns_,
                 "left_out": self.left_out_,
+                "codes": self.codes_,
                 "scale": settings.scale,
                 "within": self.within,
                 **summarize_model(self, self._view),
                 "seed": int(self.random_state) if isinstance(self.random_state, Integral) else None,
                 "clusters": describe_clusters(profiles, self.rows_),
-                "notes": table.notes + doubts(cells, self.columns_, self._cleaning.tables[0]),
+                "notes": table.notes + flag_notes(self.left_out_) + readings.notes,
             }
         return self
 
@@ -222,7 +227,7 @@ class AutoCluster(ClusterMixin, Estimator):
         sizes = frame["cluster"].value_counts()
         clusters = [{"cluster": int(number), "size": int(sizes.get(number, 0))} for number in self.centers_.index]
         summary = summarize_rows(frame, cleaned, self.columns_) | summarize_input(table)
-        return Assessment(frame, summary | {"clusters": clusters, "notes": table.notes + notes})
+        return Assessment(frame, summary | {"codes": self.codes_, "clusters": clusters, "notes": table.notes + notes})
 
     @property
     def rows_(self) -> pd.DataFrame:
@@ -254,23 +259,27 @@ class AutoCluster(ClusterMixin, Estimator):
         """The table's names for the fitted columns, its cleaned rows, and the labels of those that get one."""
         names = matched(table, self.columns_, self._all_names, self._had_names)
         used = [names[name] for name in self.columns_]
-        cleaned = self._cleaning.apply(cells_of(table, used, listed(self.missing)), self._groups(table, names))
+        cells = cells_of(table, used, listed(self.missing), [self.codes_.get(name, []) for name in self.columns_])
+        cleaned = self._cleaning.apply(cells, self._groups(table, names))
         kept, matrix = self._usable(table, cleaned, used, None)
         scores = self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix
         labels = to_host(self.model_.predict(scores)) if len(kept) else np.empty(0, np.int32)
         return used, cleaned, _Placed(kept, matrix, scores), labels
 
-    def _choose_columns(self, table: Table) -> None:
+    def _choose_readings(self, table: Table, settings: Settings) -> Readings:
         named = {"ignored": self.ignore, "the groups": self.within, "the known labels": self.known, TIME: self.time}
-        reasons = {reason: listed(names) for reason, names in named.items()}
-        self.columns_, self.left_out_ = choose_columns(table, listed(self.use), reasons, listed(self.missing))
+        missing = listed(self.missing)
+        readings = find_readings(table, left_out_columns(table, self.use, named, missing), missing, settings.codes)
+        self.columns_, self.left_out_, self.codes_ = readings.columns, readings.left_out, readings.codes
         self._all_names, self._had_names = [name for name in table.names if name not in table.aside], table.has_names
         self.n_features_in_ = len(self._all_names)
+        return readings
 
     def _groups(self, table: Table, names: dict[str, str]) -> pd.Series | None:
-        for name in (names.get(name, name) for name in listed(self.within)):
-            if name not in table.names:
-                raise ValueError(f"Columns that the model needs are missing: {name!r}, which names the groups.")
+        """`names` holds the table's name for each fitted column."""
+        for fitted in columns_named(list(self.left_out_), self.within):
+            if (name := names.get(fitted) or matching_names([fitted], table.names).get(fitted)) is None:
+                raise ValueError(f"Columns that the model needs are missing: {fitted!r}, which names the groups.")
             return table.column(name)
         return None
 
@@ -280,9 +289,11 @@ class AutoCluster(ClusterMixin, Estimator):
         """The numbers of the rows that get a cluster, and those rows."""
         matrix, distance = cleaned.matrix, fitting.distance if fitting else self.distance_
         if not self.fill and (has_gap := cleaned.is_blank | (cleaned.by_row[0] > 0)).any():
-            row, cells = int(has_gap.argmax()), cells_of(table, used, listed(self.missing))
+            row, cells = int(has_gap.argmax()), cleaned.cells
             name = next(name for j, name in enumerate(used) if np.isnan(cells.rows(slice(row, row + 1)).column(j)[0]))
-            raise ValueError(f"{table.place(row, name)}: the reading is missing (NaN) or infinite, and filling is off.")
+            raise ValueError(
+                f"{table.place(row, name)}: the reading is missing (NaN, infinite or a code), and filling is off."
+            )
         has_cluster = ~cleaned.is_blank
         if (marks := distance.undefined_in(matrix)) is not None and (fitting.pca if fitting else self.pca_) is None:
             for row, column in np.argwhere(marks & has_cluster[:, None])[:1] if marks.ndim == 2 else ():
@@ -308,7 +319,9 @@ class AutoCluster(ClusterMixin, Estimator):
         unseen = space.unseen_residuals(placed.matrix, left, self.pca_)
         self._novelty = space.Novelty.fit(self.novelty_rate, labels, k, measures.distance, unseen, self.pca_)
         frame = self._rows(table, self.columns_, cleaned, placed.kept, labels, measures, left)
-        times = listed(self.time) or [name for name, reason in self.left_out_.items() if reason == TIME]
+        times = columns_named(table.names, self.time) or [
+            name for name, reason in self.left_out_.items() if reason == TIME
+        ]
         time_column = table.column(times[0]).rename(times[0]) if times else None
         return View(
             frame, points, projection, placed.kept[picks], widths, time_column, known_labels(table, self.known, y)
@@ -325,4 +338,6 @@ class AutoCluster(ClusterMixin, Estimator):
         left: HostArray,
     ) -> pd.DataFrame:
         is_novel = self._novelty.flags(labels, measures.distance, left) | (cleaned.by_row[1, kept] > 0)
+        model = self.pca_, self.distance_, self._centers, self.backend
+        measures = measures._replace(distance=true_distances(cleaned, kept, labels, measures.distance, *model))
         return row_table(table, used, cleaned, kept, self._numbers[labels], measures, is_novel)

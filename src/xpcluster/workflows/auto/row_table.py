@@ -39,4 +39,7 @@ def row_table(
     is_used = set(used)
     carried = [name for name in table.names if name not in is_used]
     columns = [*own.values(), *map(table.column, carried)]
-    return pd.DataFrame(dict(zip(unique_names([*own, *carried]), columns, strict=True)), copy=False)
+    frame = pd.DataFrame(dict(zip(unique_names([*own, *carried]), columns, strict=True)), copy=False)
+    if table.index is not None:
+        frame.index = table.index
+    return frame

@@ -13,6 +13,7 @@ from xpcluster.hierarchy.divisive import DivisiveClustering
 from xpcluster.hierarchy.methods import METHODS, checked_method, require_mean
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.kmeans.gradient.estimator import GradientKMeans
+from xpcluster.workflows.auto.readings import Codes, checked_codes
 
 _SCALES = "standard", "robust", "none"
 _KEPT_VARIANCE = 0.95
@@ -24,6 +25,7 @@ class Settings(NamedTuple):
     ks: int | Iterable[int]
     scale: str
     pca: Any
+    codes: Codes | None
 
 
 def settle(model: Any) -> Settings:
@@ -61,7 +63,9 @@ def settle(model: Any) -> Settings:
     )
     if not isinstance(model.novelty_rate, Real) or not 0 <= float(model.novelty_rate) < 1:
         raise ValueError(f"novelty_rate must be a share of at least 0 and below 1; got {model.novelty_rate!r}.")
-    return Settings(clusterer, distance, _ks(model.n_clusters), scale, None if pca == "none" else pca)
+    return Settings(
+        clusterer, distance, _ks(model.n_clusters), scale, None if pca == "none" else pca, checked_codes(model.codes)
+    )
 
 
 def _ks(n_clusters: Any) -> int | Iterable[int]:

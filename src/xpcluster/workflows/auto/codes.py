@@ -1,0 +1,126 @@
+"""Codes: numbers such as -999 that a logger writes where it has no reading."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.engine.host.cells import Cells
+from xpcluster.workflows.auto.extremes import Extremes
+from xpcluster.workflows.auto.isolated import Isolated, isolated_values, may_have_isolated_values
+
+_NINES = re.compile(r"9{2,}|[67]9{3,}|99925")  # Campbell writes 6999 and 7999, and well logs write -999.25
+_BYTE_LIMITS = -128, -127, 127, 255
+_WIDE_LIMITS = [2**bits - less for bits in (15, 16, 23, 24, 31, 32, 63, 64) for less in (0, 1)]
+_LEAST_OVERLOAD = 1e20
+_FULL_SCALES = 1, 100  # unlike sensors can all saturate at these
+_LEAST_READINGS_OF_A_CONSTANT = 10
+
+
+class Findings(NamedTuple):
+    """Both are by the column's number."""
+
+    codes: dict[int, list[float]]
+    far_readings: dict[int, list[float]]  # these repeat and lie far out, but do not look like codes
+
+
+def find_codes(cells: Cells, extremes: Extremes, is_searched: HostArray) -> Findings:
+    """Only the columns marked in `is_searched` are judged, and only the suspects among them are read in full."""
+    is_suspect = is_searched & may_have_isolated_values(cells, extremes)
+    isolated = _isolated_in(cells, is_suspect)
+    known = {each.value for _, each in isolated if _is_code(each)} | _shared_values(each for _, each in isolated)
+    least, greatest = extremes.least[0], extremes.greatest[0]
+    ends_in_a_code = np.isin(least, list(known)) | np.isin(greatest, list(known))
+    isolated += _isolated_in(cells, is_searched & ends_in_a_code & ~is_suspect)
+
+    codes, far_readings = defaultdict(list), defaultdict(list)
+    for j, each in isolated:
+        if _is_code(each) or (each.value in known and _is_code_here_too(each)):
+            codes[j].append(_as_written(each.value))
+        elif each.repeats and each.is_far and each.value != 0 and not each.is_discrete:
+            far_readings[j].append(_as_written(each.value))
+    is_constant = is_searched & (least == greatest) & (extremes.counts >= _LEAST_READINGS_OF_A_CONSTANT)
+    for j in np.flatnonzero(is_constant).tolist():
+        if (value := float(least[j])) in known or _looks_like_a_code(value):
+            codes[j].append(_as_written(value))
+    return Findings({j: sorted(codes[j]) for j in sorted(codes)}, dict(far_readings))
+
+
+def _isolated_in(cells: Cells, is_wanted: HostArray) -> list[tuple[int, Isolated]]:
+    numbers = np.flatnonzero(is_wanted)
+    columns = zip(numbers.tolist(), cells.select(numbers).each_column(), strict=True)
+    return [(j, each) for j, column in columns for each in isolated_values(column)]
+
+
+def _is_code(each: Isolated) -> bool:
+    """Whether the value is a code on the evidence of its own column."""
+    value = each.value
+    if not each.repeats:
+        return False
+    if each.is_discrete:  # 99 or 255 can be one of a few settings
+        is_unmistakable = abs(value) >= _LEAST_OVERLOAD or (abs(value) >= 999 and _is_nines(value))
+        is_negative_code = value < 0 and _looks_like_a_code(value)
+        return (is_unmistakable or is_negative_code) and each.gap > max(each.length, abs(value) / 2)
+    if _looks_like_a_code(value):
+        return each.is_far or _is_below_a_positive_column(each)
+    is_round = value == round(value) and len(_digits(value)) <= 2
+    return is_round and _is_below_a_positive_column(each) and 4 * each.gap > each.length
+
+
+def _is_code_here_too(each: Isolated) -> bool:
+    """For a value that is a code in another column. It need not repeat in this one."""
+    if each.is_discrete:
+        return each.gap > max(10 * each.length, abs(each.value) / 2)
+    return each.is_far or _is_below_a_positive_column(each)
+
+
+def _is_below_a_positive_column(each: Isolated) -> bool:
+    """Noise may take such a column a little below zero. A signal that is normalised to ±1 can really reach -1."""
+    is_normalised = each.value == -1 and each.high <= 1
+    return each.value < 0 and each.low >= each.value / 50 and not is_normalised
+
+
+def _shared_values(isolated: Iterable[Isolated]) -> set[float]:
+    """The values that lie far out in two columns whose ranges are unlike."""
+    by_value = defaultdict(list)
+    for each in isolated:
+        if each.repeats and each.is_far and not each.is_discrete and abs(each.value) not in (0, *_FULL_SCALES):
+            by_value[each.value].append(each)
+    return {value for value, found in by_value.items() if any(_are_unlike(*pair) for pair in combinations(found, 2))}
+
+
+def _are_unlike(one: Isolated, other: Isolated) -> bool:
+    """The ranges are unlike if one is ten times as long, or if they are farther apart than either is long."""
+    shorter, longer = sorted([one.length, other.length])
+    return longer > 10 * shorter or max(one.low - other.high, other.low - one.high) > longer
+
+
+def _looks_like_a_code(value: float) -> bool:
+    return abs(value) >= _LEAST_OVERLOAD or _is_nines(value) or _is_integer_limit(value)
+
+
+def _is_nines(value: float) -> bool:
+    return abs(value) >= 99 and _NINES.fullmatch(_digits(value)) is not None
+
+
+def _is_integer_limit(value: float) -> bool:
+    """A wide integer may count tenths or hundredths, as in -3276.8."""
+    scaled = np.abs(value) * np.array([[1], [10], [100]])
+    return value in _BYTE_LIMITS or bool(np.isclose(scaled, np.array(_WIDE_LIMITS, float), rtol=1e-7, atol=0).any())
+
+
+def _digits(value: float) -> str:
+    """The significant digits, without sign, point or trailing zeros."""
+    return f"{abs(_as_written(value)):.14e}".partition("e")[0].replace(".", "").rstrip("0")
+
+
+def _as_written(value: float) -> float:
+    """Undoes the rounding to float32, which turns -999.9 into -999.9000244140625."""
+    with np.errstate(over="ignore"):
+        narrow = np.float32(value)
+    is_exact = value == round(value) and abs(value) <= 2**53
+    return float(str(narrow)) if float(narrow) == value and not is_exact else value
