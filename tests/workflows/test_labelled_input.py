@@ -96,3 +96,26 @@ def test_units_and_skipped_input_are_shown_as_text(tmp_path):
     assert "<th>x0 (&lt;b&gt;°C)</th>" in page
     assert "&lt;i&gt;NUL" in page
     assert "<b>" not in page
+
+
+def test_a_list_of_paths_is_one_table(tmp_path):
+    frame, paths = pd.DataFrame(X).add_prefix("s"), [tmp_path / "january.csv", str(tmp_path / "february.csv")]
+    frame[:250].to_csv(paths[0], index=False)
+    frame.iloc[250:, ::-1].to_csv(paths[1], index=False)
+    model = xc.AutoCluster(2).fit(paths)
+    assert same_partition(model.labels_, STATE)
+    np.testing.assert_array_equal(model.predict(paths[::-1]), np.roll(model.labels_, -250))
+
+
+def test_a_long_frame_is_pivoted():
+    wide = pd.DataFrame(X[:, :3], TIMES, ["temp", "flow", "load"])
+    long = wide.reset_index().melt("time", var_name="tag")
+    model = xc.AutoCluster(2).fit(long)
+    assert same_partition(model.labels_, STATE)
+    for table in (long.set_index("time"), wide):
+        np.testing.assert_array_equal(model.predict(table), model.labels_)
+    unclear = long.set_axis(["time", "kind", "level"], axis=1)
+    with pytest.raises(ValueError, match="long=None"):
+        xc.AutoCluster(2).fit(unclear)
+    assert xc.AutoCluster(2, long=None).fit(unclear).columns_ == ["level"]
+    assert xc.AutoCluster(2, long=["time", "kind", "level"]).fit(unclear).columns_ == list(wide)

@@ -17,7 +17,7 @@ _ADDED: dict[int, dict[str, tuple[str, ...]]] = {
         ),
         "AutoCluster": ("n_prototypes",),
     },
-    3: {"AutoCluster": ("codes",)},
+    3: {"AutoCluster": ("codes", "long")},
 }
 
 

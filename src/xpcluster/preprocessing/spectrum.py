@@ -75,11 +75,11 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
     else:
         spectrum = _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
     if spectrum.axis_scatter[-1] < _MAY_BE_LOST * spectrum.axis_scatter[0]:
-        require_no_overload(rows, spectrum.column_scatter)
+        _require_no_overload(rows, spectrum.column_scatter)
     return spectrum
 
 
-def require_no_overload(rows: Rows, column_scatter: HostArray) -> None:
+def _require_no_overload(rows: Rows, column_scatter: HostArray) -> None:
     """Refuses a row so large in several columns that rounding its values swamps the spread of the usual rows.
 
     One such column does no harm, because it is an axis by itself. The owner of the rows names the largest cell.

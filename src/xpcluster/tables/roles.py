@@ -101,7 +101,8 @@ def _need_a_closer_look(head: HostArray, sample: HostArray) -> HostArray:
         is_even = (steps[1:] != 0) & (np.abs(np.diff(steps, axis=0)) <= 0.05 * np.abs(steps[1:]))
         is_distinct = (head == np.rint(head)).all(axis=0) & (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)
     counts = clocks.runs_one_way(steps) | (2 * (is_even | (steps[1:] == 1)).sum(axis=0) > len(is_even))
-    return counts | is_distinct | ((sample == 0) | (sample == 1) | ~np.isfinite(sample)).all(axis=0)
+    may_be_flags = ((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=0)
+    return counts | is_distinct | may_be_flags | ~np.isfinite(head).any(axis=0)
 
 
 def _unit_numbers(table: Table, names: list[str], roles: dict[str, str]) -> Iterator[str]:
@@ -120,6 +121,8 @@ def _date_parts(table: Table, sample: HostArray) -> list[str]:
     """Columns that are held as text count too, since parts such as 03 are kept as they are written."""
     names = [name for name in table.names if name not in table.aside]
     texts = {name: table.numbers_in(name, ())[0] for name in names if _starts_with_digits(table.others.get(name))}
+    if len(texts) + np.count_nonzero(clocks.is_whole(sample[: clocks.LEAST_ROWS])) < 2:
+        return []
     numeric = [j for j, name in enumerate(names) if name in table.columns]
     some_rows = np.full((len(sample), len(names)), np.nan)
     some_rows[:, numeric] = sample[:, [table.columns[names[j]] for j in numeric]]

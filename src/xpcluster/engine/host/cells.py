@@ -39,7 +39,9 @@ class Cells(NamedTuple):
     def sample(self) -> HostArray:
         """Some evenly spaced rows in float64, with NaN for missing cells."""
         values = self.values[:: len(self.values) // _SAMPLE_ROWS + 1][:, self.columns].astype(np.float64)
-        values[~np.isfinite(values) | (values == self.sentinels[:, None]).any(axis=0)] = np.nan
+        values[np.isinf(values)] = np.nan
+        for sentinels in self.sentinels:
+            values[values == sentinels] = np.nan
         return values
 
     def slabs(self) -> Iterator[tuple[int, "Cells"]]:

@@ -94,9 +94,9 @@ def _shared_values(isolated: Iterable[Isolated]) -> set[float]:
 
 
 def _are_unlike(one: Isolated, other: Isolated) -> bool:
-    """The ranges are unlike if one is ten times as long, or if they are farther apart than either is long."""
+    """The ranges are unlike if they do not overlap, or if one is ten times as long."""
     shorter, longer = sorted([one.length, other.length])
-    return longer > 10 * shorter or max(one.low - other.high, other.low - one.high) > longer
+    return one.low > other.high or other.low > one.high or longer > 10 * shorter
 
 
 def _looks_like_a_code(value: float) -> bool:

@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 
 from xpcluster.engine.host.cells import Cells
+from xpcluster.tables.clocks import is_whole
 from xpcluster.tables.roles import FLAG
 
 _MOST_CATEGORIES, _LISTED = 12, 5
@@ -12,10 +13,11 @@ _MOST_CATEGORIES, _LISTED = 12, 5
 
 def doubts(cells: Cells, names: list[str], far_readings: dict[int, list[float]]) -> list[str]:
     """`far_readings` are the values that repeat far from the other readings, by the column's number."""
-    sample = np.sort(cells.sample(), axis=0)
-    n_values = 1 + (sample[1:] > sample[:-1]).sum(axis=0)
-    is_whole = ((sample == np.rint(sample)) | np.isnan(sample)).all(axis=0)
-    is_category = is_whole & (n_values > 1) & (n_values <= min(_MOST_CATEGORIES, len(sample) // 4))
+    sample = cells.sample()
+    is_category = is_whole(sample)
+    ordered = np.sort(sample[:, is_category], axis=0)
+    n_values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    is_category[is_category] = (n_values > 1) & (n_values <= min(_MOST_CATEGORIES, len(sample) // 4))
     notes = []
     if is_category.any() and not is_category.all():
         shown = _some([names[j] for j in np.flatnonzero(is_category)])

@@ -1,8 +1,6 @@
 """The `AutoCluster` estimator."""
 
-import os
 from numbers import Integral
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,8 +15,7 @@ from xpcluster.estimator import Estimator
 from xpcluster.progress import Progress
 from xpcluster.rows import as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
-from xpcluster.tables.files import Reading, read_table
-from xpcluster.tables.frames import as_table
+from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import TIME
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto import space
@@ -26,11 +23,12 @@ from xpcluster.workflows.auto.cleaning import Cleaned, Cleaning
 from xpcluster.workflows.auto.columns import columns_named, known_labels, left_out_columns, listed, matched
 from xpcluster.workflows.auto.doubts import flag_notes
 from xpcluster.workflows.auto.numbers import inherited_numbers
+from xpcluster.workflows.auto.opening import open_table
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
 from xpcluster.workflows.auto.readings import Readings, cells_of, find_readings
 from xpcluster.workflows.auto.room import require_room_for_results
 from xpcluster.workflows.auto.row_table import row_table
-from xpcluster.workflows.auto.settings import Settings, settle
+from xpcluster.workflows.auto.settings import Settings, checked_long, settle
 from xpcluster.workflows.auto.severity import true_distances
 from xpcluster.workflows.auto.steps import fit_steps
 from xpcluster.workflows.auto.summary import summarize_input, summarize_model, summarize_rows
@@ -74,6 +72,9 @@ class AutoCluster(ClusterMixin, Estimator):
         A column of known labels to compare the clusters with. Or pass `y`.
     time : str, optional
         The time column; by default the first that looks like one.
+    long : "auto", None or names of columns, default="auto"
+        A long table (time, tag, value) is pivoted, and results then have a row for each time. None never pivots.
+        Names settle an unclear case: the columns that identify a row, then the tag, then the value.
     missing : words or numbers, optional
         More ways in which the table says "no reading", such as "ERR" or -999.
     codes : "auto", None or dict, default="auto"
@@ -123,6 +124,7 @@ class AutoCluster(ClusterMixin, Estimator):
         ignore: Any = None,
         known: str | None = None,
         time: str | None = None,
+        long: Any = "auto",
         missing: Any = None,
         codes: Any = "auto",
         fill: bool = True,
@@ -142,6 +144,7 @@ class AutoCluster(ClusterMixin, Estimator):
         self.ignore = ignore
         self.known = known
         self.time = time
+        self.long = long
         self.missing = missing
         self.codes = codes
         self.fill = fill
@@ -152,7 +155,7 @@ class AutoCluster(ClusterMixin, Estimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, *, like: "AutoCluster | None" = None, client: Any = None) -> Self:
-        """X is a pandas, Polars, Arrow or Dask table, an array, or the path of any file that the command reads.
+        """X is a pandas, Polars, Arrow, Dask or xarray table, an array, or one or more paths that the command reads.
 
         Clusters take their numbers from the model `like`. The workers of a Dask `client` do the PCA and the clustering.
         """
@@ -246,14 +249,12 @@ class AutoCluster(ClusterMixin, Estimator):
         return tags
 
     def _table_of(self, X: Any, is_fitting: bool = False) -> Table:
-        if not is_fitting:
-            self._require_fitted()
-        if not isinstance(X, str | os.PathLike):
-            return as_table(X)
-        keys = [name for names in (self.ignore, self.within, self.known, self.time) for name in listed(names)]
-        with Progress(self.progress) as progress:
-            reading = Reading(missing=listed(self.missing), as_text=keys if is_fitting else self.left_out_)
-            return read_table(Path(X), reading, progress)
+        reading = Reading(missing=listed(self.missing), long=checked_long(self.long))
+        if is_fitting:
+            keys = [name for names in (self.ignore, self.within, self.known, self.time) for name in listed(names)]
+            return open_table(X, reading._replace(as_text=keys), self.progress)
+        self._require_fitted()
+        return open_table(X, reading._replace(as_text=self.left_out_, needed=self.columns_), self.progress)
 
     def _apply(self, table: Table) -> tuple[list[str], Cleaned, _Placed, HostArray]:
         """The table's names for the fitted columns, its cleaned rows, and the labels of those that get one."""

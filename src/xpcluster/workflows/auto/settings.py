@@ -13,6 +13,7 @@ from xpcluster.hierarchy.divisive import DivisiveClustering
 from xpcluster.hierarchy.methods import METHODS, checked_method, require_mean
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.kmeans.gradient.estimator import GradientKMeans
+from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.readings import Codes, checked_codes
 
 _SCALES = "standard", "robust", "none"
@@ -66,6 +67,14 @@ def settle(model: Any) -> Settings:
     return Settings(
         clusterer, distance, _ks(model.n_clusters), scale, None if pca == "none" else pca, checked_codes(model.codes)
     )
+
+
+def checked_long(long: Any) -> str | list[str] | None:
+    if long is None or (isinstance(long, str) and long == "auto"):
+        return long
+    if not isinstance(long, list | tuple):
+        raise ValueError(f"long must be 'auto', None, or names such as ['time', 'tag', 'value']; got {long!r}.")
+    return listed(long)
 
 
 def _ks(n_clusters: Any) -> int | Iterable[int]:
