@@ -142,7 +142,7 @@ def test_roles():
         "machineId": (rng.integers(5, size=n), "an id or label"),
         "userid": (rng.integers(5, size=n), "an id or label"),
         "code": ([f"{number:04}" for number in rng.integers(500, size=n)], "an id or label"),
-        "ok": (rng.random(n) < 0.5, "an id or label"),
+        "ok": (rng.random(n) < 0.5, "a flag (0/1 or true/false)"),
         "side": (rng.choice(["north", "south", "7"], n), "text"),
         "dead": (np.full(n, np.nan), "empty"),
     }

@@ -12,6 +12,7 @@ import pytest
 from xpcluster.cli.options import parser
 from xpcluster.cli.reading import table_of
 from xpcluster.tables import batches
+from xpcluster.tables.options import Reading
 
 N = 40
 VALUES = (np.random.default_rng(0).normal(size=(N, 3)) + np.array([20, 5, 50])).round(2)
@@ -36,7 +37,7 @@ def read(tmp_path):
     def read(content, options="", name="log.txt"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         parsed = parser().parse_args(["fit", str(tmp_path / name), "--out=.", *options.split()])
-        return table_of(parsed, parsed.missing or (), ())
+        return table_of(parsed, Reading(missing=parsed.missing or ()))
 
     return read
 
@@ -159,11 +160,18 @@ def test_kinds_without_names(read, content):
     np.testing.assert_array_equal(table.values, VALUES)
 
 
-@pytest.mark.parametrize("first", ["{t}", "{i}"])
+@pytest.mark.parametrize("first", ["{t}", "{i}", "March {i} 2026"])
 def test_numbers_as_names_even_when_repeated(read, first):
     table = read(("time,101,102,103\n" + rows(first + ",{a},{b},{c}")) * 2)
     np.testing.assert_array_equal(readings(table, ["101", "102", "103"]), [*VALUES, *VALUES])
     assert table.skipped == ["line 42: it repeats the header"]
+
+
+def test_channel_numbers_above_ids_take_an_option(read):
+    content = "part,101,102,103\n" + rows("P{i},{a},{b},{c}")
+    with pytest.raises(ValueError, match=r"line 1 rises .*--header"):
+        read(content)
+    np.testing.assert_array_equal(readings(read(content, "--header"), ["101", "102", "103"]), VALUES)
 
 
 def test_a_name_short_goes_to_row_names_only(read):

@@ -40,9 +40,10 @@ COLUMNS = {
 }
 REFUSALS = {
     "status_words_first.csv": ("line 2, column 2", ["--missing=Bad Input", "--missing=Comm Fail"]),
-    "thousands_point.csv": ("('rpm')", ["--decimal=comma"]),
+    "thousands_point.csv": ("('rpm')", ["--decimal=comma", "-k2"]),
 }
 SKIPPED = {"last_line_cut.csv": "line 122: it has 2 fields, not 4", "nul_inside.csv": "line 61: it holds NUL bytes"}
+WITHOUT_READINGS = {"status_words_first.csv": 1, "two_months.xlsx": 25}
 UNITS = {"four_header_lines.dat": "Deg C", "hash_names_hash_units.txt": "degC", "worded_units.csv": "deg C"}
 
 
@@ -61,5 +62,5 @@ def test_sample_log(name, data_file, tmp_path, capsys, monkeypatch):
     assert name not in UNITS or summary["units"]["temp"] == UNITS[name]
     clusters = pd.read_csv(tmp_path / "labels.csv")["cluster"].to_numpy()
     is_placed = clusters >= 0
-    assert is_placed.sum() >= (100 if name == "two_months.xlsx" else 119)
+    assert (~is_placed).sum() == WITHOUT_READINGS.get(name, 0)
     assert same_partition(clusters[is_placed], (np.arange(120) // 15 % 2)[is_placed])

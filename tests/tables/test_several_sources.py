@@ -187,7 +187,13 @@ def test_two_values_for_one_cell_are_refused():
 
 def test_a_wide_table_with_labels_is_left_alone():
     labelled = WIDE[["time", "temp"]].assign(state=np.where(STATES, "on", "off"))
-    for frame in (labelled, labelled.assign(time=np.arange(60) // 4), WIDE.assign(time=0, sensor=list("ab") * 30)):
+    for frame in (
+        labelled,
+        labelled.assign(time=np.arange(60) // 4),
+        WIDE.assign(time=0, sensor=list("ab") * 30),
+        WIDE.assign(value=1.5, channel=STATES),
+        WIDE[["time"]].assign(value=WIDE["temp"], setpoint=STATES, name=[f"part {row}" for row in range(60)]),
+    ):
         assert len(read_table(saved(frame, "wide.csv"))) == 60
 
 
@@ -199,3 +205,4 @@ def test_predict_pivots_as_the_fit_did(option, n_rows):
     fitted, new = pd.read_csv("out/labels.csv"), pd.read_csv("new.csv")
     assert len(new) == n_rows
     pd.testing.assert_frame_equal(new[["time", "cluster"]], fitted[["time", "cluster"]])
+    assert main(["predict", "out", saved(WIDE, "wide.csv"), "--out=new.csv"]) == (option == "--no-long")

@@ -18,6 +18,7 @@ from xpcluster.progress import Progress
 from xpcluster.report.page import render
 from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
 from xpcluster.tables.labels_file import write_csv
+from xpcluster.tables.options import Reading
 from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
@@ -33,9 +34,8 @@ _PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "
 def fit(options: Namespace, table: Table, client: Any) -> None:
     parameters = {name: getattr(options, name) for name in _PARAMETERS}
     parameters |= {"novelty_rate": options.novelty, "n_prototypes": options.prototypes, "random_state": options.seed}
-    model = AutoCluster(
-        options.k, **parameters, codes=_codes(options), backend=options.backend, progress=wanted_progress(options)
-    )
+    parameters |= {"codes": _codes(options), "long": options.long}
+    model = AutoCluster(options.k, **parameters, backend=options.backend, progress=wanted_progress(options))
     settle(model)  # so that a bad option is not blamed on the file
     like = None if options.like is None else _load(options.like, options.backend)
     with _naming(options.data):
@@ -62,7 +62,9 @@ def predict(options: Namespace) -> None:
     require_distinct([options.out], [*input_files(options), options.model])
     model = _load(options.model, options.backend)
     model.missing = listed(model.missing) + listed(options.missing)
-    table = table_of(options, model.missing, model.left_out_, model.columns_)
+    long = model.long if options.long == "auto" else options.long
+    reading = Reading(missing=model.missing, as_text=model.left_out_, long=long, needed=model.columns_)
+    table = table_of(options, reading)
     summaries = []
 
     def frames(progress: Progress) -> Iterator[pd.DataFrame]:

@@ -85,13 +85,9 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether text starts with names (default: detected)")
     add("--header-line", metavar="N", type=_at_least(1), help="the line that holds the names, counted from 1")
     add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--long",
-        metavar="TIME,TAG,VALUE",
-        type=_long_columns,
-        help="pivot to a column for each tag (default: detected)",
-    )
-    add("--no-long", dest="long", action="store_false", default=None, help="never pivot")
+    add("--long", metavar="TIME,TAG,VALUE", type=_long_columns, help="pivot by these columns (default: detected)")
+    add("--no-long", dest="long", action="store_const", const=None, help="never pivot")
+    command.set_defaults(long="auto")
     add = group.add_argument
     add("--skip-lines", metavar="N", type=_at_least(0), default=0, help="the first N lines are not data")
     add("--decimal", choices=["point", "comma"], help="the decimal mark; the other one then marks thousands")
@@ -161,7 +157,9 @@ def _ks(text: str) -> Any:
     return text if text == "auto" else _at_least(1)(text)
 
 
-def _long_columns(text: str) -> list[str]:
+def _long_columns(text: str) -> list[str] | str:
+    if text == "auto":
+        return text
     names = [" ".join(name.split()) for name in next(csv.reader([text]), [])]
     if len(names) < 3:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of columns such as time,tag,value")

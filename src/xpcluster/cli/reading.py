@@ -1,7 +1,6 @@
 """Reading the command's table while the rest of the program loads. That takes as long as a large file does."""
 
 from argparse import Namespace
-from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +27,7 @@ def table_to_fit(options: Namespace) -> Table:
     keys = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
     with ThreadPoolExecutor(1) as aside:
         aside.submit(load_the_rest)
-        return table_of(options, options.missing or (), keys)
+        return table_of(options, Reading(missing=options.missing or (), as_text=keys, long=options.long))
 
 
 def load_the_rest() -> None:
@@ -40,14 +39,11 @@ def input_files(options: Namespace) -> list[Path]:
     return [file for path in options.data for file in files_to_read(path)]
 
 
-def table_of(
-    options: Namespace, missing: Collection[str], as_text: Collection[str], needed: Collection[str] = ()
-) -> Table:
+def table_of(options: Namespace, reading: Reading) -> Table:
+    """`reading` has what a model may know already, and the options add the rest."""
     given = {name: getattr(options, name) for name in _READING_OPTIONS}
-    long = "auto" if options.long is None else options.long or None
     with Progress(wanted_progress(options)) as progress:
-        reading = Reading(**given, missing=missing, as_text=as_text, long=long, needed=needed)
-        return read_table(options.data, reading, progress)
+        return read_table(options.data, reading._replace(**given), progress)
 
 
 def wanted_progress(options: Namespace) -> bool | str:

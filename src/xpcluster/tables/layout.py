@@ -9,7 +9,7 @@ from xpcluster.tables.dialect import Line, with_plain_sign
 from xpcluster.tables.header import find_names, from_first_row, header_cells
 from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import is_named_as_key
-from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, Shape
+from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, WORD, Shape
 from xpcluster.tables.skipped import NoRowsError
 from xpcluster.tables.table import default_names, unique_names
 
@@ -42,7 +42,7 @@ def layout_of(lines: list[Line], shape: Shape, options: Reading) -> Layout:
     places = _places(titles, rows, shape)
     names = unique_names([titles[place] for place in places]) if names_line else default_names(len(places))
     header, units = [names_line] if names_line else [], dict[str, str]()
-    for line in (line for line in below if names_line and line < rows[0]):
+    for line in (line for line in above if header and line.number > max(header[0].number, options.skip_lines)):
         is_usable = len(cells := header_cells(line, shape)) in (shape.width, len(titles))
         is_remark = line.may_be_comment and not header[0].may_be_comment
         if is_usable and not is_remark and (units := _units(names, cells[places[0] :], shape)):
@@ -92,7 +92,12 @@ def _counts_columns(rows: list[Line], shape: Shape) -> bool:
     first, *others = (shape.under(NUMBER, shape.dialect.cells(line.text)) for line in rows)
     first = first if any(first[:1]) else first[1:]
     is_count = len(first) > 1 and first == [str(number) for number in range(len(first))]
+    is_count |= shape.kinds[0] == WORD and _are_channel_numbers(first) and not any(map(_are_channel_numbers, others))
     return is_count or (is_even(first) and not any(map(is_even, others)))
+
+
+def _are_channel_numbers(cells: list[str]) -> bool:
+    return len(cells) > 2 and all(map(str.isdecimal, cells)) and bool((np.diff(list(map(float, cells))) == 1).all())
 
 
 def _require_separate_values(above: list[Line], rows: list[Line], shape: Shape, options: Reading) -> None:

@@ -12,8 +12,10 @@ from xpcluster.tables.shape import TIME_NAME, TIME_STAMP
 from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table, unique_names
 
-_TAG_NAME = re.compile(r"(?i)tag|sensor|channel|signal|variable|param|metric|point|field|quantity|name|key|messstelle")
-_VALUE_NAME = re.compile(r"(?i)_?((sensor|tag)[ _]?)?(v|val|value|reading|measurement|result|(mess)?wert)")
+_TAG_NAME = re.compile(
+    r"(?i)(?<![a-z])(tag|point|field|key)|sensor|channel|signal|variable|param|metric|name|messstelle"
+)
+_VALUE_NAME = re.compile(r"(?i)_?((sensor|tag)[ _]?)?(val|value|reading|measurement|result|(mess)?wert)")
 _UNIT_NAME = re.compile(r"(?i)((eng)[ _.]?)?units?|uom|einheit")
 _MOST_COLUMNS, _LEAST_DISTINCT_SHARE, _LEAST_FILLED_SHARE = 10, 0.9, 0.2
 
@@ -24,16 +26,16 @@ def pivoted(
     """A long table with a column for each tag; any other table as it is.
 
     `long` is "auto", None, or names: the columns that identify a row, then the tag, then the value. A table that
-    has the `needed` columns of a fitted model is never guessed to be long.
+    has the `needed` columns of a fitted model is never pivoted.
     """
-    if long is None:
+    if long is None or (needed and set(needed) <= set(table.names)):
         return table
     if not isinstance(long, str):
         if len(set(long)) != len(long) or len(long) < 3 or not set(long) <= set(table.names):
             known = some_of([repr(name) for name in table.names])
             raise ValueError(f"--long takes three or more columns, as TIME,TAG,VALUE. The table has {known}.")
         return _pivot(table, list(long[:-2]), long[-2], long[-1], missing)
-    if len(table.names) > _MOST_COLUMNS or (needed and set(needed) <= set(table.names)):
+    if len(table.names) > _MOST_COLUMNS:
         return table
     guess = _guess(table, needed)
     return table if guess is None else _pivot(table, *guess, missing)
@@ -48,26 +50,31 @@ def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] 
     values = [name for name in named if name in numeric] or named or numeric
     if not times or len(values) != 1:
         return None
-    (value,), rows = values, _codes(table, times)
-    labels = [name for name in rest if name != value and (name in table.others or _TAG_NAME.search(name))]
-    labels = [name for name in labels if table.column(name).nunique() > 1 and not _UNIT_NAME.fullmatch(name)]
-    n_times, n_cells = rows.max() + 1, {name: _codes(table, [*times, name]).max() + 1 for name in labels}
+    if not (labels := [name for name in rest if name != values[0] and _may_be_tags(table, name)]):
+        return None
+    n_times, n_cells = (
+        _codes(table, times).max() + 1,
+        {name: _codes(table, [*times, name]).max() + 1 for name in labels},
+    )
+    # Tags tell apart the lines of one time. Failing that, the names of the columns may show a long table.
     fitting = [name for name in labels if n_cells[name] >= max(_LEAST_DISTINCT_SHARE * len(table), 1.5 * n_times)]
-    likely = [name for name in labels if _TAG_NAME.search(name) and (named or name in fitting)]
+    more = [name for name in numeric if name not in (*labels, *values) and _varies(table, name)]
+    repeating = [name for name in labels if named and not more and 2 * table.column(name).nunique() <= len(table)]
+    likely = [name for name in labels if _TAG_NAME.search(name) and name in (*fitting, *repeating)]
     tags = [name for name in labels if needed and table.column(name).isin(needed).any()] or likely or fitting
     if not tags:
         return None
-    tag, n_tags = tags[0], table.column(tags[0]).nunique()
+    tag, value = tags[0], values[0]
     if len(tags) > 1:
         doubt = f"any of {some_of(list(map(repr, tags)))} could name the sensors"
-    elif n_cells[tag] < 1.5 * n_times or n_cells[tag] < _LEAST_FILLED_SHARE * n_times * n_tags:
+    elif n_cells[tag] < n_times * max(1.5, _LEAST_FILLED_SHARE * table.column(tag).nunique()):
         doubt = "its tags seldom share a time, so most cells would be empty"
     elif tag not in fitting:
         doubt = "a tag has several values at one time"
         times += [name for name in labels if name != tag and n_cells[name] > n_times]
     elif table.has_names and not (named or likely or needed):
         doubt = f"{tag!r} may name machines rather than sensors"
-    elif more := [name for name in table.columns if name in rest and name not in (tag, value) and _varies(table, name)]:
+    elif more:
         doubt = f"{some_of(list(map(repr, more)))} may hold readings too"
     else:
         return times, tag, value
@@ -76,6 +83,12 @@ def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] 
         f"{doubt}. Pass --long {','.join([*times, tag, value])} for a column for each tag, or --no-long to keep a "
         "row for each line."
     )
+
+
+def _may_be_tags(table: Table, name: str) -> bool:
+    """Tags are text, or whole numbers under a name such as "channel"."""
+    is_label = name in table.others or (_TAG_NAME.search(name) is not None and table.column(name).dtype.kind == "i")
+    return is_label and not _UNIT_NAME.fullmatch(name) and table.column(name).nunique() > 1
 
 
 def _is_time(table: Table, name: str) -> bool:
@@ -121,7 +134,7 @@ def _in_time_order(table: Table, keys: list[str]) -> HostArray:
 
 
 def _tag_codes(table: Table, tag: str, rows: HostArray) -> HostArray:
-    """Each line's column. Spellings that differ only in case or in Unicode form are one tag, unless they share a row."""
+    """Each line's column. Spellings that differ only in case or Unicode form are one tag, unless they share a row."""
     exact = _codes(table, [tag])
     spellings = table.column(tag).iloc[_firsts(exact)].astype("string").fillna("")
     loose = pd.factorize(spellings.str.normalize("NFKC").str.casefold().str.strip(" ."))[0][exact]

@@ -69,6 +69,8 @@ class Shape(NamedTuple):
         cells = self.dialect.cells(line.text)
         if len(cells) != self.width or (self.kinds[0] != WORD and self.kind_of(cells[0]) not in (self.kinds[0], EMPTY)):
             return False
+        if TIME_NAME.search(cells[0]) and not any(map(TIME_NAME.search, self.columns[0])):
+            return False  # a header whose other names are numbers
         kinds = Counter(map(self.kind_of, self.under(NUMBER, cells)))
         return kinds[NUMBER] > kinds[WORD] + kinds[STAMP]
 
