@@ -35,6 +35,8 @@ def role_of(name, values):
         [MILLIS],
         [MILLIS / 1000],
         [MILLIS[::-1]],
+        [100 * np.arange(N) + RNG.integers(-70, 70, N)],
+        [5000 + np.arange(N) // 2],
         [np.concatenate([np.cumsum(RNG.geometric(0.01, N // 2)) for _ in range(2)])],
         [1.8e9 - np.cumsum(RNG.integers(0, 900, N))],
         [np.repeat([1, 2, 3, 5], [70, 50, 80, 40]), np.concatenate([np.arange(n) + 1 for n in (70, 50, 80, 40)])],
@@ -47,7 +49,18 @@ def role_of(name, values):
         [DAYS.day, DAYS.month, DAYS.year],
     ],
     ids=[
-        *("reboots", "seconds", "backwards", "events", "newest first", "unit and cycle", "cycle and unit", "turns"),
+        *(
+            "reboots",
+            "seconds",
+            "backwards",
+            "steps back",
+            "stalls",
+            "events",
+            "newest first",
+            "unit and cycle",
+            "cycle and unit",
+            "turns",
+        ),
         *("date", "date backwards", "short year", "day of year", "day first"),
     ],
 )

@@ -35,7 +35,7 @@ def readings(data):
 def test_a_code_is_a_missing_cell(code, share, dtype):
     frame, is_code = plant(), some_rows(share)
     frame.loc[is_code, "temp"] = code
-    model = xc.AutoCluster(2).fit(frame.astype(dtype))
+    model = xc.AutoCluster(range(1, 7)).fit(frame.astype(dtype))
     assert model.summary_["codes"] == {"temp": [code]}
     np.testing.assert_array_equal(model.rows_["filled"], is_code)
     assert same_partition(model.labels_, STATE)
@@ -143,7 +143,17 @@ def test_rows_with_two_sensors_out_are_placed_by_the_third(values, share, tmp_pa
     frame = plant()[["temp", "flow", "load"]]
     frame.loc[some_rows(share), ["flow", "load"]] = values
     frame.to_csv(tmp_path / "log.csv", index=False)
-    assert same_partition(xc.AutoCluster(2).fit_predict(tmp_path / "log.csv"), STATE)
+    xc.save(model := xc.AutoCluster().fit(tmp_path / "log.csv"), tmp_path / "model.npz")
+    assert same_partition(model.labels_, STATE)
+    np.testing.assert_allclose(xc.load(tmp_path / "model.npz").assess(frame).rows["distance"], model.rows_["distance"])
+
+
+@pytest.mark.parametrize(("fill", "column"), [("mean", "flow"), (True, "noise")])
+def test_the_mean_fills_on_request_and_where_other_columns_tell_nothing(fill, column):
+    frame = plant().assign(noise=np.random.default_rng(2).choice([3.0, 8.0], N))
+    frame.loc[some_rows(0.3), column] = np.nan
+    model = xc.AutoCluster(2, fill=fill).fit(frame)
+    np.testing.assert_allclose(model.rows_["distance"], model.assess(frame.fillna(frame.mean())).rows["distance"])
 
 
 def test_real_tables_lose_no_reading(data_file):

@@ -17,7 +17,7 @@ _ADDED: dict[int, dict[str, tuple[str, ...]]] = {
         ),
         "AutoCluster": ("n_prototypes",),
     },
-    3: {"AutoCluster": ("codes", "long")},
+    3: {"AutoCluster": ("codes", "long", "_imputer")},
 }
 
 

@@ -35,6 +35,7 @@ _HOMES = {
     "Selection": "xpcluster.workflows.selection.verdict",
     "AutoCluster": "xpcluster.workflows.auto.estimator",
     "Cleaning": "xpcluster.workflows.auto.cleaning",
+    "Imputer": "xpcluster.workflows.auto.imputation",
     "Novelty": "xpcluster.workflows.auto.space",
     "ClusterwiseClassifier": "xpcluster.workflows.clusterwise",
     "Pipeline": "sklearn.pipeline",

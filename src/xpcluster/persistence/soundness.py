@@ -163,6 +163,10 @@ def _cleaning(own: _Attributes) -> None:
     own.array("tables", _DOUBLES, 1 + len(own.names("groups")), 7, None, finite=False)
 
 
+def _imputer(own: _Attributes) -> None:
+    own.array("is_imputed", ("bool",), own.array("prototypes", _DOUBLES, None, None).shape[1])
+
+
 def _auto(own: _Attributes) -> None:
     model, d, k = own.owner, len(own.names("columns_")), own.count("n_clusters_")
     own.require("columns_", set(model.columns_) <= set(own.names("_all_names")))
@@ -175,6 +179,8 @@ def _auto(own: _Attributes) -> None:
         words = getattr(model, name)
         own.require(name, not isinstance(words, range) or len(words[: 1 << 16]) < 1 << 16)
     own.require("_cleaning", type(model._cleaning).__name__ == "Cleaning" and model._cleaning.tables.shape[2] == d)
+    if model._imputer is not None:
+        own.require("_imputer", type(model._imputer).__name__ == "Imputer" and len(model._imputer.is_imputed) == d)
     width = d if model.pca_ is None else own.step("pca_", d, "components_").n_components_
     clusterer = own.step("model_", width, "predict")
     own.require("model_", k <= getattr(clusterer, "_n_features_out", k) and k == getattr(clusterer, "n_clusters_", k))
@@ -210,6 +216,7 @@ _RULES: dict[str, Callable[[_Attributes], None]] = {
     "Whitening": _whitening,
     "AutoCluster": _auto,
     "Cleaning": _cleaning,
+    "Imputer": _imputer,
     "ClusterwiseClassifier": _never_written,
     "Pipeline": _pipeline,
 }

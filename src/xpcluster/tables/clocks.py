@@ -52,6 +52,8 @@ def is_counter(values: HostArray, is_first: bool) -> bool:
     steps, whole = np.diff(values), bool(is_whole(values))
     if len(values) < LEAST_ROWS:
         return whole and len(values) > 3 and bool((steps == 1).all())
+    if whole and runs_one_way(steps) and _keeps_pace_over_stretches(values):
+        return True
     if (step := np.quantile(steps, 0.5, method="higher")) == 0:
         return False
     ratios = steps / step
@@ -65,6 +67,18 @@ def is_counter(values: HostArray, is_first: bool) -> bool:
     # A smooth sensor can also rise in every row, so jitter needs more evidence, and the pace must not drift.
     keeps_pace = all(abs(np.median(part) - 1) <= 0.25 for part in np.array_split(ratios, 3))
     return bool((whole or is_first) and keeps_pace and np.mean(np.abs(ratios - 1) <= 0.6) >= 0.9)
+
+
+def _keeps_pace_over_stretches(values: HostArray) -> bool:
+    """A clock whose single steps are erratic, or often zero, still gains the same in each thirtieth of the rows.
+
+    So do sorted readings, but those have many steps of several times the mean.
+    """
+    stretch = max(len(values) // 30, 4)
+    gains = np.diff(values[::stretch])
+    usual = np.median(gains)
+    has_short_steps = np.mean(np.abs(np.diff(values)) <= max(3 * abs(usual) / stretch, 1)) >= 0.98
+    return bool(has_short_steps and abs(usual) >= 4 and np.mean(np.abs(gains - usual) <= 0.25 * abs(usual)) >= 0.8)
 
 
 def restarts(values: HostArray) -> HostArray:
@@ -94,7 +108,10 @@ def date_parts(names: Sequence[str], sample: HostArray, column: Callable[[int], 
     """
     least, greatest, whole = np.fmin.reduce(sample), np.fmax.reduce(sample), is_whole(sample)
     fits = {part: whole & (least >= low) & (greatest <= high) for part, (low, high, _) in _PARTS.items()}
-    may_lead = runs_one_way(np.diff(sample, axis=0)) | (least == greatest)
+    with np.errstate(all="ignore"):
+        steps = np.diff(sample, axis=0)
+    moves_by_one = 2 * (np.abs(steps) == 1).sum(axis=0) >= (np.abs(steps) > 0).sum(axis=0)
+    may_lead = (runs_one_way(steps) & moves_by_one) | (least == greatest)
     found: set[int] = set()
     for needed, optional in _LAYOUTS:
         for start in np.flatnonzero(fits[needed[0]]).tolist():

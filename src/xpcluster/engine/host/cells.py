@@ -37,8 +37,12 @@ class Cells(NamedTuple):
         return Cells(self.values, self.columns[which], self.sentinels.take(which, axis=1))
 
     def sample(self) -> HostArray:
-        """Some evenly spaced rows in float64, with NaN for missing cells."""
-        values = self.values[:: len(self.values) // _SAMPLE_ROWS + 1][:, self.columns].astype(np.float64)
+        """Some evenly spaced rows, as `dense` gives them."""
+        return self._replace(values=self.values[:: len(self.values) // _SAMPLE_ROWS + 1]).dense()
+
+    def dense(self) -> HostArray:
+        """A copy of the wanted columns in float64, with NaN for missing cells."""
+        values = self.values[:, self.columns].astype(np.float64, copy=False)
         values[np.isinf(values)] = np.nan
         for sentinels in self.sentinels:
             values[values == sentinels] = np.nan

@@ -43,8 +43,9 @@ class Cleaned(NamedTuple):
         """These rows filled and scaled in float64, with their wild readings left where they are."""
         tables = self.rules.tables.copy()
         tables[:, LOW_LIMIT], tables[:, HIGH_LIMIT] = -np.inf, np.inf
-        matrix, _, _ = cleaned(self.cells.rows(rows), Rules(tables, self.rules.groups[rows]), "float64")
-        return np.clip(matrix, -_FARTHEST, _FARTHEST)
+        cells = self.cells.rows(rows)
+        matrix, _, _ = cleaned(cells, Rules(tables, self.rules.groups[rows]), "float64")
+        return np.where(np.isnan(cells.dense()), self.matrix[rows], np.clip(matrix, -_FARTHEST, _FARTHEST))
 
 
 @dataclass

@@ -22,6 +22,7 @@ from xpcluster.workflows.auto import space
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaning
 from xpcluster.workflows.auto.columns import columns_named, known_labels, left_out_columns, listed, matched
 from xpcluster.workflows.auto.doubts import flag_notes
+from xpcluster.workflows.auto.imputation import Imputer
 from xpcluster.workflows.auto.numbers import inherited_numbers
 from xpcluster.workflows.auto.opening import open_table
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
@@ -80,8 +81,9 @@ class AutoCluster(ClusterMixin, Estimator):
     codes : "auto", None or dict, default="auto"
         Numbers such as -999 that stand for "no reading" in one column. "auto" finds them, and None finds none.
         ``{column: values}`` sets the codes of those columns, or clears them with an empty list; the others are found.
-    fill : bool, default=True
-        If False, a missing cell is an error.
+    fill : bool or "mean", default=True
+        Missing cells are imputed from similar rows where those agree, and otherwise with the column's mean.
+        "mean" always takes the mean. If False, a missing cell is an error.
     novelty_rate : float, default=0.01
         The share of rows like the fitted ones that are flagged as novel.
     n_prototypes : int, optional
@@ -127,7 +129,7 @@ class AutoCluster(ClusterMixin, Estimator):
         long: Any = "auto",
         missing: Any = None,
         codes: Any = "auto",
-        fill: bool = True,
+        fill: bool | str = True,
         novelty_rate: float = 0.01,
         n_prototypes: int | None = None,
         random_state: Any = 0,
@@ -170,6 +172,9 @@ class AutoCluster(ClusterMixin, Estimator):
             cells, groups = readings.cells, self._groups(table, {})
             self._cleaning = Cleaning.fit(cells, readings.extremes, settings.scale, settings.distance, groups)
             cleaned = self._cleaning.apply(cells, groups)
+            self._imputer = Imputer.fit(cleaned) if self.fill != "mean" and settings.distance.has_mean else None
+            if self._imputer is not None:
+                self._imputer.fill(cleaned)
             progress.show("clustering", 1, 3)
             kept, matrix = self._usable(table, cleaned, self.columns_, settings)
             steps = fit_steps(self, matrix, settings, None if groups is None else groups.iloc[kept], client)
@@ -262,6 +267,8 @@ class AutoCluster(ClusterMixin, Estimator):
         used = [names[name] for name in self.columns_]
         cells = cells_of(table, used, listed(self.missing), [self.codes_.get(name, []) for name in self.columns_])
         cleaned = self._cleaning.apply(cells, self._groups(table, names))
+        if self._imputer is not None:
+            self._imputer.fill(cleaned)
         kept, matrix = self._usable(table, cleaned, used, None)
         scores = self.pca_.transform(matrix) if self.pca_ and len(kept) else matrix
         labels = to_host(self.model_.predict(scores)) if len(kept) else np.empty(0, np.int32)
