@@ -232,7 +232,6 @@ def test_cut():
         (np.eye(3), "ward", "cosine", "no meaning with the cosine distance: .* variance"),
         (np.eye(3), "median", "manhattan", "no meaning"),
         (np.eye(3), "bhattacharyya", "sqeuclidean", "no meaning"),
-        (np.eye(3), "centroid", "precomputed", "needs the mean"),
         (np.eye(3), "centroid", "periodic", "angles have none"),
         (np.eye(3), "single", "kullback_leibler", "symmetric"),
         (np.eye(3), "wards", "euclidean", "must be one of"),

@@ -11,8 +11,9 @@ from xpcluster.backend.memory import require_room
 from xpcluster.backend.warning import warn
 from xpcluster.backend.workload import Workload
 from xpcluster.distances import Distance
-from xpcluster.distances.precomputed import as_square, is_precomputed
+from xpcluster.distances.precomputed import Precomputed, as_square, is_precomputed
 from xpcluster.engine.host.linkage_matrix import linkage_matrix
+from xpcluster.hierarchy.from_distances import ImpliedCentroids
 from xpcluster.hierarchy.gaussians import Gaussians, standardized
 from xpcluster.hierarchy.in_order import merge_in_order
 from xpcluster.hierarchy.leaves import hosts
@@ -57,6 +58,7 @@ def linkage(
         - "bhattacharyya": ⅛ Δᵀ Σ⁻¹ Δ + ½ ln(det Σ / √(det Σ_A det Σ_B)), Δ = μ_A − μ_B, Σ = (Σ_A + Σ_B) / 2.
     metric : str or Distance, default="euclidean"
         Any symmetric distance. Ward, median and Bhattacharyya linkage take only "euclidean".
+        Ward, centroid and median linkage also take "precomputed", and assume that those distances are Euclidean.
     sample_weight : array of shape (N,), optional
         A row of weight w counts as w copies of it. One of weight 0 joins its nearest row at height 0.
     reg : float, default=1
@@ -150,6 +152,9 @@ def _merge(
         return spanning_tree(engine.centroids(distance.on_images(), of_leaves(images.whole()), None), n, bar)
     if method.name == "bhattacharyya":
         return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), weights, method), n, shares, bar)
+    if isinstance(distance, Precomputed):
+        clusters = ImpliedCentroids(distance, of_leaves(images.whole()), weights if method.name == "ward" else None)
+        return merge_in_order(clusters, n, shares, bar)
     points = _near_zero(of_leaves(rows.whole()), rows) if distance.measures_gaps else of_leaves(rows.whole())
     if method.name != "ward":
         return merge_in_order(engine.centroids(distance, points, None), n, shares, bar)

@@ -1,5 +1,6 @@
 """A summary as headed lines, for the terminal and the page alike."""
 
+from collections import defaultdict
 from typing import Any
 
 _LISTED = 20
@@ -13,6 +14,7 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
     n_columns, seed = len(summary["columns"]), "" if summary["seed"] is None else f", seed {summary['seed']}"
     shown = ", ".join(summary["columns"][:8]) + ", …" * (n_columns > 8)
     lines = [("Data", f"{_count(summary['rows'], 'row')}, {_count(n_columns, 'column')} clustered on: {shown}")]
+    lines += _input_lines(summary)
     lines += [("Left out", f"{name}: {reason}") for name, reason in summary["left_out"].items()]
     lines += _repairs(summary)
     lines.append(
@@ -46,7 +48,7 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
 
 
 def predict_lines(summary: dict[str, Any]) -> Lines:
-    return [("Data", _count(summary["rows"], "row")), *_repairs(summary), _novel(summary)]
+    return [("Data", _count(summary["rows"], "row")), *_input_lines(summary), *_repairs(summary), _novel(summary)]
 
 
 def cluster_lines(summary: dict[str, Any]) -> Lines:
@@ -66,8 +68,26 @@ def trait_text(trait: dict[str, Any]) -> str:
     return f"{'high' if trait['contrast'] > 0 else 'low'} {trait['column']}"
 
 
+def _input_lines(summary: dict[str, Any]) -> Lines:
+    units = [f"{name} ({unit})" for name, unit in summary["units"].items()]
+    lines = [("Units", _first_of(units))] if units else []
+    return lines + [("Skipped", sentence) for sentence in summary["skipped"]]
+
+
+def _code_lines(codes: dict[str, list[float]]) -> Lines:
+    columns = defaultdict(list)
+    for name, values in codes.items():
+        for value in values:
+            columns[value].append(name)
+    return [("Codes", f"{value:.15g} means no reading in {_first_of(names)}") for value, names in columns.items()]
+
+
+def _first_of(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED]) + ", …" * (len(items) > _LISTED)
+
+
 def _repairs(summary: dict[str, Any]) -> Lines:
-    lines = [("Note", note) for note in summary["notes"]]
+    lines = [("Note", note) for note in summary["notes"]] + _code_lines(summary["codes"])
     for head, key, action in (
         ("Missing", "missing", "filled"),
         ("Wild", "wild", "pulled in to the other readings' range"),

@@ -11,7 +11,7 @@ import numpy as np
 
 from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, Array, HostArray, spans, to_host
-from xpcluster.backend.checks import as_matrix, float_type, require_matrix
+from xpcluster.backend.checks import as_matrix, float_type, from_xarray, require_matrix
 from xpcluster.backend.memory import require_room
 
 BLOCK_BYTES = 1 << 25
@@ -86,8 +86,8 @@ def is_dask(X: Any) -> bool:
 
 
 def opened(X: Any) -> Any:
-    """A path's rows; anything else as it is."""
-    return stream(X) if isinstance(X, str | os.PathLike) else X
+    """A path's rows, or a labelled array's values; anything else as it is."""
+    return stream(X) if isinstance(X, str | os.PathLike) else from_xarray(X)
 
 
 def as_rows(X: Any) -> Any:

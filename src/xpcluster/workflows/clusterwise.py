@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
-from xpcluster.backend.checks import as_weights
+from xpcluster.backend.checks import as_weights, from_xarray
 from xpcluster.estimator import Estimator
 
 
@@ -48,6 +48,7 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
             raise ValueError(
                 f"The clusterer, which comes first, needs fit_predict and predict; got {self.clusterer!r}."
             )
+        X = from_xarray(X)
         with self._changing(X) as matrix:
             n, clusterer = matrix.shape[0], clone(self.clusterer)
             if y is None:
