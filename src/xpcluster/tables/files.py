@@ -87,7 +87,7 @@ def _parts(given: list[Path], options: Reading, progress: Progress, skipped: lis
             continue
         skipped += [f"{name}: " * (len(paths) > 1) + sentence for sentence in other_sheets]
         for sheet, table in tables.items():
-            yield name if len(tables) == 1 else sheet if len(paths) == 1 else f"{name}: {sheet}", table
+            yield name if len(tables) == 1 else sheet if len(paths) == 1 else f"{name}[{sheet}]", table
     if len(empty) == len(seen):
         raise ValueError(f"{some_of(empty)}: none has rows of numbers.")
     skipped += _files_skipped(empty, "no rows of numbers")

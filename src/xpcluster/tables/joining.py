@@ -24,7 +24,7 @@ def joined(parts: Iterator[tuple[str, Table]], missing: Collection[str], wants_s
     if (second := next(parts, None)) is None:
         name, table = first
         return _with_source(table, [name], [len(table)]) if wants_source and SOURCE not in table.names else table
-    parts = chain([first, second], parts)
+    parts = chain(iter([first, second]), parts)
     del first, second  # so that their numbers are freed once they are stacked
     sources, tables, stacks = _stacked(parts)
     names = list(dict.fromkeys(name for table in tables for name in table.names))

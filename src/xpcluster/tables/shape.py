@@ -69,9 +69,11 @@ class Shape(NamedTuple):
         cells = self.dialect.cells(line.text)
         if len(cells) != self.width or (self.kinds[0] != WORD and self.kind_of(cells[0]) not in (self.kinds[0], EMPTY)):
             return False
-        if TIME_NAME.search(cells[0]) and not any(map(TIME_NAME.search, self.columns[0])):
-            return False  # a header whose other names are numbers
-        kinds = Counter(map(self.kind_of, self.under(NUMBER, cells)))
+        readings = self.under(NUMBER, cells)
+        is_named_time = TIME_NAME.search(cells[0]) and not all(map(TIME_NAME.search, self.columns[0]))
+        if is_named_time and all(map(str.isdecimal, readings)):
+            return False  # a header whose other names are channel numbers
+        kinds = Counter(map(self.kind_of, readings))
         return kinds[NUMBER] > kinds[WORD] + kinds[STAMP]
 
 
