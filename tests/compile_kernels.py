@@ -5,7 +5,6 @@ Run by test_gpu_engine.py, with the file of variants, the compute capability and
 
 import importlib
 import pickle
-import re
 import sys
 from pathlib import Path
 
@@ -13,4 +12,5 @@ from xpcluster.engine.gpu.compiler import compile_for
 
 for module, name, variant in pickle.loads(Path(sys.argv[1]).read_bytes()):
     compiled = compile_for(getattr(importlib.import_module(module), name), variant, *map(int, sys.argv[2:]))
-    print(name, re.search(rb"release (\d+\.\d+)", compiled.asm["cubin"])[1].decode(), flush=True)
+    is_cuda_13 = b"release 13" in compiled.asm["cubin"] or "\n.version 8." not in compiled.asm["ptx"]
+    print(name, 13 if is_cuda_13 else 12, flush=True)

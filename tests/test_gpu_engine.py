@@ -57,7 +57,7 @@ def test_every_kernel_compiles_to_code_that_a_cuda_12_driver_takes(device, half_
         environment = {**os.environ, "TRITON_INTERPRET": "0"}
         result = subprocess.run([*command, architecture, "12080"], env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
-        assert [line.split()[1][:3] for line in result.stdout.splitlines()] == ["12."] * len(launched)
+        assert [line.split()[1] for line in result.stdout.splitlines()] == ["12"] * len(launched)
 
 
 @pytest.mark.parametrize("k", [4, 140])
