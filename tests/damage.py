@@ -168,7 +168,7 @@ def _pictures():
     ]
 
 
-def images(rng):
+def transformed(rng):
     return "a.png", spoilt(pick(rng, _pictures()), rng)
 
 

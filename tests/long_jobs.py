@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 
 import xpcluster as xc
 from xpcluster.cli import main
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 
 X = np.random.default_rng(0).random((400_000, 24), np.float32)
 JOBS = (

@@ -28,9 +28,11 @@ from test_limits import in_child
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpcluster as xc
-from xpcluster import progress
 from xpcluster.cli import main
-from xpcluster.engine.cpu import algebra, small_fits, sums, threads
+from xpcluster.engine.cpu import sums
+from xpcluster.engine.cpu.fast_paths import small_fits
+from xpcluster.engine.cpu.kernels import algebra
+from xpcluster.runtime import progress, threads
 
 X = blobs(30_000, 48, 6, np.float32, apart=0.3)
 

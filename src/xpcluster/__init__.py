@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from xpcluster import datasets, distances, metrics, plot
     from xpcluster.backend.devices import devices
-    from xpcluster.backend.limit import memory_limit
     from xpcluster.distances import Distance
     from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
     from xpcluster.hierarchy.cutting import cut
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from xpcluster.preprocessing.scaler import StandardScaler
     from xpcluster.report import write_report
     from xpcluster.rows.sources import stream
+    from xpcluster.runtime.limit import memory_limit
     from xpcluster.workflows.auto.estimator import AutoCluster
     from xpcluster.workflows.clusterwise import ClusterwiseClassifier
     from xpcluster.workflows.quantize import quantize
@@ -68,7 +68,7 @@ _HOMES = {
     "devices": "backend.devices",
     "linkage": "hierarchy.linkage",
     "load": "persistence",
-    "memory_limit": "backend.limit",
+    "memory_limit": "runtime.limit",
     "quantize": "workflows.quantize",
     "save": "persistence",
     "select_k": "workflows.selection.select",

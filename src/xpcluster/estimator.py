@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -15,87 +16,78 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from xpcluster.backend.arrays import Array, Place, to_host
 from xpcluster.backend.checks import has_columns, in_order, names_of
 from xpcluster.backend.warning import warn
-from xpcluster.backend.workload import Workload
 from xpcluster.rows import Rows, as_rows, as_whole, open_rows, retrying
 from xpcluster.rows.sources import opened
+from xpcluster.runtime.workload import Workload
+
+Method = Callable[..., Any]
 
 _is_quiet = ContextVar("is_quiet", default=False)
-_COMPUTING_METHODS = {"fit", "partial_fit", "fit_transform", "transform", "inverse_transform", "predict", "score"}
-
-
-def _framed_on_host(transform: Callable[..., Array]) -> Callable[..., Array]:
-    """After `set_output`, scikit-learn puts the result in a data frame, which cannot hold a device array."""
-
-    @wraps(transform)
-    def call(self: Any, *arguments: Any, **options: Any) -> Array:
-        result = transform(self, *arguments, **options)
-        if Place.of(result).is_host:
-            return result
-        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        return result if output == "default" else to_host(result)
-
-    return call
 
 
 class Estimator(BaseEstimator):
+    """A subclass reads its input in `_fitting` or `_predicting`, and its public methods get these guarantees:
+
+    - A fit that fails leaves the estimator as it was.
+    - An unfitted estimator refuses to predict.
+    - A call that runs out of GPU memory gets a second try.
+    """
+
     backend: str
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """Each method that computes gets a second try if a GPU runs out of memory."""
-        for name in _COMPUTING_METHODS & set(vars(cls)):
-            method = retrying(vars(cls)[name])
-            setattr(cls, name, _framed_on_host(method) if name in ("transform", "fit_transform") else method)
+        for name, guards in _GUARDS.items():
+            if isfunction(method := vars(cls).get(name)):
+                for guard in guards:
+                    method = guard(method)
+                setattr(cls, name, method)
         super().__init_subclass__(**options)
 
     @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """The estimator changes only if the block succeeds, so a failed fit loses nothing."""
-        before = dict(self.__dict__)
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _fitting(
+        self,
+        X: Any,
+        workload: Workload | Callable[[Any], Workload],
+        sample_weight: Any = None,
+        *,
+        in_memory: bool = False,
+        partial: bool = False,
+    ) -> Iterator[Rows]:
+        """The rows of X on their device. Records X's columns, and where the fit ran.
 
-    @contextmanager
-    def _changing(self, X: Any, read: Callable[[Any], Any] = as_whole) -> Iterator[Any]:
-        """What `read` makes of X, whose columns are the fitted ones from now on."""
-        with self._all_or_nothing():
-            X = opened(X)
-            matrix = read(X)
-            self._column_names = names_of(X)
-            if self._column_names or hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
-                validate_data(self, _outline(X, matrix), skip_check_array=True)
-            self.n_features_in_ = matrix.shape[1]
-            yield matrix
-
-    @contextmanager
-    def _fitting(self, X: Any, workload: Workload, sample_weight: Any = None) -> Iterator[Rows]:
-        with self._changing(X, as_rows) as matrix, self._working(matrix, workload, sample_weight) as rows:
-            yield rows
-
-    @contextmanager
-    def _continuing(self, X: Any, workload: Workload, sample_weight: Any = None) -> Iterator[Rows]:
-        """For `partial_fit`: the first call settles the columns."""
-        if not self._is_fitted():
-            with self._fitting(X, workload, sample_weight) as rows:
-                yield rows
-            return
-        with self._all_or_nothing(), self._working(self._as_fitted(X, as_rows)[1], workload, sample_weight) as rows:
-            yield rows
-
-    @contextmanager
-    def _working(self, matrix: Any, workload: Workload, sample_weight: Any) -> Iterator[Rows]:
-        with open_rows(matrix, sample_weight, self.backend, workload) as rows:
+        `workload` may be a function of the checked matrix. `in_memory` is for methods that cannot stream. With
+        `partial`, a fitted estimator keeps its columns, and X must match them.
+        """
+        read = as_whole if in_memory else as_rows
+        matrix = self._match_columns(X, read)[1] if partial and self._is_fitted() else self._learn_columns(X, read)
+        workload = workload(matrix) if callable(workload) else workload
+        with open_rows(matrix, sample_weight, self.backend, workload._replace(streams=not in_memory)) as rows:
             yield rows
             self.device_, self.engine_ = rows.where()
 
-    def _applying(self, X: Any, workload: Workload, sample_weight: Any = None) -> AbstractContextManager[Rows]:
-        self._require_fitted()
-        return open_rows(self._as_fitted(X, as_rows)[1], sample_weight, self.backend, workload)
+    def _predicting(
+        self, X: Any, workload: Workload, sample_weight: Any = None, *, n_columns: int | None = None
+    ) -> AbstractContextManager[Rows]:
+        """The rows of X on their device. X has the fitted columns, or for `inverse_transform`, `n_columns` others."""
+        matrix = self._match_columns(X, as_rows)[1] if n_columns is None else as_rows(X)
+        if n_columns not in (None, matrix.shape[1]):
+            raise ValueError(
+                f"X has {matrix.shape[1]} columns, but this {type(self).__name__} transforms to {n_columns}."
+            )
+        return open_rows(matrix, sample_weight, self.backend, workload)
 
-    def _as_fitted(self, X: Any, read: Callable[[Any], Any] = as_whole) -> tuple[Any, Any]:
-        """X with the columns that were fitted, in their order; and what `read` makes of it."""
+    def _learn_columns(self, X: Any, read: Callable[[Any], Any] = as_whole) -> Any:
+        """Records X's columns as the fitted ones, and returns what `read` makes of X."""
+        X = opened(X)
+        matrix = read(X)
+        self._column_names = names_of(X)
+        if self._column_names or hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
+            validate_data(self, _outline(X, matrix), skip_check_array=True)
+        self.n_features_in_ = matrix.shape[1]
+        return matrix
+
+    def _match_columns(self, X: Any, read: Callable[[Any], Any] = as_whole) -> tuple[Any, Any]:
+        """X with the fitted columns in their fitted order, and what `read` makes of it."""
         X = in_order(opened(X), self._column_names)
         matrix = read(X)
         if matrix.shape[1] != self.n_features_in_ or not has_columns(X, self._column_names):
@@ -107,18 +99,53 @@ class Estimator(BaseEstimator):
         return hasattr(self, "engine_")
 
     def _require_fitted(self) -> None:
-        if not self._is_fitted():  # scikit-learn's own check takes as long as a small job
+        if not self._is_fitted():  # scikit-learn's own check takes as long as a small job.
             check_is_fitted(self)
 
-    def _inverting(self, X: Any, n_columns: int, workload: Workload) -> AbstractContextManager[Rows]:
-        """The rows of X, which must have the columns that `transform` gives."""
+
+def _all_or_nothing(fit: Method) -> Method:
+    @wraps(fit)
+    def call(self: Estimator, *arguments: Any, **options: Any) -> Any:
+        before = dict(self.__dict__)
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return call
+
+
+def _only_when_fitted(predict: Method) -> Method:
+    @wraps(predict)
+    def call(self: Estimator, *arguments: Any, **options: Any) -> Any:
         self._require_fitted()
-        matrix = as_rows(X)
-        if matrix.shape[1] != n_columns:
-            raise ValueError(
-                f"X has {matrix.shape[1]} columns, but this {type(self).__name__} transforms to {n_columns}."
-            )
-        return open_rows(matrix, None, self.backend, workload)
+        return predict(self, *arguments, **options)
+
+    return call
+
+
+def _on_host_for_frames(transform: Method) -> Method:
+    """After `set_output`, scikit-learn puts the result in a data frame, which cannot hold a device array."""
+
+    @wraps(transform)
+    def call(self: Estimator, *arguments: Any, **options: Any) -> Array:
+        result = transform(self, *arguments, **options)
+        if Place.of(result).is_host:
+            return result
+        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        return result if output == "default" else to_host(result)
+
+    return call
+
+
+_FITS, _PREDICTS = (_all_or_nothing, retrying), (retrying, _only_when_fitted)
+_GUARDS: dict[str, tuple[Callable[[Method], Method], ...]] = {
+    **dict.fromkeys(("fit", "partial_fit"), _FITS),
+    **dict.fromkeys(("predict", "predict_proba", "score", "score_samples", "inverse_transform", "assess"), _PREDICTS),
+    "fit_transform": (*_FITS, _on_host_for_frames),
+    "transform": (*_PREDICTS, _on_host_for_frames),
+}
 
 
 class Transformer(TransformerMixin, Estimator):

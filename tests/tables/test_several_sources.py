@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from xpcluster.backend import scratch
 from xpcluster.cli import main
+from xpcluster.runtime import scratch
 from xpcluster.tables.files import read_table
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.long import pivoted

@@ -14,9 +14,9 @@ import pandas as pd
 from xpcluster.cli.reading import RESULTS, input_files, table_of, wanted_progress
 from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.persistence.archive import load, write_model
-from xpcluster.progress import Progress
 from xpcluster.report.page import render
 from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
+from xpcluster.runtime.progress import Progress
 from xpcluster.tables.labels_file import write_csv
 from xpcluster.tables.options import Reading
 from xpcluster.tables.skipped import some_of

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xpcluster import distances
 from xpcluster.backend.choice import Backend
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 from xpcluster.tables.files import files_to_read, read_table
 from xpcluster.tables.options import Reading
 from xpcluster.tables.table import Table

@@ -4,8 +4,8 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from xpcluster.backend.limit import bytes_in, memory_limit
 from xpcluster.cli.reading import load_the_rest
+from xpcluster.runtime.limit import bytes_in, memory_limit
 
 _SECONDS_TO_CONNECT = 10
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.checks import as_generator, positive_count
-from xpcluster.backend.memory import require_room
+from xpcluster.runtime.memory import require_memory
 
 _CAUSES = 12
 _MEAN_STAY = 100  # rows
@@ -26,7 +26,7 @@ def make_sensor_data(
     n, d = positive_count(n_samples, "n_samples"), positive_count(n_features, "n_features")
     k, rng = positive_count(n_states, "n_states"), as_generator(random_state)
     n_bytes = n * (8 * d + 24 * _CAUSES) + 8 * _CAUSES * (k + d)
-    require_room(HOST, n_bytes, f"Making {n:,} rows of {d:,} columns in {k:,} states", "Ask for fewer.")
+    require_memory(HOST, n_bytes, f"Making {n:,} rows of {d:,} columns in {k:,} states", "Ask for fewer.")
     n_stays = min(max(n // _MEAN_STAY, k), n)
     stays = rng.permutation(np.arange(n_stays) % k)
     states = np.repeat(stays, 1 + rng.multinomial(n - n_stays, rng.dirichlet(np.full(n_stays, 2.0))))

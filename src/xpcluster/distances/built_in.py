@@ -38,14 +38,14 @@ class BuiltIn(Distance):
         """The distances from x to c, broadcast, over the last axis."""
         place = _place_of(x, c)
         with place.active():
-            return self.measure(self._image_of(x, place), self._image_of(c, place))
+            return self.measure(self._transformed(x, place), self._transformed(c, place))
 
     def gradient(self, x: Any, c: Any) -> Array:
         """Their derivatives with respect to c."""
         place = _place_of(x, c)
         with place.active():
-            images = self._image_of(x, place), self._image_of(c, place)
-            slopes = self.slopes(*images, self.measure(*images))
+            transformed = self._transformed(x, place), self._transformed(c, place)
+            slopes = self.slopes(*transformed, self.measure(*transformed))
             if self.transform is None:
                 return slopes
             return self.transform.pull_back(place.put(as_floats(c, "c"), place.xp.float64), slopes)
@@ -58,7 +58,7 @@ class BuiltIn(Distance):
     def slopes(self, x: Array, c: Array, distances: Array) -> Array:
         return self.formula.slope(x, c, distances[..., None], self.formula.p)
 
-    def on_images(self) -> "BuiltIn":
+    def without_transform(self) -> "BuiltIn":
         return replace(self, transform=None)
 
     def undefined_in(self, X: Array) -> Array | None:
@@ -101,7 +101,7 @@ class BuiltIn(Distance):
         spread = float(np.linalg.norm(self.transform.forward * deviations[:, None]))
         return replace(self, formula=formulas.Euclidean(_HAIR * min(spread, 1.0)))
 
-    def _image_of(self, rows: Any, place: Place) -> Array:
+    def _transformed(self, rows: Any, place: Place) -> Array:
         if self.needs_covariance:
             raise ValueError("Outside a fit, the Mahalanobis distance needs a covariance: mahalanobis(covariance).")
         rows = place.put(as_floats(rows, "x"), place.xp.float64)

@@ -55,7 +55,7 @@ class Distance:
         """Whether it is a power of a norm of x − c."""
         return self.formula is not None and self.formula.degree > 0 and self.transform is None
 
-    def on_images(self) -> "Distance":
+    def without_transform(self) -> "Distance":
         """The same distance, for rows that are images already."""
         return self
 
@@ -66,22 +66,22 @@ class Distance:
     def require_defined(self, X: Array, name: str = "X", first_row: int = 0) -> None:
         """Refuse rows that the distance has no value for."""
 
-    def images(self, X: Array) -> Array:
+    def transformed(self, X: Array) -> Array:
         """What engines measure in place of the rows of X: X itself, or float64."""
         return X if self.transform is None else self.transform.apply(as_float64(X))
 
-    def rows_of(self, images: Array) -> Array:
+    def restored(self, transformed: Array) -> Array:
         """The rows whose images are nearest to these."""
-        return images if self.transform is None else self.transform.restore(images)
+        return transformed if self.transform is None else self.transform.restore(transformed)
 
-    def images_of_means(self, means: Array) -> Array:
+    def transformed_means(self, means: Array) -> Array:
         """Rows that all have a direction can have a mean with none."""
-        images = self.images(means)
-        if self.transform is not None and not namespace(images).all(namespace(images).isfinite(images)):
+        transformed = self.transformed(means)
+        if self.transform is not None and not namespace(transformed).all(namespace(transformed).isfinite(transformed)):
             raise ValueError(
                 f"The rows of a cluster cancel out, so the {self.name} distance to their mean is undefined."
             )
-        return images
+        return transformed
 
     def measure(self, x: Array, c: Array) -> Array:
         """The distances between float64 images, broadcast."""

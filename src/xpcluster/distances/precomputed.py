@@ -55,15 +55,15 @@ class Precomputed(Distance):
                         f"{self._show(name, row, column)}, and {self._show(name, column, row)}."
                     )
 
-    def images(self, X: Array) -> Array:
+    def transformed(self, X: Array) -> Array:
         return as_float64(Place.of(X).arange(X.shape[0]))[:, None]
 
-    def on_images(self) -> Distance:
+    def without_transform(self) -> Distance:
         return _Numbered(self._matrix)
 
     def between(self, X: Array, Y: Array) -> Array:
         xp, n = namespace(X), self._matrix.shape[0]
-        rows, columns = (xp.astype(images[:, 0], xp.int64) for images in (X, Y))
+        rows, columns = (xp.astype(transformed[:, 0], xp.int64) for transformed in (X, Y))
         cells = xp.reshape(rows[:, None] * n + columns, (-1,))
         return xp.reshape(as_float64(xp.take(xp.reshape(self._matrix, (-1,)), cells)), (X.shape[0], Y.shape[0]))
 
@@ -72,5 +72,5 @@ class Precomputed(Distance):
 
 
 class _Numbered(Precomputed):
-    def images(self, X: Array) -> Array:
+    def transformed(self, X: Array) -> Array:
         return X

@@ -15,9 +15,9 @@ class Transform:
     def apply(self, rows: Array) -> Array:
         raise NotImplementedError
 
-    def restore(self, images: Array) -> Array:
+    def restore(self, transformed: Array) -> Array:
         """The rows whose images are nearest to these."""
-        return self.apply(images)
+        return self.apply(transformed)
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
         """Gradients with respect to `rows`, from those with respect to their images."""
@@ -71,13 +71,13 @@ class Circle(Transform):
         xp, angles = namespace(rows), rows * (math.tau / self.period)
         return xp.concat([xp.cos(angles), xp.sin(angles)], axis=-1)
 
-    def restore(self, images: Array) -> Array:
-        d = images.shape[-1] // 2
-        return namespace(images).atan2(images[..., d:], images[..., :d]) * (self.period / math.tau)
+    def restore(self, transformed: Array) -> Array:
+        d = transformed.shape[-1] // 2
+        return namespace(transformed).atan2(transformed[..., d:], transformed[..., :d]) * (self.period / math.tau)
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
-        images, d = self.apply(rows), rows.shape[-1]
-        turning = gradients[..., d:] * images[..., :d] - gradients[..., :d] * images[..., d:]
+        transformed, d = self.apply(rows), rows.shape[-1]
+        turning = gradients[..., d:] * transformed[..., :d] - gradients[..., :d] * transformed[..., d:]
         return turning * (math.tau / self.period)
 
     def greatest_stretch(self, rows: Array) -> float:
@@ -94,9 +94,9 @@ class Whitening(Transform):
         put = Place.of(rows).put
         return (rows - put(self.mean)) @ put(self.forward)
 
-    def restore(self, images: Array) -> Array:
-        put = Place.of(images).put
-        return images @ put(self.backward) + put(self.mean)
+    def restore(self, transformed: Array) -> Array:
+        put = Place.of(transformed).put
+        return transformed @ put(self.backward) + put(self.mean)
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
         return gradients @ Place.of(rows).put(self.forward).T

@@ -6,7 +6,7 @@ from xpcluster.backend.arrays import Place
 from xpcluster.backend.warning import warn
 from xpcluster.engine import gpu_start
 from xpcluster.engine.portable import PortableEngine
-from xpcluster.engine.protocol import Engine
+from xpcluster.engine.protocols import Engine
 
 
 def engine_for(place: Place, portable: bool = False) -> Engine:

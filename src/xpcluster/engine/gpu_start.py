@@ -10,7 +10,7 @@ from pathlib import Path
 
 from xpcluster.backend.arrays import Place
 from xpcluster.backend.devices import INSTALL_HINT
-from xpcluster.backend.memory import is_out_of_gpu_memory
+from xpcluster.runtime.memory import is_out_of_gpu_memory
 
 _LEAST_COMPUTE_CAPABILITY = 80
 _TESTED_TRITON = (3, 6), (3, 9)

@@ -8,7 +8,8 @@ from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.distances.maths import maximum
 from xpcluster.engine.portable.tracker import renumbered
-from xpcluster.engine.protocol import COST, Clusters, Engine
+from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.assignment import COST, Clusters
 
 
 class GradientTracker:

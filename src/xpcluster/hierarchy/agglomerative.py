@@ -1,6 +1,7 @@
 """The `AgglomerativeClustering` estimator."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,12 @@ from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.estimator import Clusterer, warn_of_fewer_clusters
 from xpcluster.hierarchy.cutting import labels_after, leading
 from xpcluster.hierarchy.growing_error import merges_within
-from xpcluster.hierarchy.linkage import build_tree, require_matrix_room, tree_workload
+from xpcluster.hierarchy.linkage import build_tree, require_matrix_memory, tree_workload
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method, require_mean
 from xpcluster.hierarchy.prototypes import prototypes
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.rows.placement import announce_move_to_cpu
+from xpcluster.runtime.progress import Progress
 
 
 class AgglomerativeClustering(Clusterer):
@@ -94,12 +95,11 @@ class AgglomerativeClustering(Clusterer):
 
     def predict(self, X: Any) -> Array:
         """The label of each row's nearest training row, or prototype."""
-        self._require_fitted()
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
         n_known, workload = len(self._row_labels), measuring.workload(self._distance, len(self._row_labels))
         # The training rows go to the device too.
-        with self._applying(X, workload.with_extra(lambda n, d: 24 * n_known * d)) as rows:
+        with self._predicting(X, workload.with_extra(lambda n, d: 24 * n_known * d)) as rows:
             return like_input(rows.output(self._labelling(rows), None), X)
 
     def __sklearn_tags__(self) -> Any:
@@ -119,11 +119,8 @@ class AgglomerativeClustering(Clusterer):
         return 2 if self.distance_threshold is None and self.max_error is None else None
 
     def _fit_rows(self, X: Any, sample_weight: Any, method: Method, k: int | None, progress: Progress) -> None:
-        with (
-            self._changing(X) as matrix,
-            self._working(matrix, tree_workload(matrix, method, self.metric), sample_weight) as rows,
-        ):
-            rows = rows.in_memory()
+        workload = partial(tree_workload, method=method, metric=self.metric)
+        with self._fitting(X, workload, sample_weight, in_memory=True) as rows:
             checked_n_clusters(k or 1, rows.n_rows)
             distance = measuring.fitted_distance(rows, as_distance(self.metric, rows.whole()))
             self.labels_ = like_input(self._grow(rows, distance, method, k, progress, X), X)
@@ -138,7 +135,7 @@ class AgglomerativeClustering(Clusterer):
         with self._fitting(X, measuring.workload(as_distance(self.metric, None), 10 * count), sample_weight) as rows:
             count = min(count, rows.n_rows)
             checked_n_clusters(k or 1, rows.n_rows)
-            require_matrix_room(rows.place, count, method)
+            require_matrix_memory(rows.place, count, method)
             distance = measuring.fitted_distance(rows, as_distance(self.metric, None))
             leaves = prototypes(rows, distance, count, as_generator(self.random_state), progress)
             labels = self._grow(leaves, distance, method, k, progress, X)
@@ -167,11 +164,11 @@ class AgglomerativeClustering(Clusterer):
     def _labelling(self, rows: Rows) -> Callable[[Block], Array]:
         assert self._distance is not None
         distance, labels = self._distance, self._row_labels
-        known = rows.engine.images(distance, rows.place.put(self._rows))
+        known = rows.engine.transformed(distance, rows.place.put(self._rows))
 
         def label(block: Block) -> Array:
             nearest, _ = block.engine.closest(
-                distance, measuring.checked_images(block, distance), block.place.put(known)
+                distance, measuring.checked_transform(block, distance), block.place.put(known)
             )
             return block.place.xp.take(block.place.put(labels), nearest)
 

@@ -16,9 +16,9 @@ from xpcluster.hierarchy.methods import as_distance, require_mean
 from xpcluster.hierarchy.splitting import split
 from xpcluster.kmeans.applying import nearest_centers
 from xpcluster.numbering import falling_weight_numbers
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.rows.partition import Partition
+from xpcluster.runtime.progress import Progress
 
 
 class Splits(NamedTuple):
@@ -82,13 +82,8 @@ class DivisiveClustering(Clusterer):
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, distance, rng = self._checked_stops(), as_distance(self.metric, None), as_generator(self.random_state)
         require_mean(distance, "Divisive clustering")
-        work = measuring.workload(distance, 100 * (k or 64).bit_length(), bytes_per_value=8)._replace(streams=False)
-        with (
-            Progress(self.progress) as progress,
-            self._changing(X) as matrix,
-            self._working(matrix, work, sample_weight) as rows,
-        ):
-            rows = rows.in_memory()
+        work = measuring.workload(distance, 100 * (k or 64).bit_length(), bytes_per_value=8)
+        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight, in_memory=True) as rows:
             most = checked_n_clusters(k or rows.n_rows, rows.n_rows)
             distance = measuring.fitted_distance(rows, distance)
             labels, means, splits = self._divide(rows, distance, most, rng, progress)
@@ -105,8 +100,7 @@ class DivisiveClustering(Clusterer):
 
     def predict(self, X: Any) -> Array:
         """Send each row down the splits, to the nearer centre of each."""
-        self._require_fitted()
-        with self._applying(X, measuring.workload(self._distance, 16)) as rows:
+        with self._predicting(X, measuring.workload(self._distance, 16)) as rows:
             return like_input(rows.output(partial(_descend, self._distance, self._splits, self._numbers), None), X)
 
     def _checked_stops(self) -> int | None:
@@ -123,7 +117,7 @@ class DivisiveClustering(Clusterer):
         self, rows: Rows, distance: Distance, most: int, rng: np.random.Generator, progress: Progress
     ) -> tuple[HostArray, list[HostArray], Splits]:
         whole = Partition.of(rows, np.zeros(rows.n_rows, np.int32), 1)
-        weight, sums = whole.weights[0], whole.error_sums(distance, measuring.images(rows, distance)).tolist()
+        weight, sums = whole.weights[0], whole.error_sums(distance, measuring.transformed_rows(rows, distance)).tolist()
         members = [np.arange(rows.n_rows)]
         means = list(to_host(whole.means))
         splits = Splits([], [], [sums[0] / weight])
@@ -153,11 +147,11 @@ class DivisiveClustering(Clusterer):
 
 
 def _descend(distance: Distance, splits: Splits, numbers: HostArray, block: Block) -> Array:
-    images, members = measuring.checked_images(block, distance), [np.arange(block.n_rows)]
+    transformed, members = measuring.checked_transform(block, distance), [np.arange(block.n_rows)]
     for cluster, centers in zip(splits.clusters, splits.centers, strict=True):
         own = sides = members[cluster]
         if len(own):
-            values = images if len(own) == block.n_rows else block.engine.take(images, own)
+            values = transformed if len(own) == block.n_rows else block.engine.take(transformed, own)
             sides = to_host(nearest_centers(centers, Block(values, None, 0, block.engine)))
         members[cluster] = own[sides == 0]
         members.append(own[sides == 1])

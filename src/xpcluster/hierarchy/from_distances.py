@@ -3,9 +3,9 @@
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, spans, to_host
-from xpcluster.backend.memory import require_room
 from xpcluster.distances import Distance
-from xpcluster.engine.neighbors import Found
+from xpcluster.engine.protocols.neighbors import Found
+from xpcluster.runtime.memory import require_memory
 
 
 class ImpliedCentroids:
@@ -14,13 +14,15 @@ class ImpliedCentroids:
     With `weights`, the distance between two clusters is Ward's.
     """
 
-    def __init__(self, distance: Distance, images: Array, weights: HostArray | None) -> None:
-        self._place, n = Place.of(images), images.shape[0]
+    def __init__(self, distance: Distance, transformed: Array, weights: HostArray | None) -> None:
+        self._place, n = Place.of(transformed), transformed.shape[0]
         xp = self._place.xp
-        require_room(self._place, 8 * n * n, f"A tree from the distances of {n:,} rows", "From rows it needs far less.")
+        require_memory(
+            self._place, 8 * n * n, f"A tree from the distances of {n:,} rows", "From rows it needs far less."
+        )
         self._squares = self._place.empty((n, n), xp.float64)
-        for rows in spans(n, block_rows(images, 4 * n)):
-            self._squares[rows, :] = distance.between(images[rows, :], images) ** 2
+        for rows in spans(n, block_rows(transformed, 4 * n)):
+            self._squares[rows, :] = distance.between(transformed[rows, :], transformed) ** 2
         self._weights = None if weights is None else weights.astype(np.float64)
         self._births, self._next_birth = np.arange(n, dtype=np.float64), n
 

@@ -8,11 +8,11 @@ peel them off.
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, as_float64, to_host
-from xpcluster.backend.memory import require_room
-from xpcluster.engine.neighbors import Found
-from xpcluster.engine.protocol import Engine
+from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.neighbors import Found
 from xpcluster.hierarchy.methods import Method
 from xpcluster.rows import Rows
+from xpcluster.runtime.memory import require_memory
 
 _LEAST_REG = 1e-10  # below it, rounding outweighs the regulariser
 
@@ -39,7 +39,7 @@ class Gaussians:
         (n, d), place, xp = X.shape, rows.place, rows.place.xp
         if method.has_full_covariance(d):
             purpose = f"Bhattacharyya linkage with full covariances of {d:,} columns on {n:,} rows"
-            require_room(place, 8 * n * d * d, purpose, "Use covariance='diagonal', or fewer columns by PCA.")
+            require_memory(place, 8 * n * d * d, purpose, "Use covariance='diagonal', or fewer columns by PCA.")
             single = xp.eye(d, dtype=xp.float64, device=place.device) * method.reg
         else:
             single = place.zeros(d, xp.float64) + method.reg

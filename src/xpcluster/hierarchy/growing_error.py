@@ -4,8 +4,8 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, as_float64
 from xpcluster.distances import Distance
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
+from xpcluster.runtime.progress import Progress
 
 # Sums that are kept up to date differ from fresh ones by rounding, which must not move a stop.
 ERROR_SLACK = 1 + 1e-12
@@ -19,7 +19,7 @@ def merges_within(rows: Rows, distance: Distance, tree: HostArray, max_error: fl
     n, place, X, weights = rows.n_rows, rows.place, rows.whole(), rows.host_weights()
     starts, stops = _leaf_spans(tree, n)
     order = np.argsort(starts[:n])
-    images, ordered_weights = measuring.images(rows, distance).take(order), place.put(weights[order])
+    transformed, ordered_weights = measuring.transformed_rows(rows, distance).take(order), place.put(weights[order])
     labels, limit = place.zeros(n, place.xp.int32), max_error * weights.sum() * ERROR_SLACK
     clusters: dict[int, tuple[float, HostArray, float]] = {}  # weight, mean and error sum of the merged ones
     total = 0.0
@@ -30,7 +30,7 @@ def merges_within(rows: Rows, distance: Distance, tree: HostArray, max_error: fl
         mean = mean + (light_mean - mean) * float(light / (light + heavy))
         span = slice(starts[n + step], stops[n + step])
         own = rows.engine.own_distances(
-            distance, images[span, :], distance.images_of_means(mean[None, :]), labels[span]
+            distance, transformed[span, :], distance.transformed_means(mean[None, :]), labels[span]
         )
         error = float(place.xp.sum(own * ordered_weights[span]))
         clusters[n + step], total = (light + heavy, mean, error), total + (error - light_error - heavy_error)

@@ -10,9 +10,9 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import NotFiniteError
-from xpcluster.engine.neighbors import InOrder
+from xpcluster.engine.protocols.neighbors import InOrder
 from xpcluster.hierarchy.merges import Merges
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 
 
 def merge_in_order(clusters: InOrder, n: int, weights: HostArray | None, progress: Progress) -> Merges:

@@ -8,7 +8,7 @@ from xpcluster.distances.precomputed import Precomputed
 from xpcluster.rows import Rows
 
 
-def hosts(rows: Rows, images: Rows, distance: Distance) -> HostArray:
+def hosts(rows: Rows, transformed: Rows, distance: Distance) -> HostArray:
     """For each row, itself or the row that stands for it."""
     result, counts = np.arange(rows.n_rows), rows.host_weights() > 0
     counted, weightless = np.flatnonzero(counts), np.flatnonzero(~counts)
@@ -20,7 +20,7 @@ def hosts(rows: Rows, images: Rows, distance: Distance) -> HostArray:
         leaders[repeats[_are_equal(rows, order[repeats], order[repeats + 1])] + 1] = 0
         result[order] = order[np.maximum.accumulate(leaders)]
     if len(weightless):
-        nearest, _ = rows.engine.closest(distance, images.take(weightless), images.take(counted))
+        nearest, _ = rows.engine.closest(distance, transformed.take(weightless), transformed.take(counted))
         result[weightless] = result[counted[to_host(nearest)]]
     return result
 

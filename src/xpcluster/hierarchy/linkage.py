@@ -7,9 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_host
 from xpcluster.backend.checks import as_floats, as_matrix, require_finite
-from xpcluster.backend.memory import require_room
 from xpcluster.backend.warning import warn
-from xpcluster.backend.workload import Workload
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import Precomputed, as_square, is_precomputed
 from xpcluster.engine.host.linkage_matrix import linkage_matrix
@@ -21,9 +19,11 @@ from xpcluster.hierarchy.merges import NO_MERGES, Merges
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method
 from xpcluster.hierarchy.rounds import merge_in_rounds
 from xpcluster.hierarchy.spanning import spanning_tree
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, as_whole, measuring, open_rows, retrying
 from xpcluster.rows.sources import FOR_LARGE_TREES, opened
+from xpcluster.runtime.memory import require_memory
+from xpcluster.runtime.progress import Progress
+from xpcluster.runtime.workload import Workload
 
 _SYMMETRY_SAMPLE = 32
 _DENSE_ROWS_PER_AXIS = 4
@@ -78,7 +78,6 @@ def linkage(
     matrix = as_square(X) if is_precomputed(metric) else _as_rows(opened(X))
     workload = tree_workload(matrix, checked, metric)
     with Progress(progress) as bar, open_rows(matrix, sample_weight, backend, workload) as rows:
-        rows = rows.in_memory()
         return build_tree(rows, checked, measuring.fitted_distance(rows, as_distance(metric, rows.whole())), bar)
 
 
@@ -108,30 +107,30 @@ def tree_workload(X: Array, method: Method, metric: Any) -> Workload:
     return workload._replace(streams=False, sequential=f"{method.name.capitalize()} linkage" * is_sequential)
 
 
-def require_matrix_room(place: Place, n: int, method: Method) -> None:
+def require_matrix_memory(place: Place, n: int, method: Method) -> None:
     if method.joining is not None:
         others = "Ward, single, centroid and median linkage, and DivisiveClustering, need memory linear in the rows."
-        require_room(
+        require_memory(
             place, 8 * n * n, f"{method.name.capitalize()} linkage on {n:,} rows", f"{others} {FOR_LARGE_TREES}"
         )
 
 
 def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progress) -> HostArray:
-    require_matrix_room(rows.place, rows.n_rows, method)
+    require_matrix_memory(rows.place, rows.n_rows, method)
     if method.is_sequential and distance.formula is not None:
         rows = rows.off_gpu()  # Only prototypes and the like still lie on a GPU here.
-    images = measuring.images(rows, distance)
-    _require_symmetric(images, distance)
+    transformed = measuring.transformed_rows(rows, distance)
+    _require_symmetric(transformed, distance)
     if rows.n_rows > 1 and not rows.is_weighted:
         shares = rows.host_weights() if method.by_weight else None
-        if (merges := rows.engine.small_tree(distance, images.whole(), method.name, shares)) is not None:
+        if (merges := rows.engine.small_tree(distance, transformed.whole(), method.name, shares)) is not None:
             require_finite(merges[:, 2].sum())
             return linkage_matrix(*merges.T)
-    host_of = hosts(rows, images, distance)
+    host_of = hosts(rows, transformed, distance)
     is_leaf = host_of == np.arange(rows.n_rows)
     leaves, guests = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)
     weights = np.bincount(host_of, rows.host_weights())[leaves]
-    tree = _merge(rows, images, leaves, weights, method, distance, progress) if len(leaves) > 1 else NO_MERGES
+    tree = _merge(rows, transformed, leaves, weights, method, distance, progress) if len(leaves) > 1 else NO_MERGES
     require_finite(tree.heights.sum())
     at_zero = Merges(guests, host_of[guests], np.zeros(len(guests)))
     above = Merges(leaves[tree.first], leaves[tree.second], np.maximum(tree.heights, 0))
@@ -139,7 +138,13 @@ def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progres
 
 
 def _merge(
-    rows: Rows, images: Rows, leaves: HostArray, weights: HostArray, method: Method, distance: Distance, bar: Progress
+    rows: Rows,
+    transformed: Rows,
+    leaves: HostArray,
+    weights: HostArray,
+    method: Method,
+    distance: Distance,
+    bar: Progress,
 ) -> Merges:
     engine, n, shares = rows.engine, len(leaves), weights if method.by_weight else None
 
@@ -147,13 +152,17 @@ def _merge(
         return X if n == rows.n_rows else engine.take(X, leaves)
 
     if method.joining is not None:
-        return merge_in_rounds(engine.matrix(distance, of_leaves(images.whole()), method.joining), n, shares, bar)
+        return merge_in_rounds(engine.matrix(distance, of_leaves(transformed.whole()), method.joining), n, shares, bar)
     if method.name == "single":
-        return spanning_tree(engine.centroids(distance.on_images(), of_leaves(images.whole()), None), n, bar)
+        return spanning_tree(
+            engine.centroids(distance.without_transform(), of_leaves(transformed.whole()), None), n, bar
+        )
     if method.name == "bhattacharyya":
         return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), weights, method), n, shares, bar)
     if isinstance(distance, Precomputed):
-        clusters = ImpliedCentroids(distance, of_leaves(images.whole()), weights if method.name == "ward" else None)
+        clusters = ImpliedCentroids(
+            distance, of_leaves(transformed.whole()), weights if method.name == "ward" else None
+        )
         return merge_in_order(clusters, n, shares, bar)
     points = _near_zero(of_leaves(rows.whole()), rows) if distance.measures_gaps else of_leaves(rows.whole())
     if method.name != "ward":
@@ -171,10 +180,10 @@ def _near_zero(X: Array, rows: Rows) -> Array:
     return X - xp.where(is_far, low, xp.zeros_like(low)) if xp.any(is_far) else X
 
 
-def _require_symmetric(images: Rows, distance: Distance) -> None:
+def _require_symmetric(transformed: Rows, distance: Distance) -> None:
     if distance.is_symmetric is None:
-        picks = np.unique(np.linspace(0, images.n_rows - 1, _SYMMETRY_SAMPLE).astype(np.intp))
-        sample = as_float64(images.take(picks))
+        picks = np.unique(np.linspace(0, transformed.n_rows - 1, _SYMMETRY_SAMPLE).astype(np.intp))
+        sample = as_float64(transformed.take(picks))
         matrix = to_host(distance.between(sample, sample))
         noise = 1e-6 * np.abs(matrix).max() + 1e-7 * (np.ptp(matrix) <= 1e-7)
         bad = (np.abs(matrix - matrix.T) > noise) | (matrix < -noise) | np.diag(matrix.diagonal() > noise)

@@ -8,23 +8,25 @@ from xpcluster.backend.arrays import HostArray, copy_of, to_host
 from xpcluster.distances import Distance
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import plus_plus
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, measuring
+from xpcluster.runtime.progress import Progress
 
 _STOPPING = Stopping(max_iter=10, tol=1e-2)  # they need only cover the rows
 
 
 def prototypes(rows: Rows, distance: Distance, count: int, rng: np.random.Generator, progress: Progress) -> Rows:
     """K-means centres of the images, each with the weight of the rows that are nearest to it by `distance`."""
-    images, progress.prefix = measuring.images(rows, distance).kept(), "prototypes, "
-    tracker = images.tracker()
-    clusters, _ = lloyd(images, tracker, plus_plus(images, tracker, count, rng, progress), _STOPPING, progress)
-    points, progress.prefix = rows.place.xp.astype(distance.rows_of(copy_of(clusters.centers)), rows.dtype), ""
-    centers = distance.images_of_means(points)
+    transformed, progress.prefix = measuring.transformed_rows(rows, distance).persist(), "prototypes, "
+    tracker = transformed.tracker()
+    clusters, _ = lloyd(
+        transformed, tracker, plus_plus(transformed, tracker, count, rng, progress), _STOPPING, progress
+    )
+    points, progress.prefix = rows.place.xp.astype(distance.restored(copy_of(clusters.centers)), rows.dtype), ""
+    centers = distance.transformed_means(points)
 
     def weigh(block: Block) -> HostArray:
         nearest, _ = block.engine.closest(distance, block.values, block.place.put(centers))
         return np.bincount(to_host(nearest), None if block.weights is None else to_host(block.weights), count) * 1.0
 
-    weights = images.reduce(weigh, add)
+    weights = transformed.reduce(weigh, add)
     return Rows([points], rows.engine, rows.place.put(weights)).subset(np.flatnonzero(weights))

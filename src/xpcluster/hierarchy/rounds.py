@@ -8,9 +8,9 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.neighbors import InRounds
+from xpcluster.engine.protocols.neighbors import InRounds
 from xpcluster.hierarchy.merges import Merges
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 
 # Were every cluster that lost its neighbour to search again, one that all point to would make the tree cubic.
 _SEARCHES_PER_MERGE, _SEARCHES_PER_ROUND = 4, 8

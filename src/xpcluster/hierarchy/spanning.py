@@ -4,9 +4,9 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.neighbors import Centroids
+from xpcluster.engine.protocols.neighbors import Centroids
 from xpcluster.hierarchy.merges import Merges
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 
 _SCOUT_STRIDE = 32
 

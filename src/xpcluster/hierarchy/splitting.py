@@ -9,12 +9,11 @@ from xpcluster.backend.checks import require_finite
 from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.engine.host.two_means import TRIALS, two_means
-from xpcluster.engine.protocol import WEIGHT, means_of
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import draw_by_weight
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
+from xpcluster.runtime.progress import Progress
 
 _SAMPLE = 1024
 _STOPPING = Stopping(max_iter=100, tol=1e-6)
@@ -32,19 +31,19 @@ class Split(NamedTuple):
 
 def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> Split | None:
     """None if the rows are equal. Besides Lloyd's passes, it waits twice for a GPU: for a sample and for the result."""
-    images = measuring.images(rows, distance)
-    tracker, start = images.tracker(), rows.place.put(_best_start(rows, distance, rng), images.dtype)
-    clusters, _ = lloyd(images, tracker, start, _STOPPING, Progress())
+    transformed = measuring.transformed_rows(rows, distance)
+    tracker, start = transformed.tracker(), rows.place.put(_best_start(rows, distance, rng), transformed.dtype)
+    clusters, _ = lloyd(transformed, tracker, start, _STOPPING, Progress())
     if clusters.n_empty:
         return None
     labels = tracker.labels()
-    means = means_of(clusters.centers, clusters.sums) if images is rows else Partition.of_column(rows, labels, 2).means
-    targets = distance.images_of_means(means)
-    own = images.column(
+    means = clusters.precise_means if transformed is rows else Partition.of_column(rows, labels, 2).means
+    targets = distance.transformed_means(means)
+    own = transformed.column(
         lambda block, part: block.weighted(block.engine.own_distances(distance, block.values, targets, part)), labels
     )
     centers, sides, means, weights, costs = fetch(
-        clusters.centers, rows.joined(labels), means, clusters.sums[:, WEIGHT], rows.joined(own)
+        clusters.centers, rows.joined(labels), means, clusters.weights, rows.joined(own)
     )
     errors = np.bincount(sides, costs, 2)
     require_finite(errors.sum())
@@ -60,7 +59,7 @@ def _best_start(rows: Rows, distance: Distance, rng: np.random.Generator) -> Arr
         weights = weights[picks]
     sampled, shares = Rows([rows.take(picks)], rows.engine), weights / weights.sum()
     sampled = sampled if distance.formula is None else sampled.off_gpu()
-    engine, sample = sampled.engine, measuring.images(sampled, distance).whole()
+    engine, sample = sampled.engine, measuring.transformed_rows(sampled, distance).whole()
     sides = two_means(np.ascontiguousarray(to_host(sample)), shares, rng.random(TRIALS))
     sides ^= sides[:, :1].copy()  # trials often end alike, but for which side is which
     sides = sides[list({side.tobytes(): trial for trial, side in enumerate(sides) if side.any()}.values())]
@@ -72,7 +71,7 @@ def _best_start(rows: Rows, distance: Distance, rng: np.random.Generator) -> Arr
         centers = averaging @ (sample := as_float64(sample))
         if len(sides) > 1:
             means = centers if distance.transform is None else averaging @ as_float64(sampled.whole())
-            measured = to_host(engine.distances(distance, sample, distance.images_of_means(means)))
+            measured = to_host(engine.distances(distance, sample, distance.transformed_means(means)))
             errors = (measured.T * members).sum(axis=1).reshape(2, -1).sum(axis=0)
             best = int(np.argmax(errors <= errors.min() + 1e-9 * abs(errors.min())))  # so that engines agree
     return in_row_order(centers[best :: len(sides), :])

@@ -22,12 +22,12 @@ def total_cost(block: Block, costs: Array) -> float:
     return require_finite(float(block.place.xp.sum(block.weighted(costs))))
 
 
-def center_distances(block: Block, images: Array, centers: Array, distance: Distance) -> Array:
+def center_distances(block: Block, transformed: Array, centers: Array, distance: Distance) -> Array:
     """The (N, K) distances between images, in the block's type."""
     xp, k, centers = block.place.xp, centers.shape[0], block.place.put(centers)
     result: Any = block.place.empty((block.n_rows, k), block.values.dtype)
     for span in spans(block.n_rows, block_rows(result, k)):
-        found = block.engine.distances(distance, images[span, :], centers, precise=centers.dtype == xp.float64)
+        found = block.engine.distances(distance, transformed[span, :], centers, precise=centers.dtype == xp.float64)
         result[span, :] = xp.astype(found, result.dtype, copy=False)
     require_finite(float(xp.max(result)))
     return result

@@ -1,6 +1,5 @@
 """What the estimators with centres share."""
 
-from contextlib import AbstractContextManager
 from functools import partial
 from operator import add
 from typing import Any
@@ -15,7 +14,8 @@ from xpcluster.estimator import Clusterer, Transformer
 from xpcluster.kmeans.applying import center_distances, inertia, nearest_centers
 from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.kmeans.starts import RANDOM_STARTS
-from xpcluster.rows import Rows, measuring
+from xpcluster.rows import measuring
+from xpcluster.runtime.workload import Workload
 
 
 class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
@@ -32,11 +32,10 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
         return tags
 
-    def _measuring(self, X: Any, sample_weight: Any = None, to_all: bool = False) -> AbstractContextManager[Rows]:
-        """With `to_all`, the result has a distance to each centre."""
-        self._require_fitted()
+    def _workload(self, to_all: bool = False) -> Workload:
+        """Of measuring rows against the centres. With `to_all`, the result has a distance to each centre."""
         k = self.cluster_centers_.shape[0]
-        return self._applying(X, measuring.workload(self._fitted_distance(), k, 0, 8 * k * to_all), sample_weight)
+        return measuring.workload(self._fitted_distance(), k, bytes_per_row=8 * k * to_all)
 
     def _fitted_distance(self) -> Distance:
         return EUCLIDEAN
@@ -58,12 +57,12 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
 class EuclideanCenters(CenterEstimator):
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
-        with self._measuring(X) as rows:
+        with self._predicting(X, self._workload()) as rows:
             return like_input(rows.output(partial(nearest_centers, rows.place.put(self.cluster_centers_)), None), X)
 
     def transform(self, X: Any) -> Array:
         """The Euclidean distance from each row to each centre, shape (N, K)."""
-        with self._measuring(X, to_all=True) as rows:
+        with self._predicting(X, self._workload(to_all=True)) as rows:
             centers = rows.place.put(self.cluster_centers_)
             result = rows.output(
                 lambda block: center_distances(block, block.values, centers, EUCLIDEAN), centers.shape[0]
@@ -72,5 +71,5 @@ class EuclideanCenters(CenterEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
-        with self._measuring(X, sample_weight) as rows:
+        with self._predicting(X, self._workload(), sample_weight) as rows:
             return -rows.reduce(partial(inertia, rows.place.put(self.cluster_centers_)), add)

@@ -10,11 +10,11 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.engine.host.ward_merges import merge_closest
-from xpcluster.engine.protocol import WEIGHT, Clusters, Fits
+from xpcluster.engine.protocols.assignment import WEIGHT, Clusters, Fits
 from xpcluster.kmeans.plus_plus import evenly_spread
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime.progress import Progress
 
 MOST_CLUSTERS = 4096  # merging takes K² steps, on one core
 _DEPTHS = 10, 5, 2  # centres added, and one more for each 20; a round that gains little moves on to the next

@@ -6,11 +6,11 @@ import numpy as np
 
 from xpcluster.backend.arrays import like_input
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count
-from xpcluster.backend.workload import Workload
 from xpcluster.estimator import warn_of_fewer_clusters
 from xpcluster.kmeans.base import EuclideanCenters
 from xpcluster.kmeans.fitting import fit_kmeans
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
+from xpcluster.runtime.workload import Workload
 
 
 class KMeans(EuclideanCenters):

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import Array, copy_of, to_host
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.protocols.assignment import Clusters
 from xpcluster.kmeans.breathing import MOST_CLUSTERS, Breathing, sample_for_search
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime.progress import Progress
 
 
 class Fit(NamedTuple):
@@ -32,7 +32,7 @@ def fit_kmeans(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Fit:
-    rows = rows.kept()
+    rows = rows.persist()
     tracker, is_random, runs = rows.tracker(), isinstance(init, str), _Runs()
     for run in range(n_runs):
         progress.prefix = f"k-means run {run + 1}/{n_runs}, " if n_runs > 1 else "k-means "

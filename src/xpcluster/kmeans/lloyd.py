@@ -6,10 +6,10 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.backend.transfer import fetch
-from xpcluster.engine.protocol import WEIGHT, Clusters
-from xpcluster.progress import Progress
+from xpcluster.engine.protocols.assignment import WEIGHT, Clusters
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime.progress import Progress
 
 # With no row moved, the centres are means already, unless a far start cost the first means some digits.
 _AT_REST = 1e-12

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
-from xpcluster.engine.protocol import WEIGHT, Clusters
+from xpcluster.engine.protocols.assignment import WEIGHT, Clusters
 from xpcluster.numbering import comparable
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker

@@ -13,9 +13,9 @@ from xpcluster.backend.arrays import Array, HostArray, spans, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import SQUARED
 from xpcluster.engine.host.few_rows import greedy_rows
-from xpcluster.progress import Progress
 from xpcluster.rows import Column, Rows
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime.progress import Progress
 
 _MOST_PER_PASS = 64
 _JUDGES_AT_FIRST, _JUDGES_PER_CENTER = 512, 16

@@ -7,13 +7,13 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, copy_of, spans, to_host
 from xpcluster.backend.checks import as_floats
-from xpcluster.engine.protocol import WEIGHT
+from xpcluster.engine.protocols.assignment import WEIGHT
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import come_closer, draw_by_weight, plus_plus
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime.progress import Progress
 
 _PARALLEL_ROUNDS = 5
 _GAUSSIAN_ROWS = 8192

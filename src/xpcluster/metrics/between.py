@@ -9,13 +9,13 @@ from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, to_hos
 from xpcluster.backend.checks import as_matrix, in_order, names_of, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
-from xpcluster.engine.portable.tiles import tile_spans
+from xpcluster.engine.portable.pairwise import tile_spans
 from xpcluster.hierarchy.gaussians import bhattacharyya, standardized
-from xpcluster.hierarchy.linkage import build_tree, require_matrix_room
+from xpcluster.hierarchy.linkage import build_tree, require_matrix_memory
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring, open_rows, retrying
 from xpcluster.rows.partition import Partition
+from xpcluster.runtime.progress import Progress
 
 _LEAST_VARIANCE = 1e-13  # of a direction, as a share of the columns' own
 
@@ -51,7 +51,7 @@ def cluster_distance(
     for side, name in ((first, "A"), (second, "B")):
         with open_rows(side, None, backend, measuring.workload(distance, 0), name) as rows:
             if not checked.by_weight:
-                require_matrix_room(rows.place, rows.n_rows, checked)
+                require_matrix_memory(rows.place, rows.n_rows, checked)
             measuring.require_suited(rows, distance, name)
     place, n = Place.of(first), first.shape[0]
     with place.active():
@@ -59,7 +59,7 @@ def cluster_distance(
     operations = n * second.shape[0] / both.shape[0] if checked.joining is not None or method == "single" else 0
     workload = measuring.workload(distance, operations)._replace(in_float64=True, streams=False)
     with open_rows(both, None, backend, workload, "A and B") as rows:
-        return require_finite(_distance(rows.in_memory(), n, checked, measuring.fitted_distance(rows, distance)))
+        return require_finite(_distance(rows, n, checked, measuring.fitted_distance(rows, distance)))
 
 
 def _distance(rows: Rows, n: int, method: Method, distance: Distance) -> float:
@@ -69,9 +69,9 @@ def _distance(rows: Rows, n: int, method: Method, distance: Distance) -> float:
     sides = [rows.subset(numbers) for numbers in np.split(np.arange(rows.n_rows), [n])]
     shares = [_shares(side, method, distance) for side in sides]
     if method.name in ("single", "complete", "average", "weighted"):
-        return _over_pairs([measuring.images(side, distance) for side in sides], shares, method, distance)
+        return _over_pairs([measuring.transformed_rows(side, distance) for side in sides], shares, method, distance)
     weighted = Rows([rows.whole()], rows.engine, rows.place.put(np.concatenate(shares)))
-    means = distance.images_of_means(Partition.of(weighted, (np.arange(rows.n_rows) >= n).astype(np.int32), 2).means)
+    means = distance.transformed_means(Partition.of(weighted, (np.arange(rows.n_rows) >= n).astype(np.int32), 2).means)
     factor = math.sqrt(2 * n * (rows.n_rows - n) / rows.n_rows) if method.name == "ward" else 1
     return float(distance.measure(means[:1, :], means[1:, :])[0]) * factor
 
@@ -87,8 +87,8 @@ def _shares(rows: Rows, method: Method, distance: Distance) -> HostArray:
     return shares[:n]
 
 
-def _over_pairs(images: list[Rows], shares: list[HostArray], method: Method, distance: Distance) -> float:
-    (A, B), (engine, place) = (side.whole() for side in images), (images[0].engine, images[0].place)
+def _over_pairs(transformed: list[Rows], shares: list[HostArray], method: Method, distance: Distance) -> float:
+    (A, B), (engine, place) = (side.whole() for side in transformed), (transformed[0].engine, transformed[0].place)
 
     def summary(rows: slice, columns: slice) -> float:
         tile = engine.distances(distance, A[rows, :], B[columns, :])

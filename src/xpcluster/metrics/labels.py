@@ -9,10 +9,10 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import require_one_each
-from xpcluster.backend.workload import LIGHT, Workload
 from xpcluster.rows import Rows, as_rows, open_rows
 from xpcluster.rows.partition import Partition
 from xpcluster.rows.sources import is_dask
+from xpcluster.runtime.workload import LIGHT, Workload
 
 
 @contextmanager

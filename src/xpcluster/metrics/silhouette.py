@@ -8,12 +8,13 @@ from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_w
 from xpcluster.backend.checks import as_generator, positive_count, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
-from xpcluster.engine.portable.tiles import tile_spans
-from xpcluster.engine.protocol import Engine, Runs
+from xpcluster.engine.portable.pairwise import tile_spans
+from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.pairwise import Runs
 from xpcluster.hierarchy.methods import as_distance
 from xpcluster.metrics.labels import ranked, require_clusters
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, as_rows, as_whole, measuring, open_rows, retrying
+from xpcluster.runtime.progress import Progress
 
 _FLOAT32_FROM = 1 << 32  # N² d: from here float32 rows are subtracted in float32, and errors average out
 
@@ -69,10 +70,10 @@ def _silhouettes_of(
             rows, as_distance(metric, rows.whole() if is_precomputed(metric) else None)
         )
         picks = np.arange(n) if count == n else np.sort(rng.choice(n, count, replace=False))
-        images = measuring.images(rows, distance).subset(picks)
+        transformed = measuring.transformed_rows(rows, distance).subset(picks)
         if count < n:
-            _require_a_useful_sample(np.bincount(ranks, rows.host_weights()), ranks[picks], images.host_weights())
-        return silhouettes(images, distance, ranks[picks], bar), images.host_weights()
+            _require_a_useful_sample(np.bincount(ranks, rows.host_weights()), ranks[picks], transformed.host_weights())
+        return silhouettes(transformed, distance, ranks[picks], bar), transformed.host_weights()
 
 
 def _require_a_useful_sample(sizes: HostArray, labels: HostArray, weights: HostArray) -> None:
@@ -87,10 +88,10 @@ def _require_a_useful_sample(sizes: HostArray, labels: HostArray, weights: HostA
         )
 
 
-def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: Progress) -> HostArray:
+def silhouettes(transformed: Rows, distance: Distance, labels: HostArray, progress: Progress) -> HostArray:
     """Rows are sorted by cluster, so that a tile of distances meets few clusters, and each in one run."""
-    order, engine = np.argsort(labels, kind="stable"), images.engine
-    X, weights = images.take(order), images.host_weights()[order]
+    order, engine = np.argsort(labels, kind="stable"), transformed.engine
+    X, weights = transformed.take(order), transformed.host_weights()[order]
     clusters = np.concatenate([[0], np.cumsum(np.diff(labels[order]) != 0)])
     sizes = np.bincount(clusters, weights)
     require_clusters(sizes, "The silhouette", max(len(order), sizes.sum()))
@@ -98,7 +99,7 @@ def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: P
     precise = len(order) ** 2 * X.shape[1] < _FLOAT32_FROM
     blocks = [as_float64(X[side, :]) if precise else X[side, :] for side in sides]
     runs = [Runs(clusters[side] - clusters[side.start], weights[side]) for side in sides]
-    tallies = [_Tally(images, clusters, sizes, side) for side in sides]
+    tallies = [_Tally(transformed, clusters, sizes, side) for side in sides]
     pairs = [(i, j) for i in range(len(sides)) for j in range(i if distance.is_symmetric else 0, len(sides))]
     for done, (i, j) in enumerate(pairs):
         progress.show("silhouettes", done, len(pairs))
@@ -108,7 +109,8 @@ def silhouettes(images: Rows, distance: Distance, labels: HostArray, progress: P
         if distance.is_symmetric and i != j:
             tallies[j].add(by_column, sides[i])
     within, nearest = (
-        to_host(images.place.xp.concat(parts)) for parts in zip(*(tally.totals() for tally in tallies), strict=True)
+        to_host(transformed.place.xp.concat(parts))
+        for parts in zip(*(tally.totals() for tally in tallies), strict=True)
     )
     require_finite(within.max() + nearest.max())
     result = np.empty(len(order))
@@ -137,10 +139,10 @@ class _Tally:
     Sums arrive for consecutive spans of columns, so only the last cluster of a span can be unfinished.
     """
 
-    def __init__(self, images: Rows, clusters: HostArray, sizes: HostArray, rows: slice) -> None:
-        self._place, self._clusters, self._sizes = images.place, clusters, sizes
-        self._own = images.place.put(clusters[rows])[:, None]
-        self._within = self._unfinished = images.place.zeros(rows.stop - rows.start, images.place.xp.float64)
+    def __init__(self, transformed: Rows, clusters: HostArray, sizes: HostArray, rows: slice) -> None:
+        self._place, self._clusters, self._sizes = transformed.place, clusters, sizes
+        self._own = transformed.place.put(clusters[rows])[:, None]
+        self._within = self._unfinished = transformed.place.zeros(rows.stop - rows.start, transformed.place.xp.float64)
         self._nearest = self._within + np.inf
 
     def add(self, sums: Array, columns: slice) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN
-from xpcluster.engine.portable.tiles import least_of_rows
+from xpcluster.engine.portable.pairwise import least_of_rows
 from xpcluster.hierarchy.methods import as_distance, require_mean
 from xpcluster.metrics.labels import labelled_rows, require_clusters
 from xpcluster.rows import Rows, measuring, retrying
@@ -100,4 +100,4 @@ def _error_sums(X: Any, labels: Any, metric: Any, sample_weight: Any, backend: s
     require_mean(distance, "A cluster's error")
     with labelled_rows(X, labels, sample_weight, backend, measuring.workload(distance, 0)) as (rows, partition):
         distance = measuring.fitted_distance(rows, distance)
-        return partition.error_sums(distance, measuring.images(rows, distance)), partition.weights
+        return partition.error_sums(distance, measuring.transformed_rows(rows, distance)), partition.weights

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from xpcluster import __version__
 from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.choice import Backend
-from xpcluster.backend.memory import require_room
 from xpcluster.distances import Distance
 from xpcluster.persistence.migrations import FORMAT
 from xpcluster.persistence.objects import DistanceNeededError, Reader, Writer
+from xpcluster.runtime.memory import require_memory
 from xpcluster.tables.arrays import DAMAGE, Archive, cause_of
 from xpcluster.tables.writing import replacing
 
@@ -96,7 +96,7 @@ def _require_room(archive: Archive, path: Path) -> None:
     n_bytes, stored = sum(header.n_bytes for header in archive.headers.values()), path.stat().st_size
     if n_bytes > _MOST_PACKING * max(stored, 1 << 18):
         raise ValueError(f"its {stored:,} bytes would unpack to {n_bytes:,}, over {_MOST_PACKING} times as many")
-    require_room(HOST, n_bytes + _JSON_GROWTH * archive.headers[_ENTRY].n_bytes, f"Loading {path}", "")
+    require_memory(HOST, n_bytes + _JSON_GROWTH * archive.headers[_ENTRY].n_bytes, f"Loading {path}", "")
 
 
 def _native(arrays: dict[str, HostArray]) -> dict[str, HostArray]:

@@ -144,7 +144,7 @@ def _divisive(own: _Attributes) -> None:
     own.array("cluster_centers_", _FLOATS, k, d)
     own.labels("_numbers", k, k)
     with np.errstate(all="ignore"):
-        width = own.distance("_distance", d).images(np.ones((1, d))).shape[1]
+        width = own.distance("_distance", d).transformed(np.ones((1, d))).shape[1]
     splits = _Attributes(own.owner._splits)
     clusters, centers = splits.items("clusters", int), splits.of_type("centers", list)
     splits.require("clusters", len(clusters) == k - 1 and all(0 <= at <= step for step, at in enumerate(clusters)))

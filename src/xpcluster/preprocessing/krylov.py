@@ -7,9 +7,9 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, namespace, round_up, to_host
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.protocol import Moments
-from xpcluster.progress import Progress
+from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.rows import Rows
+from xpcluster.runtime.progress import Progress
 
 _USUAL_PASSES = 12
 _SMALLEST_IN_FLOAT32 = 1e-4  # of the largest eigenvalue; smaller ones need float64 products

@@ -9,12 +9,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import require_finite, require_flag
-from xpcluster.backend.workload import Workload
-from xpcluster.engine.protocol import Moments
+from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.preprocessing.spectrum import Spectrum, axes_of_scatter, principal_axes, scatter_of
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, open_rows
+from xpcluster.runtime.progress import Progress
+from xpcluster.runtime.workload import Workload
 
 _FIT_WORK = Workload(300, lambda n, d: 48 * min(n, d, 8192) ** 2)  # The eigensolver holds six square matrices.
 _FROM_THE_AXES = (
@@ -73,7 +73,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add these rows to those seen so far. The model keeps their d × d scatter, so nothing is approximated."""
-        with self._continuing(X, _FIT_WORK) as rows:
+        with self._fitting(X, _FIT_WORK, partial=True) as rows:
             moments = scatter_of(rows, precise=True)
             moments = self._seen(rows).merge(moments) if self._is_fitted() else moments
             self._unsolved = self._wanted(int(moments.weight), rows.n_columns), rows.bits
@@ -100,14 +100,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
             return like_input(self._project(rows), X)
 
     def transform(self, X: Any) -> Array:
-        self._require_fitted()
-        with self._applying(X, Workload(self.n_components_)) as rows:
+        with self._predicting(X, Workload(self.n_components_)) as rows:
             return like_input(self._project(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
-        self._require_fitted()
         workload = Workload(self.n_features_in_, lambda n, _: 8 * n * self.n_features_in_)
-        with self._inverting(X, self.n_components_, workload) as rows:
+        with self._predicting(X, workload, n_columns=self.n_components_) as rows:
             mean, axes, origin = rows.place.put(self.mean_), self._scaled_axes(rows, 1), np.zeros(self.n_components_)
             return like_input(rows.output(partial(_projected, (origin, axes, mean)), self.n_features_in_), X)
 

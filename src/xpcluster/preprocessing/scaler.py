@@ -6,12 +6,12 @@ from sklearn.base import OneToOneFeatureMixin
 
 from xpcluster.backend.arrays import Array, like_input, namespace
 from xpcluster.backend.checks import require_finite, require_flag
-from xpcluster.backend.workload import Workload
-from xpcluster.engine.protocol import Moments
+from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.estimator import Transformer
 from xpcluster.rows import Rows
+from xpcluster.runtime.workload import Workload
 
-_WORK = Workload(8)
+_WORK = Workload(operations=8)
 _ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
 
 
@@ -46,7 +46,7 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add these rows to those seen so far. The result is that of one `fit` on them all."""
-        with self._continuing(X, _WORK, sample_weight) as rows:
+        with self._fitting(X, _WORK, sample_weight, partial=True) as rows:
             moments, is_weighted = rows.moments(), rows.is_weighted
             if self._is_fitted():
                 moments, is_weighted = (
@@ -62,12 +62,11 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
             return like_input(self._apply(rows), X)
 
     def transform(self, X: Any) -> Array:
-        with self._applying(X, _WORK) as rows:
+        with self._predicting(X, _WORK) as rows:
             return like_input(self._apply(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
-        self._require_fitted()
-        with self._inverting(X, self.n_features_in_, _WORK) as rows:
+        with self._predicting(X, _WORK, n_columns=self.n_features_in_) as rows:
             return like_input(self._apply(rows, inverse=True), X)
 
     def _seen(self, rows: Rows) -> Moments:

@@ -9,11 +9,11 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, in_row_order, namespace, spans, to_host
 from xpcluster.backend.checks import NotFiniteError, require_finite
-from xpcluster.backend.memory import require_room
-from xpcluster.engine.protocol import Moments
+from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.preprocessing.krylov import krylov_pays, leading_by_krylov, orthonormal, scatter_times
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows
+from xpcluster.runtime.memory import require_memory
+from xpcluster.runtime.progress import Progress
 
 # An eigenvalue that the scatter's rounding may change by more than this share is computed again in float64.
 _TRUSTED_ERROR = 1e-4
@@ -60,7 +60,7 @@ class Spectrum(NamedTuple):
 def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spectrum:
     """`wanted` is a count, or a share of the variance."""
     if isinstance(wanted, int) and krylov_pays(rows, wanted):
-        rows = rows.kept()
+        rows = rows.persist()
         moments = rows.moments()
         found = leading_by_krylov(rows, moments, wanted, progress)
         if found is not None:
@@ -93,7 +93,7 @@ def _require_no_overload(rows: Rows, column_scatter: HostArray) -> None:
 
 def scatter_of(rows: Rows, precise: bool) -> Moments:
     purpose = f"The covariance of {rows.n_columns:,} columns"
-    require_room(rows.place, 4 * 8 * rows.n_columns**2, purpose, "A fit of a few components needs far less.")
+    require_memory(rows.place, 4 * 8 * rows.n_columns**2, purpose, "A fit of a few components needs far less.")
     return rows.reduce(lambda block: block.engine.scatter(block.values, precise), Moments.merge)
 
 

@@ -12,7 +12,8 @@ from xpcluster.backend.arrays import HOST, Array, HostArray, Place, spans, to_ho
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
 from xpcluster.engine import engine_for
-from xpcluster.engine.protocol import Engine, Moments
+from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.rows.block import Block, Column
 from xpcluster.rows.tracker import RowTracker
 
@@ -60,7 +61,7 @@ class Rows:
         """`function` of each block as one array, for the user: int32 labels, or `width` columns in the rows' type."""
         return self.joined(self.column(function))
 
-    def kept(self) -> "Rows":
+    def persist(self) -> "Rows":
         """The same rows, made ready for many passes. Columns of the one do not fit the other."""
         return self
 

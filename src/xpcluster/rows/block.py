@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from xpcluster.backend.arrays import Array, Place
-from xpcluster.engine.protocol import Engine
+from xpcluster.engine.protocols import Engine
 
 # One value for each row, block by block. Algorithms pass it back to `Rows` and never look inside.
 Column: TypeAlias = Sequence[Any]

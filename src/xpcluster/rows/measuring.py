@@ -4,14 +4,14 @@ from functools import reduce
 from operator import add
 
 from xpcluster.backend.arrays import Array, as_float64, block_rows, spans, to_host
-from xpcluster.backend.workload import Workload
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import BuiltIn
 from xpcluster.distances.formulas import Squares
 from xpcluster.distances.precomputed import Precomputed
-from xpcluster.engine.protocol import Moments
+from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block
+from xpcluster.runtime.workload import Workload
 
 _BYTES_PER_TRANSFORMED_VALUE = 10  # In float64, and the screen's float16 copy.
 
@@ -55,16 +55,16 @@ def _with_covariance(rows: Rows, distance: BuiltIn, mean: Array) -> BuiltIn:
         return distance.with_covariance(to_host(mean), covariance)
 
 
-def images(rows: Rows, distance: Distance) -> Rows:
+def transformed_rows(rows: Rows, distance: Distance) -> Rows:
     if distance.transform is None and not isinstance(distance, Precomputed):
         return rows
-    return rows.with_values(lambda block: block.engine.images(distance, block.values))
+    return rows.with_values(lambda block: block.engine.transformed(distance, block.values))
 
 
-def checked_images(block: Block, distance: Distance) -> Array:
+def checked_transform(block: Block, distance: Distance) -> Array:
     """For new rows and a fitted distance."""
     _checked_moments(block, distance, "X")
-    return block.engine.images(distance, block.values)
+    return block.engine.transformed(distance, block.values)
 
 
 def _checked_moments(block: Block, distance: Distance, name: str) -> Moments:

@@ -9,13 +9,13 @@ import numpy as np
 from xpcluster.backend.arrays import Array
 from xpcluster.backend.checks import as_weights
 from xpcluster.backend.choice import Backend
-from xpcluster.backend.workload import LIGHT, Workload
 from xpcluster.engine import engine_for
 from xpcluster.rows.base import Rows
 from xpcluster.rows.faults import naming_faults
 from xpcluster.rows.placement import must_stream, placed
 from xpcluster.rows.sources import Source, is_dask
 from xpcluster.rows.streamed import StreamedRows
+from xpcluster.runtime.workload import LIGHT, Workload
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def open_rows(X: Any, sample_weight: Any, backend: str, workload: Workload = LIG
         else:
             rows = Rows(split(engine.in_row_order(place.put(X))), engine, weights)
         with naming_faults(rows, name):
-            yield rows
+            yield rows if workload.streams else rows.in_memory()
 
 
 def split(X: Array) -> list[Array]:

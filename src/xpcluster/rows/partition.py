@@ -9,7 +9,7 @@ from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where, n
 from xpcluster.backend.checks import require_finite
 from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
-from xpcluster.engine.protocol import COST, WEIGHT, means_of
+from xpcluster.engine.protocols.assignment import COST, WEIGHT, means_of
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block, Column
 
@@ -34,15 +34,15 @@ class Partition:
         """Each block's sums are taken about the heaviest member of each cluster there, and then moved."""
         return Partition(rows, labels, *rows.reduce(partial(_block_sums, k), _about_the_heavier, labels))
 
-    def error_sums(self, distance: Distance, images: Rows) -> HostArray:
-        """Each cluster's weighted sum of distances to its mean. `images` are those of the rows."""
-        centers = distance.images_of_means(self.means)
+    def error_sums(self, distance: Distance, transformed: Rows) -> HostArray:
+        """Each cluster's weighted sum of distances to its mean. `transformed` are those of the rows."""
+        centers = distance.transformed_means(self.means)
 
         def sums(block: Block, labels: Array) -> HostArray:
             own = block.engine.own_distances(distance, block.values, block.place.put(centers), block.place.put(labels))
             return np.bincount(to_host(labels), to_host(block.weighted(own)), centers.shape[0])
 
-        errors = images.reduce(sums, add, self._labels)
+        errors = transformed.reduce(sums, add, self._labels)
         require_finite(errors.sum())
         return errors
 

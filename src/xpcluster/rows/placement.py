@@ -5,13 +5,13 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from xpcluster.backend import memory
 from xpcluster.backend.arrays import HOST, Array, Place
 from xpcluster.backend.choice import Backend
 from xpcluster.backend.devices import has_gpu
 from xpcluster.backend.warning import warn
-from xpcluster.backend.workload import LIGHT, Workload
 from xpcluster.engine import gpu_start
+from xpcluster.runtime import memory
+from xpcluster.runtime.workload import LIGHT, Workload
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def must_stream(X: Array, place: Place, workload: Workload) -> bool:
     """Whether host rows go to the device a block at a time."""
     if place.is_host or not Place.of(X).is_host:
         return False
-    return _is_second_try.get() or not memory.has_room(place, workload.peak_bytes(X))
+    return _is_second_try.get() or not memory.has_memory(place, workload.peak_bytes(X))
 
 
 def _gpu_if_it_wins(backend: Backend, X: Array, workload: Workload) -> Place:

@@ -9,10 +9,10 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, Array, HostArray, spans, to_host
 from xpcluster.backend.checks import as_matrix, float_type, from_xarray, require_matrix
-from xpcluster.backend.memory import require_room
+from xpcluster.runtime import scratch
+from xpcluster.runtime.memory import require_memory
 
 BLOCK_BYTES = 1 << 25
 FOR_LARGE_TREES = "AgglomerativeClustering(n_prototypes=...), or --prototypes, takes any number of rows."
@@ -69,16 +69,16 @@ class Source:
         return np.require(np.asarray(self.array[rows]), self.dtype, ["C", "A"])
 
     def load(self) -> HostArray:
-        require_memory(self)
+        require_memory_to_load(self)
         result = np.empty(self.shape, self.dtype)
         for span in spans(len(result), self.block_rows(BLOCK_BYTES)):
             result[span] = self.read(span)
         return result
 
 
-def require_memory(X: Any) -> None:
+def require_memory_to_load(X: Any) -> None:
     n_bytes = X.shape[0] * X.shape[1] * float_type(X.dtype).itemsize
-    require_room(HOST, n_bytes, f"This method cannot stream: holding {X.shape[0]:,} rows", FOR_LARGE_TREES)
+    require_memory(HOST, n_bytes, f"This method cannot stream: holding {X.shape[0]:,} rows", FOR_LARGE_TREES)
 
 
 def is_dask(X: Any) -> bool:
@@ -108,7 +108,7 @@ def as_whole(X: Any) -> Array:
     if isinstance(rows, Source):
         return np.asarray(rows.array) if rows.is_ready else rows.load()
     if is_dask(rows):
-        require_memory(rows)
+        require_memory_to_load(rows)
         return as_matrix(to_host(rows))
     return rows
 

@@ -8,16 +8,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from xpcluster.backend import memory, scratch
 from xpcluster.backend.arrays import HOST, Array, HostArray, Place, to_host
-from xpcluster.backend.workload import LIGHT, ROOM_TO_WORK, STATE_BYTES, Workload, usable_bytes
 from xpcluster.distances import Distance
-from xpcluster.engine.protocol import Engine
+from xpcluster.engine.protocols import Engine
 from xpcluster.rows import sources
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block, Column
 from xpcluster.rows.sources import Source
-from xpcluster.rows.tracker import PassingTracker, RowTracker
+from xpcluster.rows.tracker import RowTracker, StreamingTracker
+from xpcluster.runtime import memory, scratch
+from xpcluster.runtime.workload import LIGHT, STATE_BYTES, WORKING_COPIES, Workload, usable_bytes
 
 DEVICE_BLOCK_BYTES = 1 << 28
 _BOUNDS_SHARE = 1 / 8  # of the rows
@@ -60,14 +60,14 @@ class StreamedRows(Rows):
         shape, dtype = ((self.n_rows,), np.int32) if width is None else ((self.n_rows, width), f"float{self.bits}")
         return self._fill(scratch.empty(shape, dtype), function)
 
-    def kept(self) -> Rows:
+    def persist(self) -> Rows:
         """On the host, all rows in one map. On a device, as many as it has room for."""
         if not self.place.is_host:
             return self._partly_resident()
         return self if (array := self._on_host()) is None else Rows([array], self._lean, self._weights)
 
     def in_memory(self) -> Rows:
-        sources.require_memory(self._source)
+        sources.require_memory_to_load(self._source)
         values = self._fill(self.place.empty((self.n_rows, self.n_columns), self.dtype), lambda block: block.values)
         return Rows([values], self.engine, self._weights)
 
@@ -77,7 +77,7 @@ class StreamedRows(Rows):
         return result
 
     def tracker(self, distance: Distance | None = None) -> RowTracker:
-        return PassingTracker(self, distance)
+        return StreamingTracker(self, distance)
 
     def take(self, indices: HostArray, column: Column | None = None) -> Array:
         if column is None and isinstance(self._source.array, np.ndarray):
@@ -138,7 +138,7 @@ class StreamedRows(Rows):
         if (array := StreamedRows(self._source, HOST, self.engine, None)._on_host()) is not None:
             result._source = Source(array)
         room = usable_bytes(memory.free_bytes(self.place) - self.n_rows * STATE_BYTES)
-        n_blocks = int(room / ROOM_TO_WORK / self._row_bytes()) // self._step - 2  # two are under way at a time
+        n_blocks = int(room / WORKING_COPIES / self._row_bytes()) // self._step - 2  # two are under way at a time
         if n_blocks > 0:
             count = min(n_blocks * self._step, self.n_rows)
             resident = result._fill(self.place.empty((count, self.n_columns), self.dtype), lambda block: block.values)

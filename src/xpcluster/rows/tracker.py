@@ -8,7 +8,7 @@ from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import SQUARED
 from xpcluster.engine.gradient_tracker import GradientTracker
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.protocols.assignment import Clusters
 from xpcluster.rows.block import Block, Column
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class RowTracker:
         return [getattr(tracker, method)(argument) for tracker in self._trackers.values()]
 
 
-class PassingTracker(RowTracker):
+class StreamingTracker(RowTracker):
     """For blocks that are there only while a pass reaches them."""
 
     def _each(self, method: str, argument: Any) -> list[Any]:

@@ -13,10 +13,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.checks import as_matrix
-from xpcluster.backend.memory import require_room
+from xpcluster.runtime import scratch
+from xpcluster.runtime.memory import require_memory
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.table import Table, unique_names
 
@@ -102,7 +102,7 @@ def _from_archive(archive: Archive, name: str | None, path: Path) -> Table:
     """The other arrays come along: as columns aside if they fit the rows, or as the names."""
 
     def read(key: str) -> HostArray:
-        require_room(HOST, archive.headers[key].n_bytes, f"{path}: array {key!r}", "")
+        require_memory(HOST, archive.headers[key].n_bytes, f"{path}: array {key!r}", "")
         with _undamaged():
             array = archive.read(key)
         return array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -171,4 +171,4 @@ def _require_matrix(header: Header, name: str, path: Path, is_mapped: bool) -> N
         raise ValueError(f"{name} has shape {shape}; it must be 2-D, with one row for each reading.")
     is_streamed = is_mapped and dtype.kind in "biuf"
     converted = 0 if is_streamed or dtype in (np.float32, np.float64) else 8 * math.prod(shape)
-    require_room(HOST, header.n_bytes * (not is_mapped) + converted, f"{path}: {name}, of shape {shape},", "")
+    require_memory(HOST, header.n_bytes * (not is_mapped) + converted, f"{path}: {name}, of shape {shape},", "")

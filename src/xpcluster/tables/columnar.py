@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST
-from xpcluster.backend.memory import require_room
-from xpcluster.progress import Progress
+from xpcluster.runtime import scratch
+from xpcluster.runtime.memory import require_memory
+from xpcluster.runtime.progress import Progress
 from xpcluster.tables.frames import from_pieces
 from xpcluster.tables.parquet import ParquetFiles, naming_damage
 from xpcluster.tables.table import Table
@@ -43,7 +43,7 @@ def _from_batches(
 ) -> Table:
     n_rows, n_columns = shape
     if not scratch.suits_disk(n_bytes := 8 * n_rows * n_columns):
-        require_room(HOST, 2 * n_bytes, f"{path}: a table of {n_rows:,} × {n_columns:,} cells", "")
+        require_memory(HOST, 2 * n_bytes, f"{path}: a table of {n_rows:,} × {n_columns:,} cells", "")
 
     def frames() -> Iterator[pd.DataFrame]:
         done = 0

@@ -14,7 +14,7 @@ from typing import Any
 import ftfy
 import pyarrow as pa
 
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 from xpcluster.tables.arrays import read_arrays
 from xpcluster.tables.columnar import FEATHER_SUFFIXES, read_feather, read_parquet
 from xpcluster.tables.folders import files_in

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray, Place, spans, to_host
 from xpcluster.backend.checks import as_matrix, float_type, from_xarray, require_matrix
+from xpcluster.runtime import scratch
 from xpcluster.tables.roles import is_named_as_key
 from xpcluster.tables.table import Table, default_names, unique_names
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from xpcluster.backend.arrays import HOST, HostArray
-from xpcluster.backend.memory import require_room
+from xpcluster.runtime.memory import require_memory
 
 _ORIENTATION, _BITS_PER_SAMPLE, _PLANAR = ExifTags.Base.Orientation, 258, 284
 # What each format keeps, of those that keep colours exactly.
@@ -48,7 +48,7 @@ def _decoded(file: IO[bytes]) -> Picture:
     if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with a preview
         raise ValueError(f"it has {image.n_frames} frames, and only one can be quantised")
     width, height = image.size
-    require_room(HOST, _READING_BYTES * width * height, f"a picture of {width:,} × {height:,} pixels", "")
+    require_memory(HOST, _READING_BYTES * width * height, f"a picture of {width:,} × {height:,} pixels", "")
     profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
     deep = _deep_pixels(image)
     pixels = upright_pixels(image) if deep is None else _upright(deep, image)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.runtime import scratch
 from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table, unique_names
 

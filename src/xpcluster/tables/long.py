@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
+from xpcluster.runtime import scratch
 from xpcluster.tables.shape import TIME_NAME, TIME_STAMP
 from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table, unique_names

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
+from xpcluster.runtime import scratch
 from xpcluster.tables.arrays import DAMAGE, Header, cause_of
 
 

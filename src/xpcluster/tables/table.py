@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
+from xpcluster.runtime import scratch
 
 _MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "missing"
 _MARKS = "?", "-", "--", "---", ".", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#null!"

@@ -14,8 +14,8 @@ import joblib
 import numpy as np
 import pyarrow as pa
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray
+from xpcluster.runtime import scratch
 from xpcluster.tables.batches import batches, lines_with_readings, read_head
 from xpcluster.tables.body import HAS_NUL, Batch, Body, wrong_fields
 from xpcluster.tables.dialect import Line, split_lines

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from xpcluster.backend.arrays import HOST
-from xpcluster.backend.memory import require_room
+from xpcluster.runtime.memory import require_memory
 from xpcluster.tables.options import Reading
 from xpcluster.tables.skipped import NoRowsError, some_of
 from xpcluster.tables.table import Table
@@ -59,5 +59,5 @@ def _sheets_as_text(path: Path, wanted: str | None) -> Iterator[tuple[str, str |
 
 def _as_text(book: pd.ExcelFile, name: str, path: Path) -> str:
     n, d = (last + 1 for last in book.book.get_sheet_by_name(name).end or (0, 0))
-    require_room(HOST, 100 * n * d, f"{path}: sheet {name!r}, of {n:,} × {d:,} cells,", "Delete any stray cell.")
+    require_memory(HOST, 100 * n * d, f"{path}: sheet {name!r}, of {n:,} × {d:,} cells,", "Delete any stray cell.")
     return pd.read_excel(book, name, header=None, dtype=object, na_filter=False).to_csv(header=False, index=False)

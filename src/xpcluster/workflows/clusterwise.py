@@ -11,7 +11,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_weights, from_xarray
@@ -49,33 +48,31 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
                 f"The clusterer, which comes first, needs fit_predict and predict; got {self.clusterer!r}."
             )
         X = from_xarray(X)
-        with self._changing(X) as matrix:
-            n, clusterer = matrix.shape[0], clone(self.clusterer)
-            if y is None:
-                raise ValueError("ClusterwiseClassifier requires y to be passed, but the target y is None.")
-            classes, weights = column_or_1d(_on_host(y), warn=True), as_weights(sample_weight, n)
-            check_classification_targets(classes)
-            _require_one_each(classes, n)
-            if self.backend != "auto":
-                clusterer.set_params(
-                    **{name: self.backend for name in clusterer.get_params() if name.endswith("backend")}
-                )
-            prefix = f"{clusterer.steps[-1][0]}__" if isinstance(clusterer, Pipeline) else ""
-            labels = to_host(clusterer.fit_predict(X, **_weighted(weights, slice(None), prefix)))
-            counted = np.arange(n) if weights is None else np.flatnonzero(weights)
-            self.clusterer_, self.classes_, self.classifiers_ = clusterer, np.unique(classes), {}
-            self._fallback = DummyClassifier().fit(np.zeros((n, 1)), classes, weights)
-            table = X if hasattr(X, "columns") else to_host(matrix)
-            for cluster, members in _members(labels[counted]):
-                rows = counted[members]
-                model = clone(self.classifier) if len(np.unique(classes[rows])) > 1 else DummyClassifier()
-                try:
-                    model.fit(_safe_indexing(table, rows), classes[rows], **_weighted(weights, rows))
-                except ValueError as error:
-                    raise ValueError(
-                        f"The classifier failed on the {len(rows)} rows of cluster {cluster}: {error}"
-                    ) from error
-                self.classifiers_[cluster] = model
+        matrix = self._learn_columns(X)
+        n, clusterer = matrix.shape[0], clone(self.clusterer)
+        if y is None:
+            raise ValueError("ClusterwiseClassifier requires y to be passed, but the target y is None.")
+        classes, weights = column_or_1d(_on_host(y), warn=True), as_weights(sample_weight, n)
+        check_classification_targets(classes)
+        _require_one_each(classes, n)
+        if self.backend != "auto":
+            clusterer.set_params(**{name: self.backend for name in clusterer.get_params() if name.endswith("backend")})
+        prefix = f"{clusterer.steps[-1][0]}__" if isinstance(clusterer, Pipeline) else ""
+        labels = to_host(clusterer.fit_predict(X, **_weighted(weights, slice(None), prefix)))
+        counted = np.arange(n) if weights is None else np.flatnonzero(weights)
+        self.clusterer_, self.classes_, self.classifiers_ = clusterer, np.unique(classes), {}
+        self._fallback = DummyClassifier().fit(np.zeros((n, 1)), classes, weights)
+        table = X if hasattr(X, "columns") else to_host(matrix)
+        for cluster, members in _members(labels[counted]):
+            rows = counted[members]
+            model = clone(self.classifier) if len(np.unique(classes[rows])) > 1 else DummyClassifier()
+            try:
+                model.fit(_safe_indexing(table, rows), classes[rows], **_weighted(weights, rows))
+            except ValueError as error:
+                raise ValueError(
+                    f"The classifier failed on the {len(rows)} rows of cluster {cluster}: {error}"
+                ) from error
+            self.classifiers_[cluster] = model
         return self
 
     def predict(self, X: Any) -> Array:
@@ -100,8 +97,7 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         return float(np.average(predicted == classes, weights=as_weights(sample_weight, len(predicted))))
 
     def _by_cluster(self, X: Any) -> Iterator[tuple[HostArray, Any, Any]]:
-        check_is_fitted(self)
-        X, matrix = self._as_fitted(X)
+        X, matrix = self._match_columns(X)
         table = X if hasattr(X, "columns") else to_host(matrix)
         for cluster, rows in _members(to_host(self.clusterer_.predict(X))):
             yield rows, _safe_indexing(table, rows), self.classifiers_.get(cluster, self._fallback)

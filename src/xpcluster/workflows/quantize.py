@@ -10,8 +10,8 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, Place, count_true, namespace, to_host
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.backend.choice import Backend
-from xpcluster.backend.memory import require_room
 from xpcluster.kmeans.estimator import KMeans
+from xpcluster.runtime.memory import require_memory
 
 MOST_COLORS = 1 << 16
 _FEW_PIXELS = 1 << 17  # for which fetching a table's memory takes longer
@@ -47,7 +47,9 @@ def quantize(
     pixels, n_colors, rng = _checked_pixels(image), positive_count(n_colors, "n_colors"), as_generator(random_state)
     Backend.parse(backend)
     place, (height, width, *channels) = Place.of(pixels), pixels.shape
-    require_room(place, _working_bytes(pixels), f"Quantising {width:,} × {height:,} pixels", "Shrink the image first.")
+    require_memory(
+        place, _working_bytes(pixels), f"Quantising {width:,} × {height:,} pixels", "Shrink the image first."
+    )
     with place.active():
         xp, top = place.xp, int(place.xp.iinfo(pixels.dtype).max)
         colors, numbers, counts = _distinct(xp.reshape(pixels, (height * width, -1)), top.bit_length())

@@ -4,12 +4,12 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, round_up, spans
 from xpcluster.distances.formulas import Formula
-from xpcluster.engine.cpu import algebra, index
-from xpcluster.engine.cpu.distances import aligned_empty
-from xpcluster.engine.cpu.index import IMAGE, LANES, STATE, TAG, Index
-from xpcluster.engine.cpu.kd_order import kd_order
-from xpcluster.engine.cpu.threads import run_all
-from xpcluster.engine.neighbors import Found
+from xpcluster.engine.cpu.kernels import algebra, index
+from xpcluster.engine.cpu.kernels.distances import aligned_empty
+from xpcluster.engine.cpu.kernels.index import IMAGE, LANES, STATE, TAG, Index
+from xpcluster.engine.cpu.kernels.kd_order import kd_order
+from xpcluster.engine.protocols.neighbors import Found
+from xpcluster.runtime.threads import run_all
 
 _BOX_COLUMNS = 12
 _SAMPLE = 1024

@@ -10,11 +10,11 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, spans
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.cpu.formulas import join
-from xpcluster.engine.cpu.jit import helper, kernel
-from xpcluster.engine.cpu.threads import run_all
-from xpcluster.engine.cpu.vectors import if_less, lanes, load, minimum, prefetch, store, value_at, zeros
-from xpcluster.engine.neighbors import Found
+from xpcluster.engine.cpu.kernels.formulas import join
+from xpcluster.engine.cpu.kernels.jit import helper, kernel
+from xpcluster.engine.cpu.kernels.vectors import if_less, lanes, load, minimum, prefetch, store, value_at, zeros
+from xpcluster.engine.protocols.neighbors import Found
+from xpcluster.runtime.threads import run_all
 
 _VALUES_PER_TASK = 1 << 18
 

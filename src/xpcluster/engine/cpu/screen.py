@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv
-from xpcluster.engine.cpu.distances import exact_total, fetch_ahead, transpose_tile
-from xpcluster.engine.cpu.formulas import SQUARES
-from xpcluster.engine.cpu.jit import helper, kernel
-from xpcluster.engine.cpu.vectors import (
+from xpcluster.engine.cpu.kernels.distances import exact_total, fetch_ahead, transpose_tile
+from xpcluster.engine.cpu.kernels.formulas import SQUARES
+from xpcluster.engine.cpu.kernels.jit import helper, kernel
+from xpcluster.engine.cpu.kernels.vectors import (
     lanes,
     lanes_not_above,
     load,
@@ -24,7 +24,7 @@ from xpcluster.engine.cpu.vectors import (
     value_at,
     zeros,
 )
-from xpcluster.engine.cpu.words import add_products, as_floats, load_words, store_words, word_zeros
+from xpcluster.engine.cpu.kernels.words import add_products, as_floats, load_words, store_words, word_zeros
 
 _LENGTH = 32_000  # no half overflows, and no sum of products
 _LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these

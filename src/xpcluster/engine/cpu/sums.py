@@ -4,10 +4,20 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, round_up, spans
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.cpu.jit import kernel
-from xpcluster.engine.cpu.threads import run_all, thread_count
-from xpcluster.engine.cpu.vectors import VECTOR_BYTES, add_lanes, lanes, load, maximum, prefetch, store, value_at, zeros
-from xpcluster.engine.protocol import COST, STALE_SHARE, WEIGHT, Clusters
+from xpcluster.engine.cpu.kernels.jit import kernel
+from xpcluster.engine.cpu.kernels.vectors import (
+    VECTOR_BYTES,
+    add_lanes,
+    lanes,
+    load,
+    maximum,
+    prefetch,
+    store,
+    value_at,
+    zeros,
+)
+from xpcluster.engine.protocols.assignment import COST, STALE_SHARE, WEIGHT, Clusters
+from xpcluster.runtime.threads import run_all, thread_count
 
 _VALUES_PER_PART = 1 << 18
 

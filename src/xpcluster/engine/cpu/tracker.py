@@ -7,17 +7,17 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, round_up
 from xpcluster.distances.formulas import Formula
-from xpcluster.engine.cpu import measures, search
-from xpcluster.engine.cpu.distances import aligned_empty, make_table, make_tile, nearest_directly, own_distances
-from xpcluster.engine.cpu.formulas import SQUARES
-from xpcluster.engine.cpu.jit import read_only
+from xpcluster.engine.cpu.kernels import measures, search
+from xpcluster.engine.cpu.kernels.distances import aligned_empty, make_table, make_tile, nearest_directly, own_distances
+from xpcluster.engine.cpu.kernels.formulas import SQUARES
+from xpcluster.engine.cpu.kernels.jit import read_only
+from xpcluster.engine.cpu.kernels.vectors import VECTOR_BYTES
 from xpcluster.engine.cpu.screen import Screen, make_screen
 from xpcluster.engine.cpu.sums import ClusterSums
-from xpcluster.engine.cpu.threads import row_tasks, run_all
-from xpcluster.engine.cpu.vectors import VECTOR_BYTES
 from xpcluster.engine.grouping import order_by_group
 from xpcluster.engine.portable.tracker import checked_labels
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.protocols.assignment import Clusters
+from xpcluster.runtime.threads import row_tasks, run_all
 
 _FEW_ROWS, _FEW_PRODUCTS = 3, 1 << 17
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, cdiv, in_row_order, spans, to_host
 from xpcluster.distances.formulas import Squares
-from xpcluster.engine.gpu import neighbor_kernels as kernels
-from xpcluster.engine.gpu import tiles
-from xpcluster.engine.gpu.halves import WIDEST_SCREEN, HalfRows
-from xpcluster.engine.gpu.launch import Launch
-from xpcluster.engine.neighbors import Found
+from xpcluster.engine.gpu.kernels import neighbor_kernels as kernels
+from xpcluster.engine.gpu.kernels import tiles
+from xpcluster.engine.gpu.kernels.launch import Launch
+from xpcluster.engine.gpu.screen import WIDEST_SCREEN, HalfRows
 from xpcluster.engine.portable.centroids import PortableCentroids
+from xpcluster.engine.protocols.neighbors import Found
 
 _QUERIES_AT_ONCE = 1 << 17
 
@@ -20,7 +20,7 @@ class GpuCentroids(PortableCentroids):
     _screened: Any = None
 
     def _search(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> Found:
-        formula, X = self._distance.formula, self._images
+        formula, X = self._distance.formula, self._measured
         if not isinstance(formula, Squares) or len(queries) == 1 or X.shape[1] > WIDEST_SCREEN:
             return super()._search(queries, tags, reach, halves)
         if self._screened is None or self._screened.X is not X:

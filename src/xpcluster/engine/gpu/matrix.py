@@ -7,10 +7,10 @@ import triton.language as tl
 from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, to_host
 from xpcluster.backend.transfer import send
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.gpu import tiles
-from xpcluster.engine.gpu.kinds import Int, Pointer
-from xpcluster.engine.gpu.launch import Launch
-from xpcluster.engine.neighbors import Found
+from xpcluster.engine.gpu.kernels import tiles
+from xpcluster.engine.gpu.kernels.kinds import Int, Pointer
+from xpcluster.engine.gpu.kernels.launch import Launch
+from xpcluster.engine.protocols.neighbors import Found
 
 
 @triton.jit

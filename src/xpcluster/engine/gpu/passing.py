@@ -3,10 +3,11 @@
 from xpcluster.backend.arrays import Array, HostArray, copy_of, count_true
 from xpcluster.distances.built_in import SQUARED
 from xpcluster.engine.portable.tracker import renumbered
-from xpcluster.engine.protocol import Clusters, Engine
+from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.assignment import Clusters
 
 
-class PassingGpuTracker:
+class StreamingGpuTracker:
     def __init__(self, engine: Engine, X: Array, weights: Array | None) -> None:
         self._engine, self._X, self._weights = engine, X, weights
         self.forget()

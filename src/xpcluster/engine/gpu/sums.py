@@ -2,10 +2,10 @@
 
 from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, fill_where
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.gpu import sums_kernels as kernels
-from xpcluster.engine.gpu import tiles
-from xpcluster.engine.gpu.launch import Launch, Mailbox, processors
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.gpu.kernels import sums_kernels as kernels
+from xpcluster.engine.gpu.kernels import tiles
+from xpcluster.engine.gpu.kernels.launch import Launch, Mailbox, processors
+from xpcluster.engine.protocols.assignment import Clusters
 
 _STEP, _LONGEST_CHUNK = 512, 1 << 14  # an entry has 16 bits
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from xpcluster.backend.arrays import Array, HostArray, Place, copy_of
 from xpcluster.distances.formulas import Squares
-from xpcluster.engine.gpu.exact import own_distances
-from xpcluster.engine.gpu.halves import HalfRows
-from xpcluster.engine.gpu.search import Search
+from xpcluster.engine.gpu.kernels.exact import own_distances
+from xpcluster.engine.gpu.kernels.search import Search
+from xpcluster.engine.gpu.screen import HalfRows
 from xpcluster.engine.gpu.sums import ClusterSums
 from xpcluster.engine.portable.tracker import checked_labels
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.protocols.assignment import Clusters
 
 
 class GpuTracker:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend import memory, scratch
 from xpcluster.backend.arrays import HOST, HostArray, cdiv, spans
-from xpcluster.engine.cpu.jit import helper, kernel, read_only
-from xpcluster.engine.cpu.threads import run_all
+from xpcluster.engine.cpu.kernels.jit import helper, kernel, read_only
+from xpcluster.runtime import memory, scratch
+from xpcluster.runtime.threads import run_all
 
 _VALUES_PER_PART = 1 << 20
 _WIDEST_SLAB = 64

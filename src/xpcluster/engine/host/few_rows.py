@@ -3,8 +3,8 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, round_up
-from xpcluster.engine.cpu.jit import helper, kernel
-from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, minimum, store, zeros
+from xpcluster.engine.cpu.kernels.jit import helper, kernel
+from xpcluster.engine.cpu.kernels.vectors import add_lanes, lanes, load, minimum, store, zeros
 
 
 def greedy_rows(X: HostArray, weights: HostArray, draws: HostArray) -> HostArray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.jit import helper, kernel, read_only
+from xpcluster.engine.cpu.kernels.jit import helper, kernel, read_only
 
 
 def linkage_matrix(first: HostArray, second: HostArray, heights: HostArray) -> HostArray:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, round_up
-from xpcluster.engine.cpu.distances import aligned_empty
-from xpcluster.engine.cpu.jit import helper, kernel, read_only
-from xpcluster.engine.cpu.vectors import add_lanes, lanes, load, store, wide_zeros, zeros
+from xpcluster.engine.cpu.kernels.distances import aligned_empty
+from xpcluster.engine.cpu.kernels.jit import helper, kernel, read_only
+from xpcluster.engine.cpu.kernels.vectors import add_lanes, lanes, load, store, wide_zeros, zeros
 
 TRIALS, _ITERATIONS = 8, 8
 

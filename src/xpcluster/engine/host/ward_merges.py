@@ -3,9 +3,9 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.distances import exact_total
-from xpcluster.engine.cpu.formulas import SQUARES
-from xpcluster.engine.cpu.jit import helper, kernel
+from xpcluster.engine.cpu.kernels.distances import exact_total
+from xpcluster.engine.cpu.kernels.formulas import SQUARES
+from xpcluster.engine.cpu.kernels.jit import helper, kernel
 
 
 def merge_closest(centers: HostArray, weights: HostArray, k: int) -> HostArray:

@@ -5,18 +5,18 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where
 from xpcluster.backend.transfer import fetch, send
 from xpcluster.distances import Distance
-from xpcluster.engine.neighbors import Found
-from xpcluster.engine.portable.tiles import least_of_rows
-from xpcluster.engine.protocol import Engine
+from xpcluster.engine.portable.pairwise import least_of_rows
+from xpcluster.engine.protocols.neighbors import Found
+from xpcluster.engine.protocols.pairwise import Pairwise
 
 
 class PortableCentroids:
     """Points lie in order of age. With no assignment by index in the array API, a merge copies them."""
 
-    def __init__(self, engine: Engine, distance: Distance, points: Array, ward_weights: HostArray | None) -> None:
+    def __init__(self, engine: Pairwise, distance: Distance, points: Array, ward_weights: HostArray | None) -> None:
         self._engine, self._distance, self._place = engine, distance, Place.of(points)
         self._points, self._weights = as_float64(points), None if ward_weights is None else ward_weights.copy()
-        self._images = engine.images(distance, self._points)
+        self._measured = engine.transformed(distance, self._points)
         self._clusters, self._positions = np.arange(points.shape[0]), np.arange(points.shape[0])
 
     def nearest(self, clusters: HostArray) -> Found:
@@ -43,9 +43,11 @@ class PortableCentroids:
         merged = first + (second - first) * parts[:, None]
         self._points = xp.concat([xp.take(self._points, others, axis=0), merged])
         if self._distance.transform is None:
-            self._images = self._points
+            self._measured = self._points
         else:
-            self._images = xp.concat([xp.take(self._images, others, axis=0), self._distance.images_of_means(merged)])
+            self._measured = xp.concat(
+                [xp.take(self._measured, others, axis=0), self._distance.transformed_means(merged)]
+            )
         self._clusters = np.concatenate([self._clusters[stays], kept])
         self._positions[self._clusters] = np.arange(len(self._clusters))
         if self._weights is not None:
@@ -64,16 +66,18 @@ class PortableCentroids:
         return np.where(distances < np.inf, self._clusters[positions], -1), distances
 
     def _search(self, queries: Array, tags: Array, reach: int, halves: Array | None) -> Found:
-        xp, images = self._place.xp, self._images
+        xp, transformed = self._place.xp, self._measured
 
         def tile(rows: slice, columns: slice) -> Array:
             asking = queries[rows]
-            block = self._engine.distances(self._distance, xp.take(images, asking, axis=0), images[columns, :])
+            block = self._engine.distances(
+                self._distance, xp.take(transformed, asking, axis=0), transformed[columns, :]
+            )
             if halves is not None:
                 block /= xp.sqrt(xp.take(halves, asking)[:, None] + halves[columns])
             own = xp.take(tags, asking)[:, None]
             return fill_where(block, (tags[columns] >= own) & (tags[columns] <= own + reach), np.inf)
 
-        positions, distances = least_of_rows(images, queries.shape[0], images.shape[0], tile)
+        positions, distances = least_of_rows(transformed, queries.shape[0], transformed.shape[0], tile)
         positions, distances = fetch(positions, distances)
         return positions, distances

@@ -6,18 +6,18 @@ from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, fill_w
 from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.neighbors import Found
-from xpcluster.engine.protocol import Engine
+from xpcluster.engine.protocols.neighbors import Found
+from xpcluster.engine.protocols.pairwise import Pairwise
 
 
-def square_matrix(engine: Engine, distance: Distance, images: Array) -> Array:
+def square_matrix(engine: Pairwise, distance: Distance, transformed: Array) -> Array:
     """All distances, with infinity on the diagonal. Each pair is measured once."""
-    place, n = Place.of(images), images.shape[0]
+    place, n = Place.of(transformed), transformed.shape[0]
     xp, matrix = place.xp, place.empty((n, n), place.xp.float64)
-    sides = list(spans(n, math.isqrt(block_rows(images, 1))))
+    sides = list(spans(n, math.isqrt(block_rows(transformed, 1))))
     for index, rows in enumerate(sides):
         for columns in sides[index:]:
-            block = engine.distances(distance, images[rows, :], images[columns, :])
+            block = engine.distances(distance, transformed[rows, :], transformed[columns, :])
             if rows == columns:
                 block = fill_where(block, xp.eye(block.shape[0], dtype=xp.bool, device=place.device), math.inf)
             matrix[rows, columns], matrix[columns, rows] = block, block.T

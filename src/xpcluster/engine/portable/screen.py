@@ -8,7 +8,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, Place, as_float64, block_rows, has_full_float32, replace_where, spans
 from xpcluster.distances.maths import maximum, minimum
-from xpcluster.engine.portable.distances import exact_labels, origin_among, squared_lengths
+from xpcluster.engine.portable.pairwise import exact_labels, origin_among, squared_lengths
 
 _UNDERFLOW, _OVERFLOW = 1e-30, 1e36  # Float32 squares beyond these are not trusted.
 _PAST_ALL = 1e38

@@ -2,8 +2,8 @@
 
 from xpcluster.backend.arrays import Array, Place, as_float64, block_rows, copy_of, namespace, spans
 from xpcluster.distances import Distance
-from xpcluster.engine.portable.distances import squared_lengths
-from xpcluster.engine.protocol import COST, WEIGHT
+from xpcluster.engine.portable.pairwise import squared_lengths
+from xpcluster.engine.protocols.assignment import COST, WEIGHT
 
 
 def group_sums(

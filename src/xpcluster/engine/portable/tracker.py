@@ -2,10 +2,10 @@
 
 from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, namespace, replace_where
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.portable.distances import gaps, own_distances, squared_lengths
+from xpcluster.engine.portable.pairwise import gaps, own_distances, squared_lengths
 from xpcluster.engine.portable.screen import Screen
 from xpcluster.engine.portable.sums import group_sums, recentered
-from xpcluster.engine.protocol import COST, STALE_SHARE, Clusters
+from xpcluster.engine.protocols.assignment import COST, STALE_SHARE, Clusters
 
 _SEARCH_ALL_FROM, _SUM_ALL_FROM = 0.8, 0.4  # From these shares of the rows, picking them out saves nothing.
 

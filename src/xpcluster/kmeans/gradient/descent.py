@@ -8,13 +8,13 @@ from xpcluster.backend.arrays import Array, as_float64
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.distance import UndefinedDistanceError
-from xpcluster.engine.protocol import WEIGHT, Clusters
+from xpcluster.engine.protocols.assignment import WEIGHT, Clusters
 from xpcluster.kmeans.gradient.optimizers import Newton, Optimizer, Secant, Textbook
 from xpcluster.kmeans.gradient.scales import Scales
 from xpcluster.kmeans.lloyd import Stopping, repair_empty
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime.progress import Progress
 
 _MEMORY_OF_A_PASS = 0.25  # rows of earlier passes were shared out among worse centres
 
@@ -26,10 +26,10 @@ class Plan(NamedTuple):
     batch_size: int | None
     stopping: Stopping
 
-    def optimizer(self, images: Rows, start: Array, centers: Array) -> Optimizer:
+    def optimizer(self, transformed: Rows, start: Array, centers: Array) -> Optimizer:
         if self.distance.mean_is_best and not self.textbook:
             return Newton(self.distance)
-        scales = Scales.of(images, self.distance, centers)
+        scales = Scales.of(transformed, self.distance, centers)
         return (
             Textbook(self.distance, scales, start, centers, self.rate)
             if self.textbook
@@ -45,29 +45,29 @@ class Descent(NamedTuple):
 
 
 def descend(
-    images: Rows, tracker: RowTracker, start: Array, plan: Plan, rng: np.random.Generator, progress: Progress
+    transformed: Rows, tracker: RowTracker, start: Array, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Descent:
     """`start` is in the data's own columns."""
-    xp, (max_iter, tol) = images.place.xp, plan.stopping
+    xp, (max_iter, tol) = transformed.place.xp, plan.stopping
     tracker.forget()
-    clusters = tracker.assign(plan.distance.images(start))
-    optimizer, costs, settled = plan.optimizer(images, start, clusters.centers), [clusters.cost], False
+    clusters = tracker.assign(plan.distance.transformed(start))
+    optimizer, costs, settled = plan.optimizer(transformed, start, clusters.centers), [clusters.cost], False
     tol *= optimizer.pace if isinstance(optimizer, Textbook) else 1
     seen = xp.zeros_like(clusters.sums[:, WEIGHT])
-    in_batches = plan.batch_size is not None and plan.batch_size < images.n_rows
+    in_batches = plan.batch_size is not None and plan.batch_size < transformed.n_rows
     while len(costs) <= max_iter and not settled:
         progress.show("iterations", len(costs) - 1, max_iter)
         was_whole = not clusters.n_empty
         try:
             if in_batches:
                 if not plan.textbook:  # the clusters have changed, and their scales with them
-                    optimizer = plan.optimizer(images, start, clusters.centers)
+                    optimizer = plan.optimizer(transformed, start, clusters.centers)
                 centers, seen = _pass_in_batches(
-                    images, optimizer, clusters.centers, seen * _MEMORY_OF_A_PASS, plan, rng
+                    transformed, optimizer, clusters.centers, seen * _MEMORY_OF_A_PASS, plan, rng
                 )
             else:
                 centers, at_rest = optimizer.step(clusters, tracker, tol)
-            clusters = tracker.assign(repair_empty(clusters._replace(means=centers), images, tracker))
+            clusters = tracker.assign(repair_empty(clusters._replace(means=centers), transformed, tracker))
         except (NotFiniteError, UndefinedDistanceError) as error:
             if not isinstance(optimizer, Textbook):
                 raise
@@ -79,16 +79,16 @@ def descend(
         fall = costs[-2] - costs[-1]
         is_level = fall <= tol * abs(costs[-1]) if in_batches else at_rest and abs(fall) <= tol * abs(costs[-1])
         settled = (is_level and was_whole and not clusters.n_empty) or clusters.cost == 0
-    centers = xp.astype(optimizer.as_rows(clusters.centers), images.dtype)
+    centers = xp.astype(optimizer.as_rows(clusters.centers), transformed.dtype)
     if plan.distance.transform is not None:  # the labels must be those of the centres as they are stored
-        clusters = tracker.assign(plan.distance.images(centers))
+        clusters = tracker.assign(plan.distance.transformed(centers))
     return Descent(clusters, centers, costs, settled)
 
 
 def _pass_in_batches(
-    images: Rows, optimizer: Optimizer, centers: Array, seen: Array, plan: Plan, rng: np.random.Generator
+    transformed: Rows, optimizer: Optimizer, centers: Array, seen: Array, plan: Plan, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    for batch in images.batches(rng.permutation(images.n_rows), plan.batch_size or images.n_rows):
+    for batch in transformed.batches(rng.permutation(transformed.n_rows), plan.batch_size or transformed.n_rows):
         labels, _ = batch.engine.closest(plan.distance, batch.values, centers)
         sums = batch.engine.gradient_sums(plan.distance, batch.values, batch.weights, as_float64(centers), labels)
         seen = seen + sums[:, WEIGHT]

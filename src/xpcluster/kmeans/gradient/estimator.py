@@ -21,8 +21,8 @@ from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
 from xpcluster.kmeans.gradient.scales import check_gradient
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows, measuring
+from xpcluster.runtime.progress import Progress
 
 _FEW_STEPS = 10  # whoever asks for no more wants to see the steps, and not the optimum
 
@@ -120,24 +120,24 @@ class GradientKMeans(CenterEstimator):
 
     def predict(self, X: Any) -> Array:
         """The number of each row's nearest centre."""
-        with self._measuring(X) as rows:
-            label = partial(_labels, self.distance_, self._center_images(rows))
+        with self._predicting(X, self._workload()) as rows:
+            label = partial(_labels, self.distance_, self._transformed_centers(rows))
             return like_input(rows.output(label, None), X)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre, shape (N, K)."""
-        with self._measuring(X, to_all=True) as rows:
-            distance, centers = self.distance_, self._center_images(rows)
+        with self._predicting(X, self._workload(to_all=True)) as rows:
+            distance, centers = self.distance_, self._transformed_centers(rows)
 
             def measure(block: Block) -> Array:
-                return center_distances(block, measuring.checked_images(block, distance), centers, distance)
+                return center_distances(block, measuring.checked_transform(block, distance), centers, distance)
 
             return like_input(rows.output(measure, centers.shape[0]), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of X."""
-        with self._measuring(X, sample_weight) as rows:
-            closest = partial(_closest, self.distance_, self._center_images(rows))
+        with self._predicting(X, self._workload(), sample_weight) as rows:
+            closest = partial(_closest, self.distance_, self._transformed_centers(rows))
             return -rows.reduce(lambda block: total_cost(block, closest(block)[1]), add)
 
     def _fitted_distance(self) -> Distance:
@@ -153,35 +153,35 @@ class GradientKMeans(CenterEstimator):
 
     def _best_run(self, rows: Rows, k: int, n_runs: int, plan: Plan, progress: Progress) -> tuple[Descent, Array]:
         xp, rng, distance = rows.place.xp, as_generator(self.random_state), plan.distance
-        images, best = measuring.images(rows, distance).kept(), None
-        tracker = images.tracker(distance)
+        transformed, best = measuring.transformed_rows(rows, distance).persist(), None
+        tracker = transformed.tracker(distance)
         for run in range(n_runs):
             progress.prefix = f"run {run + 1}/{n_runs}, " * (n_runs > 1)
             if isinstance(self.init, str):
-                start = distance.rows_of(RANDOM_STARTS[self.init](images, tracker, k, rng, progress))
+                start = distance.restored(RANDOM_STARTS[self.init](transformed, tracker, k, rng, progress))
             else:
-                start = self._given_start(rows, images, k, distance)
-            result = descend(images, tracker, start, plan, rng, progress)
+                start = self._given_start(rows, transformed, k, distance)
+            result = descend(transformed, tracker, start, plan, rng, progress)
             if best is None or beats(result.costs[-1], best[0].costs[-1]):
                 if isinstance(self.init, str):
-                    clusters, order = number_by_weight(result.clusters, images, tracker)
+                    clusters, order = number_by_weight(result.clusters, transformed, tracker)
                     result = result._replace(
                         clusters=clusters, centers=xp.take(result.centers, rows.place.put(order), axis=0)
                     )
                 best = result, tracker.labels()
         assert best is not None
-        return best[0], images.joined(best[1])
+        return best[0], transformed.joined(best[1])
 
-    def _given_start(self, rows: Rows, images: Rows, k: int, distance: Distance) -> Array:
+    def _given_start(self, rows: Rows, transformed: Rows, k: int, distance: Distance) -> Array:
         if not distance.has_mean and as_floats(self.init, "init").ndim == 1:
-            return distance.rows_of(given_start(images, self.init, k, images.dtype))
-        start = given_start(rows, self.init, k, images.dtype)
+            return distance.restored(given_start(transformed, self.init, k, transformed.dtype))
+        start = given_start(rows, self.init, k, transformed.dtype)
         distance.require_defined(start, "init")
         return start
 
-    def _center_images(self, rows: Rows) -> Array:
+    def _transformed_centers(self, rows: Rows) -> Array:
         with rows.engine.steady_algebra() if isinstance(self.distance_.transform, Whitening) else nullcontext():
-            return self.distance_.images(rows.place.put(self.cluster_centers_))
+            return self.distance_.transformed(rows.place.put(self.cluster_centers_))
 
 
 def _labels(distance: Distance, centers: Array, block: Block) -> Array:
@@ -191,4 +191,4 @@ def _labels(distance: Distance, centers: Array, block: Block) -> Array:
 
 
 def _closest(distance: Distance, centers: Array, block: Block) -> tuple[Array, Array]:
-    return block.engine.closest(distance, measuring.checked_images(block, distance), block.place.put(centers))
+    return block.engine.closest(distance, measuring.checked_transform(block, distance), block.place.put(centers))

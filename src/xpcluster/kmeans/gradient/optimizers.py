@@ -7,7 +7,7 @@ from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.distance import UndefinedDistanceError
 from xpcluster.distances.maths import maximum, minimum
-from xpcluster.engine.protocol import COST, WEIGHT, Clusters
+from xpcluster.engine.protocols.assignment import COST, WEIGHT, Clusters
 from xpcluster.kmeans.gradient.scales import Scales
 from xpcluster.rows.tracker import RowTracker
 
@@ -29,26 +29,26 @@ class Optimizer(Protocol):
         """The centres in the data's own columns."""
 
 
-class _InImages:
+class _OnTransformed:
     never_rises = True
 
     def __init__(self, distance: Distance) -> None:
         self._distance = distance
 
     def as_rows(self, centers: Array) -> Array:
-        return self._distance.rows_of(centers)
+        return self._distance.restored(centers)
 
     def _moved(self, centers: Array, steps: Array) -> Array:
         xp, old = namespace(centers), as_float64(centers)
         # Where a centre falls by many powers of ten, the difference keeps no digits: get there in stages.
         new = xp.maximum(old - steps, old * 1e-9) if self._distance.needs_positive_centers else old - steps
         if self._distance.transform is not None:
-            new = self._distance.images(self._distance.rows_of(new))
+            new = self._distance.transformed(self._distance.restored(new))
             new = xp.where(xp.isnan(new), old, new)  # directions that cancel
         return xp.astype(new, centers.dtype, copy=False)
 
 
-class Newton(_InImages):
+class Newton(_OnTransformed):
     """Where the slope is linear in the row, dividing by its coefficient lands on the optimum: the mean."""
 
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
@@ -63,7 +63,7 @@ class Newton(_InImages):
         return self._moved(centers, _per_weight(sums, seen) / (formula.slope(0.0, at, None, formula.p) / at))
 
 
-class Secant(_InImages):
+class Secant(_OnTransformed):
     """A rate for each coordinate of each centre, set by how its gradient changed over the last step.
 
     On a smooth cost that is the secant method, and across a kink it is bisection. A centre moves only
@@ -111,8 +111,10 @@ class Textbook:
 
     never_rises = False
 
-    def __init__(self, distance: Distance, scales: Scales, start: Array, images: Array, rate: float | None) -> None:
-        self._distance, self._scales, self._rows, self._images = distance, scales, as_float64(start), images
+    def __init__(
+        self, distance: Distance, scales: Scales, start: Array, transformed: Array, rate: float | None
+    ) -> None:
+        self._distance, self._scales, self._rows, self._transformed = distance, scales, as_float64(start), transformed
         safe = self._safe_rate(scales)
         self.rate = safe if rate is None else rate
         self.pace = min(self.rate / safe, 1.0)  # small steps from a small rate are not rest
@@ -127,14 +129,14 @@ class Textbook:
             gradients = self._distance.transform.pull_back(rows, gradients)
         moved = rows - self.rate * gradients / (xp.sum(sums[:, WEIGHT]) + _TINY)
         self._rows = xp.where(moved > 0, moved, rows / 2) if self._distance.needs_positive_centers else moved
-        self._images = xp.astype(self._distance.images(self._rows), centers.dtype)
-        return self._images
+        self._transformed = xp.astype(self._distance.transformed(self._rows), centers.dtype)
+        return self._transformed
 
     def as_rows(self, centers: Array) -> Array:
         """Centres that were moved from outside, to repair a cluster, are taken as they are."""
         xp = namespace(centers)
-        is_own = xp.all(centers == self._images, axis=1, keepdims=True)
-        return xp.where(is_own, self._rows, as_float64(self._distance.rows_of(centers)))
+        is_own = xp.all(centers == self._transformed, axis=1, keepdims=True)
+        return xp.where(is_own, self._rows, as_float64(self._distance.restored(centers)))
 
     def _safe_rate(self, scales: Scales) -> float:
         """That of the stiffest column, allowing for how much the transform stretches."""

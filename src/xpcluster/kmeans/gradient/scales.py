@@ -22,10 +22,10 @@ class Scales(NamedTuple):
     cost: float  # the typical distance
 
     @staticmethod
-    def of(images: Rows, distance: Distance, centers: Array) -> "Scales":
-        xp, put, k = images.place.xp, images.place.put, centers.shape[0]
-        x = _sample(images, max(_SAMPLE, min(_SAMPLE_PER_CLUSTER * k, _MOST_VALUES // images.n_columns)))
-        labels = to_host(images.engine.closest(distance, x, as_float64(centers))[0])
+    def of(transformed: Rows, distance: Distance, centers: Array) -> "Scales":
+        xp, put, k = transformed.place.xp, transformed.place.put, centers.shape[0]
+        x = _sample(transformed, max(_SAMPLE, min(_SAMPLE_PER_CLUSTER * k, _MOST_VALUES // transformed.n_columns)))
+        labels = to_host(transformed.engine.closest(distance, x, as_float64(centers))[0])
         order = np.argsort(labels, kind="stable")
         x, c = (xp.take(x, put(rows), axis=0) for rows in (order, np.roll(order, 1)))
         costs = distance.measure(x, c)

@@ -7,8 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, cdiv, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, require_flag
-from xpcluster.backend.workload import Workload
-from xpcluster.engine.protocol import WEIGHT, Clusters
+from xpcluster.engine.protocols.assignment import Clusters
 from xpcluster.estimator import warn_of_fewer_clusters
 from xpcluster.kmeans.applying import total_cost
 from xpcluster.kmeans.base import EuclideanCenters
@@ -18,8 +17,9 @@ from xpcluster.kmeans.mini_batch.steps import Plan, RunningMeans, take_steps
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.plus_plus import draw_by_weight, evenly_spread
 from xpcluster.kmeans.starts import given_start
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows
+from xpcluster.runtime.progress import Progress
+from xpcluster.runtime.workload import Workload
 
 _BRIEFLY = Stopping(max_iter=20, tol=1e-2)
 _START_ROWS_PER_CLUSTER = 16
@@ -93,13 +93,13 @@ class MiniBatchKMeans(EuclideanCenters):
         k, plan, rng = positive_count(self.n_clusters, "n_clusters"), self._plan(), as_generator(self.random_state)
         with Progress(self.progress) as progress, self._fitting(X, Workload(k), sample_weight) as rows:
             checked_n_clusters(k, rows.n_rows)
-            rows = rows.kept()
+            rows = rows.persist()
             means, n_empty = RunningMeans.of(self._start(rows, k, plan, rng, progress), rows), 0
             self.n_steps_ = take_steps(rows, means, plan, rng, progress)
             self.n_iter_ = cdiv(self.n_steps_ * min(plan.batch_size, rows.n_rows), rows.n_rows)
             if self.compute_labels:
                 clusters = self._label(rows, rows.place.put(means.centers), X, progress)
-                means = RunningMeans(to_host(clusters.centers), to_host(clusters.sums[:, WEIGHT]), rows)
+                means = RunningMeans(to_host(clusters.centers), to_host(clusters.weights), rows)
                 n_empty = clusters.n_empty
             elif isinstance(self.init, str):
                 order = np.argsort(-means.weights, kind="stable")
@@ -116,7 +116,7 @@ class MiniBatchKMeans(EuclideanCenters):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step with all of X. Unless centres are given, the first call needs at least K rows."""
         k, plan = positive_count(self.n_clusters, "n_clusters"), self._plan()
-        with self._continuing(X, Workload(k), sample_weight) as rows:
+        with self._fitting(X, Workload(k), sample_weight, partial=True) as rows:
             if self._is_fitted():
                 if k != self.cluster_centers_.shape[0]:
                     raise ValueError(f"n_clusters has changed from {self.cluster_centers_.shape[0]} to {k}; use fit.")

@@ -9,11 +9,11 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.protocol import COST, WEIGHT
+from xpcluster.engine.protocols.assignment import COST, WEIGHT
 from xpcluster.kmeans.lloyd import Stopping, farthest_rows
 from xpcluster.kmeans.plus_plus import draw_by_weight
-from xpcluster.progress import Progress
 from xpcluster.rows import Block, Rows
+from xpcluster.runtime.progress import Progress
 
 _FIRST_DRAW, _MOST_DRAWN = 16, 1 << 20  # batches, and rows
 _LEAST_GAIN = 1e-3

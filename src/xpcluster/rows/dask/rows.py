@@ -12,7 +12,6 @@ import dask
 import dask.array as da
 import numpy as np
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HOST, Array, spans
 from xpcluster.backend.checks import float_type, require_some_weight
 from xpcluster.backend.choice import Backend
@@ -23,8 +22,9 @@ from xpcluster.rows.block import Block, Column
 from xpcluster.rows.dask import tasks, tracker
 from xpcluster.rows.dask.arrays import beside
 from xpcluster.rows.dask.schedulers import current_scheduler
-from xpcluster.rows.sources import require_memory
+from xpcluster.rows.sources import require_memory_to_load
 from xpcluster.rows.tracker import RowTracker
+from xpcluster.runtime import scratch
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class DaskRows(Rows):
         shape = {"drop_axis": 1, "chunks": X.chunks[:1]} if width is None else {"chunks": (X.chunks[0], (width,))}
         return X.map_blocks(of_chunk, meta=meta, name=f"xpcluster-{uuid.uuid4().hex}", **shape)
 
-    def kept(self) -> Rows:
+    def persist(self) -> Rows:
         """On the workers. With none, in this process if it has room; else each pass computes the chunks again."""
         scheduler, result = self._scheduler, copy.copy(self)
         if not (scheduler.is_cluster or scratch.suits_memory(self.n_rows * self.n_columns * self.dtype.itemsize)):
@@ -119,7 +119,7 @@ class DaskRows(Rows):
         self._homes = self._scheduler.homes(self._chunks)
 
     def in_memory(self) -> Rows:
-        require_memory(self._array)
+        require_memory_to_load(self._array)
         weights = self.host_weights() if self.is_weighted else None
         return Rows([np.concatenate(list(self.map(lambda block: block.values)))], self.engine, weights)
 

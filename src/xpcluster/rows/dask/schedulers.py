@@ -9,7 +9,7 @@ from typing import Any
 import dask
 from dask.delayed import Delayed
 
-from xpcluster.engine.cpu.algebra import blas
+from xpcluster.runtime.blas import blas
 
 
 class LocalScheduler:

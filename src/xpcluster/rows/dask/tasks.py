@@ -12,11 +12,11 @@ from xpcluster.backend.arrays import Array, HostArray, Place, namespace, to_host
 from xpcluster.backend.checks import as_floats, checked_weights
 from xpcluster.backend.choice import Backend
 from xpcluster.engine import engine_for
-from xpcluster.engine.cpu.threads import in_one_thread
 from xpcluster.rows.base import Rows
 from xpcluster.rows.block import Block
 from xpcluster.rows.faults import naming_faults
 from xpcluster.rows.placement import place_for
+from xpcluster.runtime.threads import in_one_thread
 
 
 class Recipe(NamedTuple):

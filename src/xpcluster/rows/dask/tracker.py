@@ -15,7 +15,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.distances import Distance
-from xpcluster.engine.protocol import Clusters
+from xpcluster.engine.protocols.assignment import Clusters
 from xpcluster.rows.block import Block, Column
 from xpcluster.rows.tracker import RowTracker, block_tracker
 

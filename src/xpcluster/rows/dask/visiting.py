@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import dask.array as da
 from distributed import KilledWorker
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import HostArray, cdiv, spans, to_host
+from xpcluster.runtime import scratch
 
 T = TypeVar("T")
 

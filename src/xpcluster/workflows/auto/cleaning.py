@@ -9,7 +9,6 @@ import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.distances import Distance
-from xpcluster.engine.cpu.threads import run_all
 from xpcluster.engine.host.cells import (
     FACTOR,
     FILL,
@@ -21,6 +20,7 @@ from xpcluster.engine.host.cells import (
     cleaned,
     moments_by_label,
 )
+from xpcluster.runtime.threads import run_all
 from xpcluster.workflows.auto.extremes import Extremes
 
 _WILD_SPANS = 3.0  # beyond the range of a column's other readings, in lengths of that range
@@ -60,8 +60,8 @@ class Cleaning:
         overall = _table(cells, scale, None, extremes)
         if not distance.has_mean:  # angles are filled with their mean direction
             for j, angles in enumerate(cells.each_column()):
-                images = distance.images(angles[:, None])
-                overall[FILL, j] = distance.rows_of(np.nanmean(images, axis=0, keepdims=True))[0, 0]
+                transformed = distance.transformed(angles[:, None])
+                overall[FILL, j] = distance.restored(np.nanmean(transformed, axis=0, keepdims=True))[0, 0]
         members = {} if groups is None else _members(_keys(groups))
         own = [_table(cells.rows(rows), scale, overall) for rows in members.values()]
         is_large = scale != "none" and len(cells.values) * len(cells.columns) >= _FLOAT32_FROM

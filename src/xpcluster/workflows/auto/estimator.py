@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 
-from xpcluster.backend import scratch
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, matching_names
 from xpcluster.distances import Distance
 from xpcluster.estimator import Estimator
-from xpcluster.progress import Progress
 from xpcluster.rows import as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
+from xpcluster.runtime import scratch
+from xpcluster.runtime.progress import Progress
 from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import TIME
 from xpcluster.tables.table import Table
@@ -27,7 +27,7 @@ from xpcluster.workflows.auto.numbers import inherited_numbers
 from xpcluster.workflows.auto.opening import open_table
 from xpcluster.workflows.auto.profiles import describe_clusters, profile
 from xpcluster.workflows.auto.readings import Readings, cells_of, find_readings
-from xpcluster.workflows.auto.room import require_room_for_results
+from xpcluster.workflows.auto.room import require_memory_for_results
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Settings, checked_long, settle
 from xpcluster.workflows.auto.severity import true_distances
@@ -165,8 +165,8 @@ class AutoCluster(ClusterMixin, Estimator):
         if like is not None and not isinstance(like, AutoCluster):
             raise ValueError(f"like must be a fitted AutoCluster; got {type(like).__name__}.")
         old = None if like is None else (to_host(like.predict(table)), like.centers_.index.to_numpy())
-        require_room_for_results(len(table))
-        with self._all_or_nothing(), Progress(self.progress) as progress:
+        require_memory_for_results(len(table))
+        with Progress(self.progress) as progress:
             progress.show("cleaning", 0, 3)
             readings = self._choose_readings(table, settings)
             cells, groups = readings.cells, self._groups(table, {})
@@ -258,7 +258,6 @@ class AutoCluster(ClusterMixin, Estimator):
         if is_fitting:
             keys = [name for names in (self.ignore, self.within, self.known, self.time) for name in listed(names)]
             return open_table(X, reading._replace(as_text=keys), self.progress)
-        self._require_fitted()
         return open_table(X, reading._replace(as_text=self.left_out_, needed=self.columns_), self.progress)
 
     def _apply(self, table: Table) -> tuple[list[str], Cleaned, _Placed, HostArray]:

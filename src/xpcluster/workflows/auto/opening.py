@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from xpcluster.progress import Progress
+from xpcluster.runtime.progress import Progress
 from xpcluster.tables.files import read_table
 from xpcluster.tables.frames import as_table
 from xpcluster.tables.long import pivoted

@@ -38,14 +38,14 @@ def profile(
 
 def _of_angles(angles: HostArray, labels: HostArray, k: int, distance: Any) -> tuple[HostArray, HostArray, HostArray]:
     """Mean directions, the spread about them, and their turn from the overall one."""
-    period, images = distance.transform.period, pd.DataFrame(distance.images(angles))
-    means = distance.rows_of(images.groupby(labels).mean().reindex(range(k)).to_numpy())
+    period, transformed = distance.transform.period, pd.DataFrame(distance.transformed(angles))
+    means = distance.restored(transformed.groupby(labels).mean().reindex(range(k)).to_numpy())
 
     def turn(gaps: HostArray) -> HostArray:
         return (gaps + period / 2) % period - period / 2
 
     squares = pd.DataFrame(turn(angles - means[labels]) ** 2).groupby(labels).mean().reindex(range(k)).to_numpy()
-    return means, np.sqrt(squares), turn(means - distance.rows_of(images.mean().to_numpy()[None]))
+    return means, np.sqrt(squares), turn(means - distance.restored(transformed.mean().to_numpy()[None]))
 
 
 def describe_clusters(profiles: Profiles, rows: pd.DataFrame) -> list[dict[str, Any]]:

@@ -22,9 +22,9 @@ class Measures(NamedTuple):
 
 def measure(rows: Rows, distance: Distance, centers: Array, labels: HostArray) -> Measures:
     """`centers` are in the rows' own columns."""
-    centers = distance.images_of_means(rows.place.put(centers, rows.place.xp.float64))
+    centers = distance.transformed_means(rows.place.put(centers, rows.place.xp.float64))
     own, other = np.empty((2, len(labels)))
-    for block in measuring.images(rows, distance).map(lambda block: block):
+    for block in measuring.transformed_rows(rows, distance).map(lambda block: block):
         for span in spans(block.n_rows, block_rows(centers, max(centers.shape))):
             found = to_host(block.engine.distances(distance, block.values[span, :], centers))
             at = slice(block.start + span.start, block.start + span.stop)

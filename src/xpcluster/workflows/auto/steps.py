@@ -6,7 +6,7 @@ import pandas as pd
 
 from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.backend.choice import Backend
-from xpcluster.hierarchy.linkage import require_matrix_room, tree_workload
+from xpcluster.hierarchy.linkage import require_matrix_memory, tree_workload
 from xpcluster.hierarchy.methods import METHODS
 from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import measuring
@@ -46,7 +46,7 @@ def fit_steps(auto: Any, matrix: HostArray, settings: Settings, groups: pd.Serie
         workload = tree._replace(operations=tree.operations / 4)  # PCA leaves fewer columns.
     with placed(choice, matrix, workload) as place:
         if method is not None:
-            require_matrix_room(place, n, method)
+            require_matrix_memory(place, n, method)
         X = matrix if must_stream(matrix, place, workload) else place.put(matrix)
         steps = _fit(auto, X, settings, units, place.name + "+portable" * choice.portable)
     for fitted in filter(None, (steps.pca, steps.model)):

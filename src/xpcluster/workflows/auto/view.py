@@ -9,8 +9,8 @@ from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.metrics.silhouette import silhouettes
 from xpcluster.preprocessing.pca import PCA
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
+from xpcluster.runtime.progress import Progress
 
 SILHOUETTE_SAMPLE = 10_000
 
@@ -28,8 +28,8 @@ class View(NamedTuple):
 def flat_points(X: Array, rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:
     """`rows` are X's."""
     if pca is None and rows.n_rows > 1:
-        if (images := measuring.images(rows, distance)) is not rows:
-            X = images.output(lambda block: block.values, images.n_columns)
+        if (transformed := measuring.transformed_rows(rows, distance)) is not rows:
+            X = transformed.output(lambda block: block.values, transformed.n_columns)
         pca = PCA(min(2, *X.shape), backend=rows.backend, progress=False).set_output(transform="default")
         X = pca.fit_transform(X)
     points = to_host(X[:, : min(2, X.shape[1])])
@@ -42,4 +42,6 @@ def sampled_silhouettes(
     picks = np.sort(rng.choice(rows.n_rows, min(rows.n_rows, SILHOUETTE_SAMPLE), replace=False))
     if not 1 < len(np.unique(labels[picks])) < len(picks):
         return picks[:0], np.empty(0)
-    return picks, silhouettes(measuring.images(rows.subset(picks), distance), distance, labels[picks], Progress())
+    return picks, silhouettes(
+        measuring.transformed_rows(rows.subset(picks), distance), distance, labels[picks], Progress()
+    )

@@ -19,9 +19,9 @@ from xpcluster.kmeans.breathing import Breathing
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.kmeans.gradient.estimator import GradientKMeans
 from xpcluster.kmeans.plus_plus import more_centers
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
+from xpcluster.runtime.progress import Progress
 
 Step = tuple[HostArray, HostArray]  # each new row's label, and its cost there
 
@@ -64,20 +64,20 @@ def path(
 
 def _gradient_centers(model: GradientKMeans, train: Rows, ks: list[int], rng: np.random.Generator) -> Iterator[Array]:
     distance = distances.get(model.distance)
-    images = measuring.images(train, distance)
-    tracker, start = images.tracker(distance), distance.rows_of(images.take(np.zeros(1, np.intp)))
+    transformed = measuring.transformed_rows(train, distance)
+    tracker, start = transformed.tracker(distance), distance.restored(transformed.take(np.zeros(1, np.intp)))
     for k in ks:
         if k > 1:
-            start = more_centers(images, tracker, distance.images(model.cluster_centers_), k, rng, Progress())
-            start = distance.rows_of(start)
+            start = more_centers(transformed, tracker, distance.transformed(model.cluster_centers_), k, rng, Progress())
+            start = distance.restored(start)
         _fit_quietly(model.set_params(n_clusters=k, init=start, tol=max(model.tol, 1e-3)), train)
         yield model.cluster_centers_
 
 
 def _by_centers(new: Rows, cost: Distance, all_centers: Iterator[Array]) -> Iterator[Step]:
-    images = measuring.images(new, cost).whole()
+    transformed = measuring.transformed_rows(new, cost).whole()
     for centers in all_centers:
-        labels, costs = new.engine.closest(cost, images, cost.images(centers))
+        labels, costs = new.engine.closest(cost, transformed, cost.transformed(centers))
         yield to_host(labels), to_host(costs)
 
 
@@ -85,13 +85,16 @@ def _by_cuts(model: Any, cost: Distance, train: Rows, new: Rows, ks: list[int]) 
     """One tree. The clusters of its finest cut are the leaves that new rows are given to."""
     _fit_quietly(model, train)
     leaves, new_leaves, tree = to_host(model.labels_), to_host(model.predict(new.whole())), model.linkage_matrix_
-    is_over_rows, images = isinstance(model, AgglomerativeClustering), measuring.images(new, cost).whole()
+    is_over_rows, transformed = (
+        isinstance(model, AgglomerativeClustering),
+        measuring.transformed_rows(new, cost).whole(),
+    )
     of_tree = leaves if getattr(model, "prototype_labels_", None) is None else to_host(model.prototype_labels_)
     members = np.unique(of_tree, return_index=True)[1] if is_over_rows else slice(None)
     for k in (min(k, model.n_clusters_) for k in ks):
         merged = labels_after(tree, len(tree) + 1 - k, None)[members]
-        means, labels = cost.images_of_means(Partition.of(train, merged[leaves], k).means), merged[new_leaves]
-        yield labels, to_host(new.engine.own_distances(cost, images, means, new.place.put(labels)))
+        means, labels = cost.transformed_means(Partition.of(train, merged[leaves], k).means), merged[new_leaves]
+        yield labels, to_host(new.engine.own_distances(cost, transformed, means, new.place.put(labels)))
 
 
 def _fit_quietly(model: Any, rows: Rows) -> None:

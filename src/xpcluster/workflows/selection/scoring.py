@@ -12,9 +12,9 @@ from xpcluster.distances.built_in import EUCLIDEAN, SQUARED
 from xpcluster.metrics import spread
 from xpcluster.metrics.agreement import adjusted_rand
 from xpcluster.metrics.silhouette import silhouettes_of_matrix
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
+from xpcluster.runtime.progress import Progress
 from xpcluster.workflows.selection.paths import path
 from xpcluster.workflows.selection.structureless import Structureless
 
@@ -87,8 +87,8 @@ class _Shapes:
     def __init__(self, rows: Rows, cost: Distance, rng: np.random.Generator) -> None:
         self._rows, self._picks = rows, _some(np.arange(rows.n_rows), rng)
         distance = EUCLIDEAN if cost is SQUARED else cost
-        images = measuring.images(rows.subset(self._picks), distance).whole()
-        self._distances = rows.engine.distances(distance, images, images, precise=False)
+        transformed = measuring.transformed_rows(rows.subset(self._picks), distance).whole()
+        self._distances = rows.engine.distances(distance, transformed, transformed, precise=False)
 
     def scores(self, labels: HostArray) -> list[float]:
         some = labels[self._picks]

@@ -14,8 +14,8 @@ from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.metrics.labels import ranked
-from xpcluster.progress import Progress
 from xpcluster.rows import Rows, as_rows, measuring, open_rows, retrying
+from xpcluster.runtime.progress import Progress
 from xpcluster.workflows.selection.paths import cost_of, with_clusters
 from xpcluster.workflows.selection.scoring import SILHOUETTE_ROWS, Split, run_trials
 from xpcluster.workflows.selection.verdict import CRITERIA, Selection, judge
@@ -121,11 +121,11 @@ def _rows_to_use(rows: Rows, cost: Distance, count: int, rng: np.random.Generato
         notes.append(f"K was chosen on a random sample of {count:,} of the {rows.n_rows:,} rows.")
     if len(used) > 20 * _MOST_WILD:
         # No fit could foresee a lone wild row, and its error would drown all others.
-        images = measuring.images(rows.subset(used), cost)
+        transformed = measuring.transformed_rows(rows.subset(used), cost)
         middle = rows.place.put(
-            np.median(to_host(images.take(np.arange(0, len(used), len(used) // 64))), axis=0)[None, :]
+            np.median(to_host(transformed.take(np.arange(0, len(used), len(used) // 64))), axis=0)[None, :]
         )
-        reach = to_host(rows.engine.closest(EUCLIDEAN, images.whole(), middle)[1])
+        reach = to_host(rows.engine.closest(EUCLIDEAN, transformed.whole(), middle)[1])
         is_wild = reach > _WILD * (np.sort(reach)[-_MOST_WILD - 1] or np.inf)
         if is_wild.any():
             notes.append(f"Left out of the choice, as far beyond all others: row {', '.join(map(str, used[is_wild]))}.")

@@ -1,0 +1,1 @@
+"""The Triton kernels behind this engine's operations, and what they are built from."""

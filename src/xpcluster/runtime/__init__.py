@@ -1,0 +1,1 @@
+"""Policy for threads, memory and temporary files, the cost of each device, and progress."""

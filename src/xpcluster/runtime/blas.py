@@ -1,0 +1,98 @@
+"""Holding BLAS to one thread, because it rounds differently for each number of its own threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from xpcluster.runtime.threads import is_alone, run_all
+
+T = TypeVar("T")
+
+
+class _Blas:
+    """Depending on the library, its thread count belongs to the process or to each thread, and only the
+    thread that set it may restore it. So callers take turns (each uses all cores), and every thread that
+    works for one sets the limit too."""
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._holder: int | None = None
+        self._limit = ExitStack()
+
+    @cached_property
+    def _libraries(self) -> Any:
+        import scipy.linalg  # noqa: F401  # It brings a BLAS of its own, which must be loaded to be found.
+
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextmanager
+    def one_thread(self) -> Iterator[None]:
+        if self._holder == threading.get_ident():
+            yield
+            return
+        try:
+            self._take_turn()
+            yield
+        finally:
+            self._end_turn()
+
+    @contextmanager
+    def stepping_aside(self) -> Iterator[None]:
+        """For waiting on other threads, which may want a turn."""
+        had_turn = self._end_turn()
+        try:
+            yield
+        finally:
+            if had_turn:
+                self._take_turn()
+
+    def run_all(self, function: Callable[[slice], T], tasks: list[slice]) -> list[T]:
+        def limited(task: slice) -> T:
+            with self._libraries.limit(limits=1):
+                return function(task)
+
+        with self.one_thread():
+            return run_all(limited if len(tasks) > 1 and not is_alone.get() else function, tasks)
+
+    def run_aside(self, function: Callable[[], T]) -> T:
+        """For one long call. The caller only waits, and so sees Ctrl-C; the call then ends unheeded."""
+        aside = ThreadPoolExecutor(1, initializer=lambda: self._libraries.limit(limits=1))
+        try:
+            with self.one_thread():
+                return aside.submit(function).result()
+        finally:
+            aside.shutdown(wait=False)
+
+    def release_in_child(self) -> None:
+        self._limit.close()
+        self._turn, self._holder = threading.Lock(), None
+
+    def _take_turn(self) -> None:
+        self._turn.acquire()
+        self._holder = threading.get_ident()
+        if is_alone.get() and all(library.num_threads == 1 for library in self._libraries.lib_controllers):
+            self._end_turn()  # with nothing to restore, as on a Dask worker, callers need not wait for each other
+        else:
+            self._limit.enter_context(self._libraries.limit(limits=1))
+
+    def _end_turn(self) -> bool:
+        if self._holder != threading.get_ident():
+            return False
+        try:
+            self._limit.close()
+        finally:
+            self._holder = None
+            self._turn.release()
+        return True
+
+
+blas = _Blas()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=blas.release_in_child)
