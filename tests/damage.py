@@ -168,7 +168,7 @@ def _pictures():
     ]
 
 
-def transformed(rng):
+def images(rng):
     return "a.png", spoilt(pick(rng, _pictures()), rng)
 
 

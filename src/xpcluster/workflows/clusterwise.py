@@ -97,6 +97,7 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         return float(np.average(predicted == classes, weights=as_weights(sample_weight, len(predicted))))
 
     def _by_cluster(self, X: Any) -> Iterator[tuple[HostArray, Any, Any]]:
+        self._require_fitted()
         X, matrix = self._match_columns(X)
         table = X if hasattr(X, "columns") else to_host(matrix)
         for cluster, rows in _members(to_host(self.clusterer_.predict(X))):

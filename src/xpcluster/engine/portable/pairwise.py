@@ -6,6 +6,7 @@ Squared distances come from matrix products, with direct differences wherever th
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from xpcluster.backend.arrays import (
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Squares
 from xpcluster.engine.portable.linalg import PortableLinalg
-from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.assignment import Assignment
 from xpcluster.engine.protocols.pairwise import Runs
 
 _ROUNDING = 2.0**-52
@@ -61,11 +62,11 @@ class PortablePairwise(PortableLinalg):
             ]
         )
 
-    def closest(self: Engine, distance: Distance, X: Array, centers: Array) -> tuple[Array, Array]:
+    def closest(self, distance: Distance, X: Array, centers: Array) -> tuple[Array, Array]:
         xp = namespace(X)
         if isinstance(formula := distance.formula, Squares):
             X, centers = in_common_type(X, centers)
-            labels, squared = self.tracker(X, None).nearest(in_row_order(centers))
+            labels, squared = cast(Assignment, self).tracker(X, None).nearest(in_row_order(centers))
             return labels, formula.finish(squared, formula.p)
         labels, distances = least_of_rows(
             X, X.shape[0], centers.shape[0], lambda rows, some: self.distances(distance, X[rows, :], centers[some, :])
