@@ -173,7 +173,9 @@ class Body:
         is_first = line.number == layout.first.number and self._shape.kind_of(cell) != NUMBER
         if not looks_like_data(line, self._shape) or (is_first and not layout.header):
             message += f" If that line holds the names, pass --header-line {line.number}."
-            message += " If it is a remark, start it with #." * (not is_first)
+            if not is_first:
+                message += " If the columns change there, split the file and pass both parts."
+                message += " If it is a remark, start it with #."
         if is_first:
             header = f"--header-line {layout.header[0].number} " if layout.header else ""
             message += f" If the data starts below that line, pass {header}--skip-lines {line.number}."

@@ -14,7 +14,7 @@ def find_names(lines: list[Line], shape: Shape) -> Line | None:
     """In the block of worded lines nearest above the first row, the first line with the most distinct names."""
     spacing = min((below.number - line.numbers.stop for line, below in pairwise(lines)), default=0)
     block: list[Line] = []
-    for line, below in reversed(list(takewhile(lambda pair: not shape.is_row(pair[0]), pairwise(lines)))):
+    for line, below in reversed(list(takewhile(lambda pair: not shape.is_clean_row(pair[0]), pairwise(lines)))):
         is_worded = not looks_like_data(line, shape) and (shape.width == 1 or any(header_cells(line, shape)[1:]))
         if block and (not is_worded or below.number - line.numbers.stop > spacing):
             break

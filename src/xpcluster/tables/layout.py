@@ -7,6 +7,7 @@ import numpy as np
 
 from xpcluster.tables.dialect import Line, with_plain_sign
 from xpcluster.tables.header import find_names, from_first_row, header_cells
+from xpcluster.tables.long import VALUE_NAME
 from xpcluster.tables.options import Reading
 from xpcluster.tables.roles import is_named_as_key
 from xpcluster.tables.shape import NUMBER, STAMP, TIME_NAME, WORD, Shape
@@ -53,6 +54,7 @@ def layout_of(lines: list[Line], shape: Shape, options: Reading) -> Layout:
     is_numeric = [
         shape.kinds[place : place + 1] == [NUMBER]
         and name not in options.as_text
+        and not _holds_states(name, shape.columns[place], shape)
         and not _is_key(name, shape.columns[place] + [cells[place] for cells in first_rows], shape)
         for place, name in zip(places, names, strict=True)
     ]
@@ -136,6 +138,11 @@ def _units(names: list[str], cells: list[str], shape: Shape) -> dict[str, str]:
         return {}
     units = (re.sub(r"^[\[(](.*)[\])]$", r"\1", " ".join(cell.split())).strip() for cell in cells)
     return {name: unit[:_LONGEST_UNIT] for name, unit in zip(names, units, strict=False) if unit.strip("-=_")}
+
+
+def _holds_states(name: str, cells: list[str], shape: Shape) -> bool:
+    """The values of a long table are words for a tag such as a pump's state. Pivoting sorts that out."""
+    return VALUE_NAME.fullmatch(name) is not None and WORD in shape.kinds and WORD in map(shape.kind_of, cells)
 
 
 def _is_key(name: str, cells: list[str], shape: Shape) -> bool:

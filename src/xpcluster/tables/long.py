@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,12 @@ from xpcluster.tables.table import Table, unique_names
 _TAG_NAME = re.compile(
     r"(?i)(?<![a-z])(tag|point|field|key)|sensor|channel|signal|variable|param|metric|name|messstelle"
 )
-_VALUE_NAME = re.compile(r"(?i)_?((sensor|tag)[ _]?)?(val|value|reading|measurement|result|(mess)?wert)")
+VALUE_NAME = re.compile(
+    r"(?i)_?((sensor|tag|var|variable|point|real|float|raw)[ _]?)?(val|value|reading|measurement|result|(mess)?wert)"
+)
 _UNIT_NAME = re.compile(r"(?i)((eng)[ _.]?)?units?|uom|einheit")
+_QUALITY_NAME = re.compile(r"(?i)qualit|valid|status")
+_MOST_LONE_SHARE = 0.02
 _MOST_COLUMNS, _LEAST_DISTINCT_SHARE, _LEAST_FILLED_SHARE = 10, 0.9, 0.2
 
 
@@ -45,9 +50,12 @@ def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] 
     """The time, tag and value columns. A table that looks long, but not in one clear way, is refused."""
     times = [name for name in table.names if name != table.source and _is_time(table, name)]
     rest = [name for name in table.names if name not in times and name != table.source]
-    named = [name for name in rest if _VALUE_NAME.fullmatch(name)]
+    named = [name for name in rest if VALUE_NAME.fullmatch(name)]
     numeric = [name for name in rest if name in table.columns]
-    values = [name for name in named if name in numeric] or named or numeric
+    varying = [name for name in numeric if _varies(table, name)]
+    # Beside a column of tags, one that takes few values is a quality code, and not a second column of readings.
+    has_tag_name = any(_TAG_NAME.search(name) for name in rest if name in table.others)
+    values = [name for name in named if name in numeric] or named or (varying if has_tag_name else numeric)
     if not times or len(values) != 1:
         return None
     if not (labels := [name for name in rest if name != values[0] and _may_be_tags(table, name)]):
@@ -58,7 +66,7 @@ def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] 
     )
     # Tags tell apart the lines of one time. Failing that, the names of the columns may show a long table.
     fitting = [name for name in labels if n_cells[name] >= max(_LEAST_DISTINCT_SHARE * len(table), 1.5 * n_times)]
-    more = [name for name in numeric if name not in (*labels, *values) and _varies(table, name)]
+    more = [name for name in varying if name not in (*labels, *values)]
     repeating = [name for name in labels if named and not more and 2 * table.column(name).nunique() <= len(table)]
     likely = [name for name in labels if _TAG_NAME.search(name) and name in (*fitting, *repeating)]
     tags = [name for name in labels if needed and table.column(name).isin(needed).any()] or likely or fitting
@@ -142,12 +150,54 @@ def _tag_codes(table: Table, tag: str, rows: HostArray) -> HostArray:
     return loose if n_exact == n_loose else exact
 
 
+def _without_lone_tags(table: Table, keys: list[str], tag: str) -> Table:
+    """A tag on one line, at a time of its own, is the historian's remark that logging has stopped, or the like."""
+    times, tags = _codes(table, keys), _codes(table, [tag])
+    is_lone = (np.bincount(tags)[tags] == 1) & (np.bincount(times)[times] == 1)
+    if not 0 < np.count_nonzero(is_lone) <= _MOST_LONE_SHARE * len(table):
+        return table
+    kept, shown = np.flatnonzero(~is_lone), some_of([repr(str(name)) for name in table.column(tag)[is_lone]])
+    return replace(
+        table,
+        values=scratch.taken(table.values, kept),
+        others={name: column.iloc[kept].reset_index(drop=True) for name, column in table.others.items()},
+        lines=None if table.lines is None else table.lines[kept],
+        skipped=[*table.skipped, f"the lines of {shown}: each is the only one of its tag and of its time"],
+    )
+
+
+def _readings(table: Table, value: str, columns: HostArray, missing: Collection[str]) -> tuple[HostArray, HostArray]:
+    """Each line's number; and which tags hold only words, such as Running and Stopped."""
+    n_tags = columns.max() + 1
+    if value not in table.others:
+        return table.values[:, table.columns[value]], np.zeros(n_tags, bool)
+    numbers, is_word = table.numbers_in(value, missing)
+    has_numbers = np.bincount(columns, ~np.isnan(numbers), n_tags) > 0
+    for line in (strays := np.flatnonzero(is_word & has_numbers[columns]))[:1]:
+        words = [repr(word[:40]) for word in table.others[value].iloc[strays].astype(str).unique()]
+        raise ValueError(
+            f"{table.place(line, value)}: {words[0]} is not a number, and its tag has numbers. Such cells hold "
+            f"{some_of(words)}. Correct them, or name each that means no reading with the option missing (--missing)."
+        )
+    return numbers, ~has_numbers & (np.bincount(columns, is_word, n_tags) > 0)
+
+
+def _quality_notes(table: Table, names: list[str]) -> list[str]:
+    """Historians spell good and bad in many ways, so no value is dropped for it."""
+    counts = {name: table.column(name).value_counts() for name in names if _QUALITY_NAME.search(name)}
+    return [
+        f"{len(table) - count.iloc[0]:,} lines have another {name!r} than the usual {count.index[0]}. Their values are "
+        "used as they stand, so delete the lines that are marked as bad."
+        for name, count in counts.items()
+    ]
+
+
 def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collection[str]) -> Table:
+    table = _without_lone_tags(table, keys, tag)
     rows = _in_time_order(table, keys)
     columns = _tag_codes(table, tag, rows)
     first_of_row, first_of_column = _firsts(rows), _firsts(columns)
-    matrix, (place,) = table.matrix([value], missing)
-    readings = matrix[:, place]
+    readings, is_text_tag = _readings(table, value, columns, missing)
     values = scratch.empty((len(first_of_row), len(first_of_column)), readings.dtype)
     values[:] = np.nan
     filled = np.flatnonzero(~np.isnan(readings))
@@ -168,13 +218,18 @@ def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collect
     units = table.column(unit).iloc[first_of_column].astype("string").fillna("") if unit else []
     dropped = [f"column {name!r}: it has several values in one pivoted row" for name in rest if name not in carried]
     note = f"Pivoted {len(table):,} lines into {len(values):,} rows, with a column for each {tag!r}."
+    others = {name: table.column(name).iloc[first_of_row].reset_index(drop=True) for name in carried}
+    for place in np.flatnonzero(is_text_tag):
+        lines = np.flatnonzero(columns == place)
+        texts = table.column(value).iloc[lines].groupby(rows[lines]).last()
+        others[names[len(carried) + place]] = texts.reindex(range(len(values)))
     return Table(
         names,
         values,
-        {name: place for place, name in enumerate(names[len(carried) :])},
-        {name: table.column(name).iloc[first_of_row].reset_index(drop=True) for name in carried},
+        {name: place for place, name in enumerate(names[len(carried) :]) if not is_text_tag[place]},
+        others,
         aside=carried,
-        notes=[*table.notes, note],
+        notes=[*table.notes, note, *_quality_notes(table, [name for name in rest if name not in carried])],
         units={name: unit for name, unit in zip(names[len(carried) :], units, strict=False) if unit},
         skipped=table.skipped + dropped,
         source=table.source if table.source in carried else None,

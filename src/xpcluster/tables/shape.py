@@ -64,6 +64,10 @@ class Shape(NamedTuple):
         """The cells of a line that lie in columns of this kind."""
         return [cell for cell, own in zip(cells, self.kinds, strict=False) if own == kind]
 
+    def is_clean_row(self, line: Line) -> bool:
+        """Whether it is a row with no word among its numbers. A table of events in a preamble has such words."""
+        return self.is_row(line) and WORD not in map(self.kind_of, self.under(NUMBER, self.dialect.cells(line.text)))
+
     def is_row(self, line: Line) -> bool:
         """Whether the line has this shape. Some of its readings may have failed."""
         cells = self.dialect.cells(line.text)

@@ -44,7 +44,7 @@ class SkippedLines:
             raise ValueError(
                 f"{self._first_broken}. In all, {self._n_broken:,} of {n_lines:,} lines do not fit the table, which "
                 "is too many to skip. Correct them, delete them or start them with #. If the data starts below "
-                f"line N, pass {header}--skip-lines N."
+                f"line N, pass {header}--skip-lines N. If the columns change, split the file there and pass both parts."
             )
 
     def sentences(self) -> list[str]:

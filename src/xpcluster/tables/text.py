@@ -21,20 +21,25 @@ from xpcluster.tables.body import HAS_NUL, Batch, Body, wrong_fields
 from xpcluster.tables.dialect import Line, split_lines
 from xpcluster.tables.layout import Layout, layout_of
 from xpcluster.tables.options import Reading
-from xpcluster.tables.shape import WORD, Shape
+from xpcluster.tables.shape import TIME_STAMP, WORD, Shape
 from xpcluster.tables.skipped import BLANK, COMMENT, EMPTY_CELLS, NoRowsError, SkippedLines
 from xpcluster.tables.table import MISSING, Table
 from xpcluster.tables.thousands import require_settled_points, with_settled_commas
 
 _TOTAL = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|m(in|ax)(imum)?|st\.?d(ev)?|count)[:.]?", re.IGNORECASE
+    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|m(in|ax)(imum)?|std?\.? ?d(ev)?|std|count)[:.]?",
+    re.IGNORECASE,
 )
+# Arduino's serial monitor puts it before every line, the header too, with no delimiter after it.
+_SERIAL_MONITOR_TIME = re.compile(r"^\d\d:\d\d:\d\d\.\d+ -> ", re.MULTILINE)
 _MOST_THREADS, _SPOOL_BYTES = 8, 1 << 22
 
 
 def read_text(file: IO[str], options: Reading, on_batch: Callable[[], None]) -> Table:
     n_above = max(options.skip_lines, options.header_line or 0)
     head, skipped = read_head(file, n_above), SkippedLines()
+    has_prefixes = 2 * len(_SERIAL_MONITOR_TIME.findall(head)) > head.count("\n")
+    head = _SERIAL_MONITOR_TIME.sub("", head) if has_prefixes else head
     lines = split_lines(head, 1)
     sound = [line for line in lines if not line.is_empty and "\0" not in line.text]
     if "\0" in head and 2 * sum(line.has_number for line in sound) <= sum("\0" in line.text for line in lines):
@@ -48,6 +53,8 @@ def read_text(file: IO[str], options: Reading, on_batch: Callable[[], None]) -> 
             start = layout.first.number
             _list_lines_above(lines, layout, n_above, skipped)
             texts = batches("".join(io.StringIO(head, newline="").readlines()[start - 1 :]), start, spool, file)
+            if has_prefixes:
+                texts = ((_SERIAL_MONITOR_TIME.sub("", text), first, count) for text, first, count in texts)
             parts = _parse(layout, texts if options.decimal else with_settled_commas(texts, layout), skipped, on_batch)
     except NoRowsError:
         if not n_above:
@@ -56,6 +63,7 @@ def read_text(file: IO[str], options: Reading, on_batch: Callable[[], None]) -> 
     except csv.Error as error:
         raise ValueError(f"it is not a table of numbers ({error}).") from None
     table = _assemble(layout, *parts, skipped)
+    table.notes += ["The serial monitor's time before each line is left out."] * has_prefixes
     if options.decimal is None:
         require_settled_points(table, layout)
     return table
@@ -106,13 +114,23 @@ def _parse(
     return values.array(), pa.concat_tables(others), lines.array()[:, 0]
 
 
-def _rows_of_totals(rows: HostArray, texts: list[Any]) -> list[int]:
-    """The last rows, for as long as each has a label such as "Total" that no other row has."""
+def _footer_rows(rows: HostArray, texts: list[Any], values: HostArray) -> list[int]:
+    """The last rows, for as long as each has a label that no other row has, and is plainly no reading.
 
-    def is_total(row: int) -> bool:
-        return any(_TOTAL.fullmatch(column[row]) and (column == column[row]).sum() == 1 for column in texts)
+    Such a label is a word like "Total", stands where the other rows have a time, or has no number beside it.
+    """
+    has_times = [TIME_STAMP.match(column[rows[len(rows) // 2]]) is not None for column in texts]
 
-    return sorted(map(int, takewhile(is_total, rows[:0:-1])))
+    def is_footer(row: int) -> bool:
+        is_bare = bool(np.isnan(values[row]).all())
+        for column, is_time in zip(texts, has_times, strict=True):
+            is_word = column[row][:1].isalpha() and not TIME_STAMP.search(column[row])
+            is_remark = is_word and (is_time or (is_bare and " " in column[row] and len(texts) == 1))
+            if (is_remark or _TOTAL.fullmatch(column[row])) and (column == column[row]).sum() == 1:
+                return True
+        return False
+
+    return sorted(map(int, takewhile(is_footer, rows[:0:-1])))
 
 
 def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArray, skipped: SkippedLines) -> Table:
@@ -128,7 +146,7 @@ def _assemble(layout: Layout, values: HostArray, texts: pa.Table, lines: HostArr
     if not others:  # rows have nothing but their place to go by, so an empty one among them is a dropout
         is_skipped[: len(is_skipped) - np.argmin(is_skipped[::-1])] = False
     skipped.add(lines[is_skipped].tolist(), EMPTY_CELLS)
-    totals = _rows_of_totals(np.flatnonzero(~is_skipped), list(others.values()))
+    totals = _footer_rows(np.flatnonzero(~is_skipped), list(others.values()), values)
     skipped.add(lines[totals].tolist(), "holds totals or the like")
     is_skipped[totals], notes = True, []
     if len(layout.names) == 1 and lines[-1] - lines[0] >= len(lines):
