@@ -54,7 +54,7 @@ def layout_of(lines: list[Line], shape: Shape, options: Reading) -> Layout:
     is_numeric = [
         shape.kinds[place : place + 1] == [NUMBER]
         and name not in options.as_text
-        and not _holds_states(name, shape.columns[place], shape)
+        and not _holds_states(name, place, rows, shape)
         and not _is_key(name, shape.columns[place] + [cells[place] for cells in first_rows], shape)
         for place, name in zip(places, names, strict=True)
     ]
@@ -140,8 +140,9 @@ def _units(names: list[str], cells: list[str], shape: Shape) -> dict[str, str]:
     return {name: unit[:_LONGEST_UNIT] for name, unit in zip(names, units, strict=False) if unit.strip("-=_")}
 
 
-def _holds_states(name: str, cells: list[str], shape: Shape) -> bool:
+def _holds_states(name: str, place: int, rows: list[Line], shape: Shape) -> bool:
     """The values of a long table are words for a tag such as a pump's state. Pivoting sorts that out."""
+    cells = (cell for line in rows for cell in shape.dialect.cells(line.text)[place : place + 1])
     return VALUE_NAME.fullmatch(name) is not None and WORD in shape.kinds and WORD in map(shape.kind_of, cells)
 
 
