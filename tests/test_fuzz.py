@@ -85,7 +85,7 @@ def test_arrays_that_do_not_fit_together(run, name, path, change, message):
 def test_a_model_file_cannot_replace_a_method(run, attribute):
     model, arrays = damage.opened_model("auto")
     model["state"][attribute] = 1
-    assert "is not an attribute to set" in run(COMMANDS["models"], "model.npz", damage.sealed(model, arrays))
+    assert f"has no field {attribute!r}" in run(COMMANDS["models"], "model.npz", damage.sealed(model, arrays))
 
 
 def test_a_model_from_a_machine_of_the_other_byte_order(tmp_path):

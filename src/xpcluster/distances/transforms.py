@@ -7,6 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, namespace
 from xpcluster.distances.maths import maximum
+from xpcluster.runtime.saved_state import FLOAT64, Saveable, StateCheck, saveable
 
 
 class Transform:
@@ -84,8 +85,9 @@ class Circle(Transform):
         return math.tau / self.period
 
 
+@saveable
 @dataclass(frozen=True, eq=False)
-class Whitening(Transform):
+class Whitening(Transform, Saveable):
     mean: HostArray
     forward: HostArray  # (d, rank)
     backward: HostArray  # (rank, d)
@@ -103,6 +105,11 @@ class Whitening(Transform):
 
     def greatest_stretch(self, rows: Array) -> float:
         return float(np.linalg.norm(self.forward, 2))
+
+    def validate_state(self, check: StateCheck) -> None:
+        d = len(check.array("mean", FLOAT64, None))
+        rank = check.array("forward", FLOAT64, d, None).shape[1]
+        check.array("backward", FLOAT64, rank, d)
 
 
 def _lengths(rows: Array) -> Array:

@@ -1,27 +1,40 @@
 """The `AgglomerativeClustering` estimator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, like_input
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
-from xpcluster.estimator import Clusterer, warn_of_fewer_clusters
+from xpcluster.estimator import (
+    FLOATS,
+    Clusterer,
+    Fields,
+    PathOverK,
+    PathStep,
+    StateCheck,
+    check_distance,
+    saveable,
+    trial_fit,
+    warn_of_fewer_clusters,
+)
 from xpcluster.hierarchy.cutting import labels_after, leading
 from xpcluster.hierarchy.growing_error import merges_within
 from xpcluster.hierarchy.linkage import build_tree, require_matrix_memory, tree_workload
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method, require_mean
+from xpcluster.hierarchy.path import distance_to_means, steps_of_cuts
 from xpcluster.hierarchy.prototypes import prototypes
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.rows.placement import announce_move_to_cpu
 from xpcluster.runtime.progress import Progress
 
 
-class AgglomerativeClustering(Clusterer):
+@saveable
+class AgglomerativeClustering(PathOverK, Clusterer):
     """Merge the closest clusters until a stop is reached. With no stop given, two clusters are left.
 
     Parameters
@@ -53,6 +66,20 @@ class AgglomerativeClustering(Clusterer):
     device_, engine_ : str
         Where the fit ran.
     """
+
+    saved_fields = Fields(
+        "n_clusters_",
+        "linkage_matrix_",
+        "children_",
+        "distances_",
+        "n_leaves_",
+        "prototypes_",
+        "prototype_weights_",
+        "prototype_labels_",
+        fitted_distance="_distance",
+        leaves="_rows",
+        leaf_labels="_row_labels",
+    )
 
     def __init__(
         self,
@@ -101,6 +128,28 @@ class AgglomerativeClustering(Clusterer):
         # The training rows go to the device too.
         with self._predicting(X, workload.with_extra(lambda n, d: 24 * n_known * d)) as rows:
             return like_input(rows.output(self._labelling(rows), None), X)
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        k = check.count("n_clusters_")
+        check.of_type("metric", str, Distance)
+        if self._distance is not None:
+            check_distance(check, "_distance", self.n_features_in_)
+            leaves = check.array("_rows", FLOATS, None, self.n_features_in_)
+            check.labels("_row_labels", len(leaves), k)
+
+    def held_out_distance(self) -> Distance:
+        return distance_to_means(self.metric)
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        model = trial_fit(self.with_k(ks[-1]), train, rng)
+        leaf_labels = model.labels_ if model.prototype_labels_ is None else model.prototype_labels_
+        return steps_of_cuts(model, to_host(leaf_labels), train, held_out, ks, distance)
+
+    def with_k(self, k: int) -> Self:
+        return super().with_k(k).set_params(distance_threshold=None, max_error=None)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,8 +1,10 @@
 """The `DivisiveClustering` estimator."""
 
 import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +12,23 @@ from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
 from xpcluster.engine.host.linkage_matrix import linkage_matrix
-from xpcluster.estimator import Clusterer, warn_of_fewer_clusters
+from xpcluster.estimator import (
+    FLOATS,
+    Clusterer,
+    Fields,
+    PathOverK,
+    PathStep,
+    Saveable,
+    StateCheck,
+    check_distance,
+    is_array,
+    saveable,
+    trial_fit,
+    warn_of_fewer_clusters,
+)
 from xpcluster.hierarchy.growing_error import ERROR_SLACK
 from xpcluster.hierarchy.methods import as_distance, require_mean
+from xpcluster.hierarchy.path import distance_to_means, steps_of_cuts
 from xpcluster.hierarchy.splitting import split
 from xpcluster.kmeans.applying import nearest_centers
 from xpcluster.numbering import falling_weight_numbers
@@ -21,15 +37,23 @@ from xpcluster.rows.partition import Partition
 from xpcluster.runtime.progress import Progress
 
 
-class Splits(NamedTuple):
+@saveable
+@dataclass
+class Splits(Saveable):
     """Split i parts a cluster: the rows nearer to its second centre become cluster i + 1."""
 
     clusters: list[int]
     centers: list[HostArray]
     errors: list[float]  # the clustering error before each split, then after the last
 
+    def validate_state(self, check: StateCheck) -> None:
+        clusters = check.items("clusters", int)
+        check.require("clusters", all(0 <= cluster <= step for step, cluster in enumerate(clusters)))
+        check.require("centers", len(check.of_type("centers", list)) == len(clusters))
 
-class DivisiveClustering(Clusterer):
+
+@saveable
+class DivisiveClustering(PathOverK, Clusterer):
     """Split the worst cluster in two until a stop is reached. With no stop given, there are two clusters.
 
     Parameters
@@ -58,6 +82,16 @@ class DivisiveClustering(Clusterer):
     device_, engine_ : str
         Where the fit ran.
     """
+
+    saved_fields = Fields(
+        "n_clusters_",
+        "cluster_centers_",
+        "clustering_error_",
+        "linkage_matrix_",
+        fitted_distance="_distance",
+        splits="_splits",
+        cluster_numbers="_numbers",
+    )
 
     def __init__(
         self,
@@ -102,6 +136,28 @@ class DivisiveClustering(Clusterer):
         """Send each row down the splits, to the nearer centre of each."""
         with self._predicting(X, measuring.workload(self._distance, 16)) as rows:
             return like_input(rows.output(partial(_descend, self._distance, self._splits, self._numbers), None), X)
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        k, d = check.count("n_clusters_"), self.n_features_in_
+        check.array("cluster_centers_", FLOATS, k, d)
+        check.labels("_numbers", k, k)
+        with np.errstate(all="ignore"):
+            width = check_distance(check, "_distance", d).transformed(np.ones((1, d))).shape[1]
+        pairs = check.of_type("_splits", Splits).centers
+        check.require("_splits", len(pairs) == k - 1 and all(is_array(pair, FLOATS, 2, width) for pair in pairs))
+
+    def held_out_distance(self) -> Distance:
+        return distance_to_means(self.metric)
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        model = trial_fit(self.with_k(ks[-1]), train, rng)
+        return steps_of_cuts(model, np.arange(model.n_clusters_), train, held_out, ks, distance)
+
+    def with_k(self, k: int) -> Self:
+        return super().with_k(k).set_params(max_error=None)
 
     def _checked_stops(self) -> int | None:
         """The number of clusters to stop at, if any."""

@@ -1,28 +1,42 @@
 """What the estimators with centres share."""
 
+from collections.abc import Iterator
 from functools import partial
 from operator import add
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from xpcluster.backend.arrays import Array, like_input
 from xpcluster.backend.checks import positive_count, real_number
 from xpcluster.distances import Distance
-from xpcluster.distances.built_in import EUCLIDEAN
-from xpcluster.estimator import Clusterer, Transformer
+from xpcluster.distances.built_in import EUCLIDEAN, SQUARED
+from xpcluster.estimator import (
+    FLOATS,
+    Clusterer,
+    Fields,
+    PathOverK,
+    PathStep,
+    StateCheck,
+    Transformer,
+    steps_of_centers,
+)
 from xpcluster.kmeans.applying import center_distances, inertia, nearest_centers
+from xpcluster.kmeans.breathing import Breathing
 from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.kmeans.starts import RANDOM_STARTS
-from xpcluster.rows import measuring
+from xpcluster.rows import Rows, measuring
 from xpcluster.runtime.workload import Workload
 
 
-class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
+class CenterEstimator(ClassNamePrefixFeaturesOutMixin, PathOverK, Clusterer, Transformer):
     init: Any
     n_init: int | str
     max_iter: int
     tol: float
+
+    saved_fields = Fields("cluster_centers_", "n_iter_")
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).transform(X)
@@ -31,6 +45,14 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, Clusterer, Transformer):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
         return tags
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        check.array("cluster_centers_", FLOATS, None, self.n_features_in_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.cluster_centers_.shape[0]
 
     def _workload(self, to_all: bool = False) -> Workload:
         """Of measuring rows against the centres. With `to_all`, the result has a distance to each centre."""
@@ -73,3 +95,13 @@ class EuclideanCenters(CenterEstimator):
         """Minus the inertia of X."""
         with self._predicting(X, self._workload(), sample_weight) as rows:
             return -rows.reduce(partial(inertia, rows.place.put(self.cluster_centers_)), add)
+
+    def held_out_distance(self) -> Distance:
+        return SQUARED
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        """The centres for each K grow from those for the K before."""
+        all_centers = Breathing(train, ks[-1], rng).path(ks)
+        return steps_of_centers((train.place.put(centers, train.dtype) for centers in all_centers), held_out, distance)

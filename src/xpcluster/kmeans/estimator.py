@@ -6,13 +6,18 @@ import numpy as np
 
 from xpcluster.backend.arrays import like_input
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count
-from xpcluster.estimator import warn_of_fewer_clusters
+from xpcluster.estimator import (
+    Fields,
+    saveable,
+    warn_of_fewer_clusters,
+)
 from xpcluster.kmeans.base import EuclideanCenters
 from xpcluster.kmeans.fitting import fit_kmeans
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 
 
+@saveable
 class KMeans(EuclideanCenters):
     """K-means by Lloyd's algorithm, with exact labels on every device.
 
@@ -54,6 +59,8 @@ class KMeans(EuclideanCenters):
         Where the fit ran.
     """
 
+    saved_fields = Fields("inertia_", "cost_history_")
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -90,7 +97,6 @@ class KMeans(EuclideanCenters):
             )
             self.cluster_centers_, self.labels_ = like_input(fit.centers, X), like_input(fit.labels, X)
             self.cost_history_, self.inertia_, self.n_iter_ = np.array(fit.costs), fit.costs[-1], len(fit.costs) - 1
-            self._n_features_out = k
         if fit.n_empty:
             warn_of_fewer_clusters(k - fit.n_empty, k, unfinished=self.inertia_ > 0)
         return self

@@ -65,7 +65,7 @@ def load(path: str | os.PathLike[str], *, distance: Distance | None = None, back
     if entry.get("format") not in range(1, FORMAT + 1) or entry.get("sha256") != digest:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
     try:
-        model = Reader(_native(arrays), distance, backend, int(entry["format"])).decode(entry["model"])
+        model = Reader(_native(arrays), distance, backend, int(entry["format"])).read(entry["model"])
         check_is_fitted(model)
     except DistanceNeededError as error:
         raise ValueError(f"{path} {error}.") from None

@@ -1,50 +1,29 @@
-"""Models as JSON and arrays. Only the classes listed here are ever made, and only their attributes are set.
-
-The names below, and those classes' attributes, are the format: changing one needs a new version and a migration.
-"""
+"""Models as JSON and arrays. Only classes that xpcluster marks as saveable, and `Pipeline`, are ever made."""
 
 import math
 import reprlib
 from concurrent.futures import CancelledError
-from importlib import import_module
-from inspect import getattr_static
 from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
+import xpcluster
 from xpcluster import distances
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import BuiltIn
 from xpcluster.distances.transforms import Whitening
-from xpcluster.persistence.migrations import migrated
-from xpcluster.persistence.soundness import require_sound
-
-_HOMES = {
-    "StandardScaler": "xpcluster.preprocessing.scaler",
-    "PCA": "xpcluster.preprocessing.pca",
-    "KMeans": "xpcluster.kmeans.estimator",
-    "MiniBatchKMeans": "xpcluster.kmeans.mini_batch.estimator",
-    "GradientKMeans": "xpcluster.kmeans.gradient.estimator",
-    "AgglomerativeClustering": "xpcluster.hierarchy.agglomerative",
-    "DivisiveClustering": "xpcluster.hierarchy.divisive",
-    "Splits": "xpcluster.hierarchy.divisive",
-    "Whitening": "xpcluster.distances.transforms",
-    "Selection": "xpcluster.workflows.selection.verdict",
-    "AutoCluster": "xpcluster.workflows.auto.estimator",
-    "Cleaning": "xpcluster.workflows.auto.cleaning",
-    "Imputer": "xpcluster.workflows.auto.imputation",
-    "Novelty": "xpcluster.workflows.auto.space",
-    "ClusterwiseClassifier": "xpcluster.workflows.clusterwise",
-    "Pipeline": "sklearn.pipeline",
-}
-_NOT_SAVED = {"_view"}  # the fitted table's rows and ids
+from xpcluster.persistence.migrations import migrate
+from xpcluster.persistence.record import Record
+from xpcluster.runtime.saved_state import Saveable, StateCheck, saveable_class
 
 
 class DistanceNeededError(ValueError):
-    """The file is sound, but cannot be loaded without the user's own distance."""
+    """The file is valid, but cannot be loaded without the user's own distance."""
 
 
 class Writer:
@@ -72,15 +51,8 @@ class Writer:
             return {"frame": self.encode([value.to_numpy(), value.index, value.index.name, value.columns], where)}
         if compat.is_array_api_obj(value):
             return self._array(value, where)
-        kind = type(value)
-        if _HOMES.get(kind.__name__) != kind.__module__:
-            raise ValueError(
-                f"{where} is a {kind.__module__}.{kind.__qualname__}, which cannot be stored safely: only xpcluster's "
-                "own objects can. If you trust whoever will hold the file, use pickle or joblib."
-            )
-        state = value._asdict() if hasattr(value, "_asdict") else vars(value)
-        kept = {name: self.encode(item, f"{where}.{name}") for name, item in state.items() if name not in _NOT_SAVED}
-        return {"class": kind.__name__, "state": kept}
+        state = {name: self.encode(item, f"{where}.{name}") for name, item in _state_of(value, where).items()}
+        return {"class": type(value).__name__, "state": state}
 
     def _distance(self, distance: Distance, where: str) -> Any:
         if not isinstance(distance, BuiltIn):
@@ -104,7 +76,12 @@ class Reader:
     ) -> None:
         self._arrays, self._own_distance, self._backend, self._version = arrays, distance, backend, version
 
+    def read(self, content: Any) -> Any:
+        """The validated model that the JSON describes."""
+        return self._build(self.decode(content))
+
     def decode(self, content: Any) -> Any:
+        """Plain values as they were saved, and each object as a record in the current format."""
         match content:
             case list():
                 return [self.decode(item) for item in content]
@@ -127,32 +104,65 @@ class Reader:
             case {"distance": str(name), "learned": None}:
                 return distances.get(name)
             case {"distance": "mahalanobis", "learned": {"class": "Whitening"} as learned}:
-                return distances.mahalanobis().with_whitening(self._object("Whitening", learned["state"]))
+                return distances.mahalanobis().with_whitening(self.read(learned))
             case {"own_distance": str(shown)}:
                 if not isinstance(self._own_distance, Distance):
                     raise DistanceNeededError(f"was fitted with your own {shown}; pass it to load(path, distance=...)")
                 return self._own_distance
-            case {"class": str(name), "state": dict(state)} if name in _HOMES:
-                return self._object(name, state)
+            case {"class": str(name), "state": dict(state)}:
+                record = Record(name, {field: self.decode(item) for field, item in state.items()})
+                migrate(record, self._version)
+                return record
             case dict():
                 raise ValueError(f"{reprlib.repr(content)} has no meaning")
         return content
 
-    def _object(self, name: str, content: dict[str, Any]) -> Any:
-        kind = getattr(import_module(_HOMES[name]), name)
-        state = migrated(name, {key: self.decode(item) for key, item in content.items()}, self._version)
-        if issubclass(kind, tuple):
-            return kind(**state)
-        for key in state:
-            if key.startswith("__") or key in _NOT_SAVED or hasattr(type(getattr_static(kind, key, None)), "__get__"):
-                raise ValueError(f"{name}.{key} is not an attribute to set")
+    def _build(self, value: Any) -> Any:
+        """The value with an object in place of each record."""
+        if type(value) in (list, tuple):
+            return type(value)(map(self._build, value))
+        if type(value) is dict:
+            return {key: self._build(item) for key, item in value.items()}
+        if not isinstance(value, Record):
+            return value
+        if value.name == "Pipeline":
+            return _pipeline(self._build(value.state))
+        cls = _class_named(value.name)  # Importing a class also declares the classes of its parts.
+        state = self._build(value.state)
         if "backend" in state:
             state["backend"] = self._backend or ("auto" if state["backend"].startswith("cupy") else state["backend"])
-        # A later scikit-learn may give its Pipeline more parameters than the file has.
-        result = kind([]) if name == "Pipeline" else object.__new__(kind)
-        vars(result).update(state)
-        require_sound(result)
-        return result
+        return cls.from_saved_state(state)
+
+
+def _state_of(value: Any, where: str) -> dict[str, Any]:
+    cls = type(value)
+    if cls is Pipeline:
+        return value.get_params(deep=False)
+    if saveable_class(cls.__name__) is not cls:
+        raise ValueError(
+            f"{where} is a {cls.__module__}.{cls.__qualname__}, which cannot be stored safely: only xpcluster's "
+            "own objects can. If you trust whoever will hold the file, use pickle or joblib."
+        )
+    return value.saved_state()
+
+
+def _class_named(name: str) -> type[Saveable]:
+    """A file never names a module. Public names are imported, its own first, until one declares the class."""
+    for public in sorted(xpcluster.__all__, key=lambda public: public != name):
+        if saveable_class(name) is None:
+            getattr(xpcluster, public)
+    if (cls := saveable_class(name)) is None:
+        raise ValueError(f"this xpcluster has no class {reprlib.repr(name)} to load")
+    return cls
+
+
+def _pipeline(parameters: dict[str, Any]) -> Pipeline:
+    pipeline = Pipeline(**parameters)
+    check = StateCheck(pipeline)
+    for name, step in check.items("steps", tuple, list):
+        is_step = isinstance(step, BaseEstimator | None) or step == "passthrough"
+        check.require("steps", isinstance(name, str) and is_step)
+    return pipeline
 
 
 def _fetched(array: Any, where: str) -> HostArray:
@@ -166,7 +176,7 @@ def _fetched(array: Any, where: str) -> HostArray:
 
 def _spelt_out(value: Any) -> Any:
     """A range, or one array named many times, would take far more memory here than in the file."""
-    if isinstance(value, range | np.ndarray | pd.DataFrame):
+    if isinstance(value, range | np.ndarray | pd.DataFrame | Record):
         raise ValueError(f"a list holds a {type(value).__name__} among its plain values")
     for item in value if isinstance(value, list | tuple) else ():
         _spelt_out(item)

@@ -10,19 +10,32 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.engine.protocols.statistics import Moments
-from xpcluster.estimator import Transformer
+from xpcluster.estimator import (
+    FLOAT64,
+    FLOATS,
+    Fields,
+    StateCheck,
+    Transformer,
+    saveable,
+)
 from xpcluster.preprocessing.spectrum import Spectrum, axes_of_scatter, principal_axes, scatter_of
 from xpcluster.rows import Block, Rows, open_rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 
 _FIT_WORK = Workload(300, lambda n, d: 48 * min(n, d, 8192) ** 2)  # The eigensolver holds six square matrices.
-_FROM_THE_AXES = (
-    *("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "noise_variance_"),
-    *("n_components_", "_n_features_out", "_deviations"),
+_PUBLIC_AXIS_ATTRIBUTES = (
+    "components_",
+    "n_components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "noise_variance_",
 )
+_FROM_THE_AXES = (*_PUBLIC_AXIS_ATTRIBUTES, "_deviations")
 
 
+@saveable
 class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     """Project centred rows on the leading eigenvectors of their covariance.
 
@@ -52,6 +65,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     """
 
     _scatter: HostArray | None  # kept by `partial_fit`
+
+    saved_fields = Fields(
+        "mean_",
+        "n_samples_",
+        *_PUBLIC_AXIS_ATTRIBUTES,
+        scatter="_scatter",
+        whitening_scales="_deviations",
+        pending_axes="_unsolved",
+        optional=(*_PUBLIC_AXIS_ATTRIBUTES, "whitening_scales", "pending_axes"),
+    )
 
     def __init__(
         self,
@@ -109,6 +132,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
             mean, axes, origin = rows.place.put(self.mean_), self._scaled_axes(rows, 1), np.zeros(self.n_components_)
             return like_input(rows.output(partial(_projected, (origin, axes, mean)), self.n_features_in_), X)
 
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        d = self.n_features_in_
+        check.array("mean_", FLOAT64, d)
+        check.of_type("whiten", bool)
+        if self._scatter is not None or "_unsolved" in vars(self):
+            check.array("_scatter", FLOAT64, d, d)
+            check.require("n_samples_", check.count("n_samples_") > 1)
+        count = check.count("n_components_")  # This finds the axes, if `partial_fit` has left that to do.
+        check.array("components_", FLOATS, count, d)
+        for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_", "_deviations"):
+            check.array(name, FLOAT64, count)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
     def _fit(self, rows: Rows, X: Any) -> None:
         wanted = self._wanted(rows.n_rows, rows.n_columns)
         with Progress(self.progress) as progress, rows.engine.steady_algebra():
@@ -131,7 +171,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         precision, divisor = np.finfo(f"float{bits}"), n_rows - 1
         total, variances = float(spectrum.column_scatter.sum()) / divisor, spectrum.axis_scatter / divisor
         self.n_samples_, self.n_components_ = n_rows, len(variances)
-        self._n_features_out, n_left = len(variances), min(n_rows, len(spectrum.mean)) - len(variances)
+        n_left = min(n_rows, len(spectrum.mean)) - len(variances)
         self.mean_ = like_input(spectrum.mean, X)
         self.components_ = like_input(spectrum.axes.astype(precision.dtype), X)
         self.explained_variance_ = like_input(variances, X)

@@ -7,7 +7,13 @@ from sklearn.base import OneToOneFeatureMixin
 from xpcluster.backend.arrays import Array, like_input, namespace
 from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.engine.protocols.statistics import Moments
-from xpcluster.estimator import Transformer
+from xpcluster.estimator import (
+    FLOAT64,
+    Fields,
+    StateCheck,
+    Transformer,
+    saveable,
+)
 from xpcluster.rows import Rows
 from xpcluster.runtime.workload import Workload
 
@@ -15,6 +21,7 @@ _WORK = Workload(operations=8)
 _ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
 
 
+@saveable
 class StandardScaler(OneToOneFeatureMixin, Transformer):
     """Centre each column and divide it by its population standard deviation.
 
@@ -33,6 +40,8 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     device_, engine_ : str
         Where the fit ran.
     """
+
+    saved_fields = Fields("mean_", "var_", "scale_", "n_samples_seen_")
 
     def __init__(self, with_mean: bool = True, with_std: bool = True, *, backend: str = "auto") -> None:
         self.with_mean = with_mean
@@ -68,6 +77,13 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     def inverse_transform(self, X: Any) -> Array:
         with self._predicting(X, _WORK, n_columns=self.n_features_in_) as rows:
             return like_input(self._apply(rows, inverse=True), X)
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        if check.of_type("with_mean", bool):
+            check.array("mean_", FLOAT64, self.n_features_in_)
+        if check.of_type("with_std", bool):
+            check.require("scale_", check.array("scale_", FLOAT64, self.n_features_in_).all())
 
     def _seen(self, rows: Rows) -> Moments:
         if (self.with_std and self.var_ is None) or (self.with_mean and self.mean_ is None):

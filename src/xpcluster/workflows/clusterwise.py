@@ -1,6 +1,6 @@
 """The `ClusterwiseClassifier` estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import array_api_compat as compat
@@ -14,9 +14,15 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_weights, from_xarray
-from xpcluster.estimator import Estimator
+from xpcluster.estimator import (
+    Estimator,
+    Fields,
+    StateCheck,
+    saveable,
+)
 
 
+@saveable
 class ClusterwiseClassifier(ClassifierMixin, Estimator):
     """Cluster the rows, then fit a classifier inside each cluster.
 
@@ -36,6 +42,8 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         The fitted classifier of each cluster, by its number.
     classes_ : NumPy array
     """
+
+    saved_fields = Fields("clusterer_", "classifiers_", "classes_", fallback="_fallback")
 
     def __init__(self, clusterer: BaseEstimator, classifier: BaseEstimator, *, backend: str = "auto") -> None:
         self.clusterer = clusterer
@@ -95,6 +103,13 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         predicted, classes = _on_host(self.predict(X)), column_or_1d(_on_host(y))
         _require_one_each(classes, len(predicted))
         return float(np.average(predicted == classes, weights=as_weights(sample_weight, len(predicted))))
+
+    def validate_state(self, check: StateCheck) -> None:
+        """The class declares its state only so that `save` can name the classifier that it refuses."""
+        raise ValueError("no model file holds a fitted ClusterwiseClassifier")
+
+    def _required_fields(self) -> Iterable[str]:
+        return self._get_param_names()
 
     def _by_cluster(self, X: Any) -> Iterator[tuple[HostArray, Any, Any]]:
         self._require_fitted()

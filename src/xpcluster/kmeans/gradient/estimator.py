@@ -1,5 +1,6 @@
 """The `GradientKMeans` estimator."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from operator import add
@@ -13,13 +14,24 @@ from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Squares
 from xpcluster.distances.transforms import Whitening
-from xpcluster.estimator import warn_of_convergence, warn_of_fewer_clusters
+from xpcluster.estimator import (
+    Fields,
+    PathStep,
+    StateCheck,
+    check_distance,
+    saveable,
+    steps_of_centers,
+    trial_fit,
+    warn_of_convergence,
+    warn_of_fewer_clusters,
+)
 from xpcluster.kmeans.applying import center_distances, nearest_centers, total_cost
 from xpcluster.kmeans.base import CenterEstimator
 from xpcluster.kmeans.fitting import beats
 from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
 from xpcluster.kmeans.gradient.scales import check_gradient
 from xpcluster.kmeans.numbering import number_by_weight
+from xpcluster.kmeans.plus_plus import more_centers
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.runtime.progress import Progress
@@ -27,6 +39,7 @@ from xpcluster.runtime.progress import Progress
 _FEW_STEPS = 10  # whoever asks for no more wants to see the steps, and not the optimum
 
 
+@saveable
 class GradientKMeans(CenterEstimator):
     """K-means for any distance f: gradient descent on J = Σ min f(x, c) over the centres c.
 
@@ -66,6 +79,8 @@ class GradientKMeans(CenterEstimator):
     n_iter_ : int
     device_, engine_ : str
     """
+
+    saved_fields = Fields("cost_", "cost_history_", "distance_")
 
     def __init__(
         self,
@@ -109,7 +124,6 @@ class GradientKMeans(CenterEstimator):
                 best, labels = self._best_run(rows, checked_n_clusters(k, rows.n_rows), n_runs, plan, progress)
             self.cluster_centers_, self.labels_ = like_input(best.centers, X), like_input(labels, X)
             self.cost_history_, self.cost_, self.n_iter_ = np.array(best.costs), best.costs[-1], len(best.costs) - 1
-            self._n_features_out = k
         if best.clusters.n_empty:
             warn_of_fewer_clusters(k - best.clusters.n_empty, k, unfinished=not best.settled)
         elif plan.textbook and not best.settled and (np.diff(best.costs[-3:]) >= 0).any():
@@ -139,6 +153,35 @@ class GradientKMeans(CenterEstimator):
         with self._predicting(X, self._workload(), sample_weight) as rows:
             closest = partial(_closest, self.distance_, self._transformed_centers(rows))
             return -rows.reduce(lambda block: total_cost(block, closest(block)[1]), add)
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        check_distance(check, "distance_", self.n_features_in_)
+
+    def held_out_distance(self) -> Distance:
+        return distances.get(self.distance)
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        return steps_of_centers(self._growing_centers(train, ks, distance, rng), held_out, distance)
+
+    def _growing_centers(
+        self, train: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """Each fit starts from the centres of the one before, with more added by k-means++."""
+        model = self.with_k(1).set_params(
+            distance=distance, tol=max(self.tol, 1e-3), random_state=int(rng.integers(2**32))
+        )
+        transformed = measuring.transformed_rows(train, distance)
+        tracker = transformed.tracker(distance)
+        start = transformed.take(np.zeros(1, np.intp))
+        for k in ks:
+            if k > 1:
+                start = more_centers(
+                    transformed, tracker, distance.transformed(model.cluster_centers_), k, rng, Progress()
+                )
+            yield trial_fit(model.set_params(n_clusters=k, init=distance.restored(start)), train).cluster_centers_
 
     def _fitted_distance(self) -> Distance:
         return self.distance_

@@ -8,7 +8,13 @@ import numpy as np
 from xpcluster.backend.arrays import Array, cdiv, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, require_flag
 from xpcluster.engine.protocols.assignment import Clusters
-from xpcluster.estimator import warn_of_fewer_clusters
+from xpcluster.estimator import (
+    FLOAT64,
+    Fields,
+    StateCheck,
+    saveable,
+    warn_of_fewer_clusters,
+)
 from xpcluster.kmeans.applying import total_cost
 from xpcluster.kmeans.base import EuclideanCenters
 from xpcluster.kmeans.fitting import fit_kmeans
@@ -26,6 +32,7 @@ _START_ROWS_PER_CLUSTER = 16
 _REFINED_FROM = 4  # times the rows of the start; for fewer, the search would take most of the time
 
 
+@saveable
 class MiniBatchKMeans(EuclideanCenters):
     """K-means from random batches of rows: each centre is the running mean of the rows that it has drawn.
 
@@ -58,6 +65,10 @@ class MiniBatchKMeans(EuclideanCenters):
         The batches taken, and the passes that they amount to.
     device_, engine_ : str
     """
+
+    saved_fields = Fields(
+        "inertia_", "n_steps_", running_means="_means", running_weights="_weights", optional=("inertia_",)
+    )
 
     def __init__(
         self,
@@ -137,6 +148,11 @@ class MiniBatchKMeans(EuclideanCenters):
                 self.inertia_ = rows.reduce(lambda block, part: total_cost(block, part[1]), add, found)
         return self
 
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        check.array("_means", FLOAT64, *self.cluster_centers_.shape)
+        check.array("_weights", FLOAT64, len(self._means))
+
     def _plan(self) -> Plan:
         require_flag(self.compute_labels, "compute_labels")
         self._n_runs(usual=1)
@@ -166,7 +182,7 @@ class MiniBatchKMeans(EuclideanCenters):
         return clusters
 
     def _keep(self, means: RunningMeans, X: Any) -> None:
-        self.cluster_centers_, self._n_features_out = like_input(means.centers, X), len(means.means)
+        self.cluster_centers_ = like_input(means.centers, X)
         self._means, self._weights = means.means, means.weights
         if not self.compute_labels:
             for stale in ("labels_", "inertia_"):

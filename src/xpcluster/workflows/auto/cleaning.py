@@ -20,6 +20,13 @@ from xpcluster.engine.host.cells import (
     cleaned,
     moments_by_label,
 )
+from xpcluster.estimator import (
+    FLOAT64,
+    FLOATS,
+    Saveable,
+    StateCheck,
+    saveable,
+)
 from xpcluster.runtime.threads import run_all
 from xpcluster.workflows.auto.extremes import Extremes
 
@@ -48,8 +55,9 @@ class Cleaned(NamedTuple):
         return np.where(np.isnan(cells.dense()), self.matrix[rows], np.clip(matrix, -_FARTHEST, _FARTHEST))
 
 
+@saveable
 @dataclass
-class Cleaning:
+class Cleaning(Saveable):
     scale: str
     dtype: str
     tables: HostArray  # as in `Rules`: for all rows, and then for each group
@@ -68,6 +76,11 @@ class Cleaning:
         return Cleaning(
             scale, "float32" if is_large else cells.values.dtype.name, np.array([overall, *own]), list(members)
         )
+
+    def validate_state(self, check: StateCheck) -> None:
+        check.require("scale", check.of_type("scale", str) in ("standard", "robust", "none"))
+        check.require("dtype", check.of_type("dtype", str) in FLOATS)
+        check.array("tables", FLOAT64, 1 + len(check.names("groups")), 7, None, finite=False)
 
     def apply(self, cells: Cells, groups: pd.Series | None) -> Cleaned:
         """A group that the fit did not see is scaled by its own rows."""

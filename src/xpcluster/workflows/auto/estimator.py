@@ -10,7 +10,14 @@ from sklearn.base import ClusterMixin
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, matching_names
 from xpcluster.distances import Distance
-from xpcluster.estimator import Estimator
+from xpcluster.estimator import (
+    FLOATS,
+    Estimator,
+    Fields,
+    StateCheck,
+    check_distance,
+    saveable,
+)
 from xpcluster.rows import as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime import scratch
@@ -51,6 +58,7 @@ class _Placed(NamedTuple):
     scores: Array
 
 
+@saveable
 class AutoCluster(ClusterMixin, Estimator):
     """From a real table to explained clusters: choose columns, fill, scale, project, choose K, and cluster.
 
@@ -112,6 +120,30 @@ class AutoCluster(ClusterMixin, Estimator):
     """
 
     centers_: pd.DataFrame
+
+    saved_fields = Fields(
+        "labels_",
+        "centers_",
+        "spreads_",
+        "contrasts_",
+        "summary_",
+        "columns_",
+        "left_out_",
+        "codes_",
+        "n_clusters_",
+        "model_",
+        "pca_",
+        "selection_",
+        "distance_",
+        input_columns="_all_names",
+        had_column_names="_had_names",
+        cleaning="_cleaning",
+        imputer="_imputer",
+        cluster_numbers="_numbers",
+        centers="_centers",
+        novelty="_novelty",
+        optional=("labels_",),
+    )
 
     def __init__(
         self,
@@ -247,6 +279,31 @@ class AutoCluster(ClusterMixin, Estimator):
         if getattr(self, "_view", None) is None:
             raise AttributeError("A model file does not hold the fitted rows. Fit again, or use assess(X).")
         return self._view
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        d, k = len(check.names("columns_")), check.count("n_clusters_")
+        check.require("columns_", set(self.columns_) <= set(check.names("_all_names")))
+        check.of_type("left_out_", dict)
+        for values in check.of_type("codes_", dict).values():
+            check.require("codes_", isinstance(values, list) and all(isinstance(value, float) for value in values))
+        check.of_type("_had_names", bool)
+        check.of_type("fill", str, int, float, type(None))
+        for name in ("missing", "within"):  # These get listed, and a short range in a file can stand for a huge list.
+            words = getattr(self, name)
+            check.require(name, not isinstance(words, range) or len(words[: 1 << 16]) < 1 << 16)
+        check.require("_cleaning", check.of_type("_cleaning", Cleaning).tables.shape[2] == d)
+        if self._imputer is not None:
+            check.require("_imputer", len(check.of_type("_imputer", Imputer).is_imputed) == d)
+        width = d if self.pca_ is None else check.fitted("pca_", d, "components_").n_components_
+        model = check.fitted("model_", width, "predict")
+        check.require("model_", not isinstance(model, AutoCluster) and k == getattr(model, "n_clusters_", k))
+        check.require("model_", not hasattr(model, "cluster_centers_") or k <= len(model.cluster_centers_))
+        check_distance(check, "distance_", width)
+        check.array("_centers", FLOATS, k, width)
+        check.require("_novelty", len(check.of_type("_novelty", space.Novelty).distances) == k)
+        numbers, index = check.labels("_numbers", k, 1 << 30), check.of_type("centers_", pd.DataFrame).index
+        check.require("centers_", index.dtype.kind == "i" and np.array_equal(index, np.unique(numbers)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,14 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, block_rows, spans
+from xpcluster.estimator import (
+    FLOAT64,
+    Saveable,
+    StateCheck,
+    saveable,
+)
 from xpcluster.workflows.auto.cleaning import Cleaned
 
 _LEAST_DONORS, _MOST_DONORS, _NEIGHBORS, _TRIAL_ROWS = 10, 200, 5, 1000
 _MOST_VARIANCE_LEFT = 0.5  # among similar rows, as a share of the column's
 
 
+@saveable
 @dataclass
-class Imputer:
+class Imputer(Saveable):
     prototypes: HostArray  # (m, d), scaled; each is the median of a few similar rows, column by column
     is_imputed: HostArray  # (d,); the other columns keep their mean
 
@@ -39,6 +46,10 @@ class Imputer:
             return None
         similar = _nearest(donors, np.zeros(donors.shape, bool), donors, _NEIGHBORS)
         return Imputer(np.median(donors[similar], axis=1), is_imputed)
+
+    def validate_state(self, check: StateCheck) -> None:
+        d = check.array("prototypes", FLOAT64, None, None).shape[1]
+        check.array("is_imputed", ("bool",), d)
 
     def fill(self, cleaned: Cleaned) -> None:
         """Changes the cleaned matrix in place."""

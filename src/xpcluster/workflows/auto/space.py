@@ -8,6 +8,12 @@ from sklearn.base import clone
 
 from xpcluster.backend.arrays import Array, HostArray, block_rows, spans, to_host
 from xpcluster.distances import Distance
+from xpcluster.estimator import (
+    FLOAT64,
+    Saveable,
+    StateCheck,
+    saveable,
+)
 from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import Rows, measuring
 
@@ -58,8 +64,9 @@ def unseen_residuals(matrix: HostArray, left: HostArray, pca: Any) -> HostArray:
     return result
 
 
+@saveable
 @dataclass
-class Novelty:
+class Novelty(Saveable):
     """A row is novel if, for its cluster, it is far from the centre or far from the principal components."""
 
     distances: HostArray  # the limits in each cluster
@@ -73,6 +80,10 @@ class Novelty:
             rate, floor = rate / 2, _LEAST_RESIDUAL * float(to_host(pca.explained_variance_).sum())
             residuals = np.maximum(_limits(np.maximum(left, 0), labels, sizes, rate), floor)
         return Novelty(_limits(distance * (sizes / np.maximum(sizes - 1, 1))[labels], labels, sizes, rate), residuals)
+
+    def validate_state(self, check: StateCheck) -> None:
+        k = len(check.array("distances", FLOAT64, None, finite=False))
+        check.array("residuals", FLOAT64, k, finite=False)
 
     def flags(self, labels: HostArray, distance: HostArray, left: HostArray) -> HostArray:
         return (distance > self.distances[labels] * (1 + 1e-9)) | (left > self.residuals[labels])

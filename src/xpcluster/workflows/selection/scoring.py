@@ -15,7 +15,6 @@ from xpcluster.metrics.silhouette import silhouettes_of_matrix
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime.progress import Progress
-from xpcluster.workflows.selection.paths import path
 from xpcluster.workflows.selection.structureless import Structureless
 
 SILHOUETTE_ROWS = 1000  # of each split's held-out rows; as many again are labelled by every split, for stability
@@ -50,7 +49,7 @@ def run_trials(
     for train, test in splits:
         new = Rows([rows.take(np.concatenate([test, probes]))], rows.engine)
         judge = _Shapes(new.subset(np.arange(len(test))), cost, rng)
-        for labels, costs in path(estimator, cost, rows.subset(train), new, ks, rng):
+        for labels, costs, _ in estimator.path_over_k(rows.subset(train), new, ks, cost, rng):
             progress.show("choosing K", len(errors), stages)
             errors.append(costs[: len(test)].mean())
             shapes.append(judge.scores(labels[: len(test)]))
@@ -61,7 +60,7 @@ def run_trials(
             structureless.draw(min(len(train), max(_REFERENCE_ROWS, 50 * ks[-1])), rng),
             structureless.draw(_REFERENCE_ROWS, rng),
         )
-        for _, costs in path(estimator, cost, *drawn, ks, rng):
+        for _, costs, _ in estimator.path_over_k(*drawn, ks, cost, rng):
             progress.show("choosing K", len(errors) + len(references), stages)
             references.append(costs.mean() + structureless.extra)
     shape = len(splits), len(ks)

@@ -12,11 +12,12 @@ from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.estimator import PathOverK
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.metrics.labels import ranked
 from xpcluster.rows import Rows, as_rows, measuring, open_rows, retrying
 from xpcluster.runtime.progress import Progress
-from xpcluster.workflows.selection.paths import cost_of, with_clusters
+from xpcluster.workflows.selection.paths import with_clusters
 from xpcluster.workflows.selection.scoring import SILHOUETTE_ROWS, Split, run_trials
 from xpcluster.workflows.selection.verdict import CRITERIA, Selection, judge
 
@@ -62,8 +63,13 @@ def select_k(
     criterion, estimator = "gap" if criterion == "auto" else criterion, KMeans() if estimator is None else estimator
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be 'auto' or one of {', '.join(map(repr, CRITERIA))}; got {criterion!r}.")
-    cost, matrix = cost_of(estimator), as_rows(X)
-    wanted, backend = _checked_ks(ks, matrix.shape[0]), estimator.backend if backend == "auto" else backend
+    if not isinstance(estimator, PathOverK) or (cost := estimator.held_out_distance()) is None:
+        raise ValueError(f"estimator must be xpcluster's own clusterer, with a distance; got {estimator!r}.")
+    matrix = as_rows(X)
+    wanted, backend = (
+        _checked_ks(ks, matrix.shape[0]),
+        getattr(estimator, "backend", backend) if backend == "auto" else backend,
+    )
     seed = getattr(estimator, "random_state", None) if random_state is None else random_state
     rng, count = as_generator(seed), matrix.shape[0] if max_rows is None else positive_count(max_rows, "max_rows")
     share = min(count / matrix.shape[0], 1)

@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
+from xpcluster.estimator import (
+    Saveable,
+    saveable,
+)
 from xpcluster.workflows.selection.choosing import Choice, Curve, by_bend, by_gap, by_peak, gap_curve, has_structure
 from xpcluster.workflows.selection.scoring import Trials
 
@@ -18,8 +22,9 @@ _GAP_REASONS = {
 }
 
 
+@saveable
 @dataclass(frozen=True)
-class Selection:
+class Selection(Saveable):
     """What `select_k` found. Printing it gives the notes.
 
     Attributes

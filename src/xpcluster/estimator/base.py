@@ -1,8 +1,7 @@
-"""What all estimators share: scikit-learn's protocol, and reading their input as rows."""
+"""The base classes of all estimators: scikit-learn's protocol, and reading input as rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from functools import wraps
 from inspect import isfunction
 from typing import Any
@@ -10,22 +9,22 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from xpcluster.backend.arrays import Array, Place, to_host
 from xpcluster.backend.checks import has_columns, in_order, names_of
-from xpcluster.backend.warning import warn
+from xpcluster.backend.choice import Backend
+from xpcluster.distances import Distance
+from xpcluster.distances.transforms import Whitening
 from xpcluster.rows import Rows, as_rows, as_whole, open_rows, retrying
 from xpcluster.rows.sources import opened
+from xpcluster.runtime.saved_state import Fields, Saveable, StateCheck
 from xpcluster.runtime.workload import Workload
 
 Method = Callable[..., Any]
 
-_is_quiet = ContextVar("is_quiet", default=False)
 
-
-class Estimator(BaseEstimator):
+class Estimator(Saveable, BaseEstimator):
     """A subclass reads its input in `_fitting` or `_predicting`, and its public methods get these guarantees:
 
     - A fit that fails leaves the estimator as it was.
@@ -34,6 +33,17 @@ class Estimator(BaseEstimator):
     """
 
     backend: str
+    _column_names: list[Any] = []  # noqa: RUF012 (a fit replaces the list, and never changes it)
+
+    saved_fields = Fields(
+        "n_features_in_",
+        "feature_names_in_",
+        "device_",
+        "engine_",
+        column_names="_column_names",
+        output_config="_sklearn_output_config",
+        optional=("feature_names_in_", "column_names", "output_config"),
+    )
 
     def __init_subclass__(cls, **options: Any) -> None:
         for name, guards in _GUARDS.items():
@@ -42,6 +52,31 @@ class Estimator(BaseEstimator):
                     method = guard(method)
                 setattr(cls, name, method)
         super().__init_subclass__(**options)
+
+    def validate_state(self, check: StateCheck) -> None:
+        """Check a fitted estimator that was just loaded. A subclass calls this before its own checks."""
+        n_columns = check.count("n_features_in_")
+        check.of_type("engine_", str)
+        check.items("_column_names", str, int, float)
+        if hasattr(self, "feature_names_in_"):
+            names = check.array("feature_names_in_", ("object",), n_columns, finite=False)
+            check.require("feature_names_in_", all(isinstance(name, str) for name in names))
+
+    def _validate_loaded(self) -> None:
+        check = StateCheck(self)
+        Backend.parse(self.backend)
+        if hasattr(self, "_sklearn_output_config"):
+            output = check.of_type("_sklearn_output_config", dict).get("transform", "default")
+            check.require("_sklearn_output_config", output in ("default", "pandas", "polars"))
+        if self._has_fitted_attributes():
+            self.validate_state(check)
+
+    def _required_fields(self) -> Iterable[str]:
+        """An unfitted estimator, such as one that is another's parameter, has only its own parameters."""
+        return super()._required_fields() if self._has_fitted_attributes() else self._get_param_names()
+
+    def _has_fitted_attributes(self) -> bool:
+        return any(name.endswith("_") for name in vars(self))
 
     @contextmanager
     def _fitting(
@@ -156,6 +191,8 @@ class Transformer(TransformerMixin, Estimator):
 
 
 class Clusterer(ClusterMixin, Estimator):
+    saved_fields = Fields("labels_", optional=("labels_",))  # A user may delete them, to keep the file small.
+
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).labels_
 
@@ -184,21 +221,8 @@ def _require_same_names(given: list[Any], fitted: list[Any]) -> None:
     )
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """For trial fits. Unlike a warnings filter, it concerns this thread alone."""
-    token = _is_quiet.set(True)
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)
-
-
-def warn_of_convergence(message: str) -> None:
-    if not _is_quiet.get():
-        warn(message, ConvergenceWarning)
-
-
-def warn_of_fewer_clusters(found: int, wanted: int, unfinished: bool = False) -> None:
-    cause = "max_iter was reached first" if unfinished else "X has no more distinct rows"
-    warn_of_convergence(f"Only {found} of the {wanted} clusters hold rows: {cause}.")
+def check_distance(check: StateCheck, name: str, n_columns: int) -> Distance:
+    """Validates a saved distance that is ready to measure rows of so many columns."""
+    distance = check.of_type(name, Distance)
+    is_as_wide = not isinstance(distance.transform, Whitening) or len(distance.transform.mean) == n_columns
+    return check.require(name, is_as_wide and not distance.needs_covariance)
