@@ -9,6 +9,7 @@ from oracle import host, same_partition
 from scipy.spatial.distance import cdist
 
 import xpcluster as xc
+from xpcluster.backend.arrays import Place
 
 TRUTH = np.repeat([0, 1, 2], [150, 100, 50])
 READINGS = ["temp", "flow", "hum", "noise"]
@@ -36,12 +37,13 @@ def test_one_call_does_the_job(container):
 
 @pytest.mark.heavy
 def test_on_every_device(device):
-    X = table()[READINGS].to_numpy()
-    model = xc.AutoCluster(3, backend=device.backend if device.name != "strict" else "numpy+portable").fit(
-        device.put(X)
-    )
-    np.testing.assert_array_equal([host(model.labels_), host(model.predict(device.put(X)))], [TRUTH, TRUTH])
-    assert model.engine_ == device.engine
+    X = device.put(table()[READINGS].to_numpy())
+    model = xc.AutoCluster(3, backend=device.backend).fit(X)
+    for result in (model.labels_, model.predict(X)):
+        np.testing.assert_array_equal(host(result), TRUTH)
+    for result in (model.labels_, model.predict(X), model.pca_.components_, model.model_.cluster_centers_):
+        assert Place.of(result) == device.place
+    assert (model.device_, model.engine_) == (device.place.name, device.engine)
 
 
 def test_what_is_said_of_clusters_and_rows():
@@ -178,6 +180,8 @@ def test_distances_keep_their_meaning():
         ({"ignore": READINGS}, "No column is left"),
         ({"use": "unit"}, "row 0, column 'unit'"),
         ({"method": "dbscan"}, "method must be"),
+        ({"criterion": "elbow"}, "criterion must be"),
+        ({"fill": "mean"}, "fill must be"),
         ({"scale": "minmax"}, "scale must be"),
         ({"n_clusters": 301}, "more than the 300 rows"),
         ({"novelty_rate": 1}, "novelty_rate"),
@@ -204,3 +208,14 @@ def test_what_may_be_a_category_is_pointed_out():
     (note,) = xc.AutoCluster(3).fit(frame).summary_["notes"]
     assert "few whole numbers in pump;" in note
     assert not xc.AutoCluster(3, ignore="pump").fit(frame).summary_["notes"]
+
+
+def test_the_criterion_chooses_k():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    by_gap, by_silhouette = (xc.AutoCluster(range(1, 5), criterion=name).fit(X) for name in ("gap", "silhouette"))
+    assert by_gap.n_clusters_ == 1
+    assert by_silhouette.selection_.criterion == "silhouette"
+    assert (
+        by_silhouette.n_clusters_
+        == xc.select_k(by_gap.pca_.transform((X - X.mean(0)) / X.std(0)), range(1, 5), "silhouette", 0).best_k
+    )

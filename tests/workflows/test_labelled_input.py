@@ -43,6 +43,16 @@ def test_the_index_survives(index):
     assert same_partition(new["cluster"].to_numpy(), STATE[100:])
 
 
+@pytest.mark.parametrize("name", ["machine", "cluster"])
+@pytest.mark.parametrize("drop", [True, False])
+def test_rows_can_be_grouped_by_a_named_index(name, drop):
+    frame = pd.DataFrame(X).assign(**{name: np.where(STATE, "a", "b")}).set_index(name, drop=drop)
+    model = xc.AutoCluster(2).fit(frame)
+    for rows in (model.rows_, model.assess(frame).rows):
+        assert rows.groupby(name)["row"].count().tolist() == [300, 300]
+        assert rows.index.equals(frame.index)
+
+
 @pytest.mark.parametrize("kind", [xc.AutoCluster, xc.KMeans])
 @pytest.mark.parametrize("names", NAMES)
 def test_names_of_any_type_are_matched(kind, names, tmp_path):

@@ -1,5 +1,7 @@
 """Codes for "no reading" are missing cells, and nothing else is."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ import xpcluster as xc
 from xpcluster.report.words import fit_lines
 from xpcluster.tables.frames import as_table
 from xpcluster.workflows.auto.columns import left_out_columns
-from xpcluster.workflows.auto.readings import find_readings
+from xpcluster.workflows.auto.readings import ColumnChoice
 
 N = 1200
 STATE = np.arange(N) // 15 % 2
@@ -27,7 +29,8 @@ def some_rows(share, seed=1):
 
 def readings(data):
     table = as_table(data)
-    return find_readings(table, left_out_columns(table, None, {}, []), [], {})
+    step, _, notes = ColumnChoice.fit(table, left_out_columns(table, None, {}, []), codes={})
+    return SimpleNamespace(codes=step.codes, left_out=step.left_out, notes=notes)
 
 
 @pytest.mark.parametrize("share", [0.005, 0.2])
@@ -146,14 +149,6 @@ def test_rows_with_two_sensors_out_are_placed_by_the_third(values, share, tmp_pa
     xc.save(model := xc.AutoCluster().fit(tmp_path / "log.csv"), tmp_path / "model.npz")
     assert same_partition(model.labels_, STATE)
     np.testing.assert_allclose(xc.load(tmp_path / "model.npz").assess(frame).rows["distance"], model.rows_["distance"])
-
-
-@pytest.mark.parametrize(("fill", "column"), [("mean", "flow"), (True, "noise")])
-def test_the_mean_fills_on_request_and_where_other_columns_tell_nothing(fill, column):
-    frame = plant().assign(noise=np.random.default_rng(2).choice([3.0, 8.0], N))
-    frame.loc[some_rows(0.3), column] = np.nan
-    model = xc.AutoCluster(2, fill=fill).fit(frame)
-    np.testing.assert_allclose(model.rows_["distance"], model.assess(frame.fillna(frame.mean())).rows["distance"])
 
 
 def test_real_tables_lose_no_reading(data_file):

@@ -72,7 +72,7 @@ def is_counter(values: HostArray, is_first: bool) -> bool:
 def _keeps_pace_over_stretches(values: HostArray) -> bool:
     """A clock whose single steps are erratic, or often zero, still gains the same in each thirtieth of the rows.
 
-    So do sorted readings, but those have many steps of several times the mean.
+    Sorted readings do that too. They are told apart by their many steps of several times the mean step.
     """
     stretch = max(len(values) // 30, 4)
     gains = np.diff(values[::stretch])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from xpcluster.backend.arrays import HostArray, Place, spans, to_host
+from xpcluster.backend.arrays import Array, Place, spans
 from xpcluster.backend.checks import as_matrix, float_type, from_xarray, require_matrix
 from xpcluster.runtime import scratch
 from xpcluster.tables.roles import is_named_as_key
@@ -33,7 +33,10 @@ def as_table(data: Any) -> Table:
 
 
 def from_pieces(read: Callable[[], Iterable[pd.DataFrame]], exact: Collection[str] = ()) -> Table:
-    """One table from frames of the same columns, whose numbers need not fit in memory."""
+    """One table from frames that have the same columns. Its numbers need not fit in memory.
+
+    The columns named in `exact` are kept as they are, and not turned into floats.
+    """
     pieces = (_from_frame(frame, exact) for frame in read() if frame.size)
     if (first := next(pieces, None)) is None:
         raise ValueError("The table is empty.")
@@ -41,7 +44,7 @@ def from_pieces(read: Callable[[], Iterable[pd.DataFrame]], exact: Collection[st
         return first
     values, others = scratch.Stack(first.values.shape[1], first.values.dtype), []
     for piece in chain([first, second], pieces):
-        if piece.others.keys() != first.others.keys():  # a late number has more digits than a float holds
+        if piece.others.keys() != first.others.keys():  # A late number has more digits than a float holds.
             if (more := {*piece.others, *first.others}) <= set(exact):
                 raise ValueError(f"The table's parts differ in their columns: {sorted(more)[:8]}.")
             return from_pieces(read, {*exact, *more})
@@ -51,11 +54,12 @@ def from_pieces(read: Callable[[], Iterable[pd.DataFrame]], exact: Collection[st
     return replace(first, values=values.array(), others=joined)
 
 
-def _as_values(data: Any) -> HostArray:
-    if not (
-        isinstance(getattr(data, "dtype", None), np.dtype) and data.dtype.kind in "biuf" and Place.of(data).is_host
-    ):
-        return np.ascontiguousarray(to_host(as_matrix(data)))
+def _as_values(data: Any) -> Array:
+    """A device array stays on its device. A host array is copied only if its type or layout does not suit."""
+    if not Place.of(data).is_host:
+        return as_matrix(data)
+    if not (isinstance(getattr(data, "dtype", None), np.dtype) and data.dtype.kind in "biuf"):
+        return np.ascontiguousarray(as_matrix(data))
     require_matrix(tuple(data.shape))
     dtype = float_type(data.dtype)
     if isinstance(data, np.ndarray) and data.dtype == dtype and data.flags.c_contiguous:
@@ -67,12 +71,9 @@ def _from_frame(frame: pd.DataFrame, exact: Collection[str] = ()) -> Table:
     if not frame.size:
         raise ValueError(f"The table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     index = frame.index
-    is_bare = index.names == [None] and pd.api.types.is_integer_dtype(index)
-    keys = (
-        []
-        if is_bare
-        else [(name or "index", pd.Series(index.get_level_values(level))) for level, name in enumerate(index.names)]
-    )
+    is_row_numbers = index.names == [None] and pd.api.types.is_integer_dtype(index)
+    levels = [] if is_row_numbers else index.names
+    keys = [(name or "index", pd.Series(index.get_level_values(level))) for level, name in enumerate(levels)]
     all_names = unique_names([*frame.columns, *(name for name, _ in keys)])
     names, aside = all_names[: frame.shape[1]], all_names[frame.shape[1] :]
     others = {name: column for name, (_, column) in zip(aside, keys, strict=True)}

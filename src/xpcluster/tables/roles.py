@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.tables import clocks
 from xpcluster.tables.table import MISSING, Table, looks_numeric
 
@@ -39,7 +40,7 @@ def _words(name: str) -> list[str]:
 
 
 def is_named_as_key(name: str) -> bool:
-    """For a column of whole numbers."""
+    """Whether a column of whole numbers with this name is likely to be an id or a label."""
     words = _words(name)
     if name.startswith("Unnamed: 0") or not words or any(map(str.isdigit, name)):
         return name.startswith("Unnamed: 0")
@@ -50,7 +51,7 @@ def is_named_as_key(name: str) -> bool:
 
 
 def epoch_unit(least: float, greatest: float) -> str | None:
-    """That in which these are times since 1970, in the years 1995 to 2065."""
+    """The unit in which these numbers, as times since 1970, fall in the years 1995 to 2065; or None."""
     units = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
     return next(
         (name for name, per_second in units.items() if 8e8 < least / per_second <= greatest / per_second < 3e9), None
@@ -58,9 +59,11 @@ def epoch_unit(least: float, greatest: float) -> str | None:
 
 
 def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dict[str, str]:
-    """Why each of these columns is no reading; readings are not listed."""
-    head, sample = table.values[:_HEAD], table.values[:: len(table) // _HEAD + 1]
-    is_odd, roles = _need_a_closer_look(head, sample), {}
+    """The role of each of these columns that does not hold readings, such as a time or an id."""
+    head = to_host(table.values[: min(_HEAD, len(table)), :])
+    sample = head if len(table) < _HEAD else to_host(table.values[:: len(table) // _HEAD + 1, :])
+    is_odd = _need_a_closer_look(head, sample)
+    roles = {}
     first = next((name for name in table.names if name not in table.aside), None)
     for name in names:
         if name in table.others:
@@ -74,7 +77,7 @@ def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dic
     n_readings, n_flags = sum(not roles.get(name) for name in names), sum(role == FLAG for role in roles.values())
     if n_flags >= n_readings:
         roles = {name: role for name, role in roles.items() if role != FLAG}
-    if n_flags == n_readings == 0:  # a ramp may be all there is to cluster
+    if n_flags == n_readings == 0:  # A counter is used if there is nothing else to cluster on.
         roles = {name: role for name, role in roles.items() if role != COUNTER}
     return {name: roles[name] for name in names if roles.get(name)}
 
@@ -91,7 +94,7 @@ def true_false_as_numbers(column: pd.Series) -> pd.Series:
 
 
 def _numbers(table: Table, name: str) -> HostArray:
-    return table.values[:, table.columns[name]].astype(np.float64)
+    return to_host(table.values[:, table.columns[name]]).astype(np.float64)
 
 
 def _need_a_closer_look(head: HostArray, sample: HostArray) -> HostArray:
@@ -110,7 +113,8 @@ def _unit_numbers(table: Table, names: list[str], roles: dict[str, str]) -> Iter
     counters = [name for name, role in roles.items() if role in (COUNTER, TIME) and name in table.columns]
     for counter in counters[:_MOST_COUNTERS]:
         rows = clocks.restarts(_numbers(table, counter))
-        steps_there = (table.values[rows[:_HEAD] + 1] - table.values[rows[:_HEAD]] == 1).any(axis=0)
+        before, after = (to_host(take_rows(table.values, rows[:_HEAD] + step)) for step in (0, 1))
+        steps_there = (after - before == 1).any(axis=0)
         for name in names:
             is_suspect = name in table.columns and steps_there[table.columns[name]] and not roles.get(name)
             if is_suspect and clocks.numbers_units(_numbers(table, name), rows):
@@ -118,7 +122,7 @@ def _unit_numbers(table: Table, names: list[str], roles: dict[str, str]) -> Iter
 
 
 def _date_parts(table: Table, sample: HostArray) -> list[str]:
-    """Columns that are held as text count too, since parts such as 03 are kept as they are written."""
+    """The columns that are parts of a date. Text columns count too, since a part such as 03 is kept as text."""
     names = [name for name in table.names if name not in table.aside]
     texts = {name: table.numbers_in(name, ())[0] for name in names if _starts_with_digits(table.others.get(name))}
     if len(texts) + np.count_nonzero(clocks.is_whole(sample[: clocks.LEAST_ROWS])) < 2:
@@ -163,7 +167,7 @@ def _role_of_other(table: Table, name: str, missing: Collection[str]) -> str:
         return _role_of_numbers(numbers, name, table.names) or ID * bool(has_leading_zeros)
     if words[:_HEAD].str.match(_LOOKS_LIKE_TIME).mean() > 0.5:
         return TIME
-    # Words among readings are a fault for the user to settle, however many they are.
+    # A column of readings with some words is kept, so that the user gets an error that names the first word.
     readings = numbers[~np.isnan(numbers)]
     has_readings = len(np.unique(readings)) > _MOST_WORDS >= words.nunique()
     if name in table.aside or (is_named_as_key(name) and not (has_readings and _look_like_readings(readings, name))):
@@ -204,7 +208,10 @@ def _is_time(values: HostArray, name: str) -> bool:
 
 
 def _look_like_readings(values: HostArray, name: str) -> bool:
-    """For a column that is named like a key. A key has few values, or comes in blocks, in turns or evenly at random."""
+    """Whether a column that is named like a key holds readings after all.
+
+    A real key has few values, or its values come in blocks, in turns, or evenly at random.
+    """
     if not clocks.is_whole(values):
         return True
     moves = (steps := np.diff(values))[steps != 0]

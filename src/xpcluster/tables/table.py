@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.runtime import scratch
 
 _MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "missing"
@@ -21,13 +21,14 @@ _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-
 
 @dataclass
 class Table:
-    """Numeric columns lie in `values`, with NaN for missing cells; `columns` gives their places there.
+    """The numeric columns are in the matrix `values`, with NaN for a missing cell. `columns` gives their positions.
 
-    All others are in `others`, as they came. `aside` are those that were never part of the matrix.
+    All other columns are in `others`, as they came. `aside` names those that did not come as columns of the table,
+    such as a frame's index. If the table was made from a device array, `values` is that array, and `others` is empty.
     """
 
     names: list[str]
-    values: HostArray
+    values: Array
     columns: dict[str, int]
     others: dict[str, pd.Series] = field(default_factory=dict)
     aside: Collection[str] = ()
@@ -35,22 +36,23 @@ class Table:
     decimal_comma: bool = False
     lines: HostArray | None = None  # each row's line in its text file, or 0 if its file is not text
     notes: list[str] = field(default_factory=list)
-    first_row: int = 0  # of a larger table
+    first_row: int = 0  # its position in the table that this one is a part of
     units: dict[str, str] = field(default_factory=dict)  # by column name, where the header gives one
     skipped: list[str] = field(default_factory=list)  # the lines, sheets and files that gave no row, and why
     index: pd.Index | None = None  # the row labels of a pandas frame
     source: str | None = None  # the column that names each row's file or sheet
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.values.shape[0]
 
     def rows(self, span: slice) -> "Table":
         others = {name: column.iloc[span].reset_index(drop=True) for name, column in self.others.items()}
         lines = None if self.lines is None else self.lines[span]
         index, first_row = None if self.index is None else self.index[span], self.first_row + span.start
-        return replace(self, values=self.values[span], others=others, lines=lines, first_row=first_row, index=index)
+        return replace(self, values=self.values[span, :], others=others, lines=lines, first_row=first_row, index=index)
 
     def place(self, row: int, name: str) -> str:
+        """Where a cell is, in words for an error message."""
         if self.lines is None or not self.lines[row]:
             source = f" (in {self.others[self.source].iloc[row]})" if self.source else ""
             return f"row {self.first_row + row}{source}, column {name!r}"
@@ -59,15 +61,15 @@ class Table:
         return f"line {self.lines[row]}, column {self.names.index(name) + 1} ({name!r})"
 
     def column(self, name: str) -> pd.Series:
-        """Whole numbers come back as such."""
+        """One column on the host. A column of whole numbers gets an integer type."""
         if name in self.others:
             return self.others[name]
-        values = self.values[:, self.columns[name]]
+        values = to_host(self.values[:, self.columns[name]])
         is_whole = ((values == np.rint(values)) & (np.abs(values) <= 2**53) | np.isnan(values)).all()
         return pd.Series(values, dtype="Int64" if is_whole else None, copy=True)
 
     def numbers_in(self, name: str, missing: Collection[str]) -> tuple[HostArray, HostArray]:
-        """One of `others` read as numbers, and which cells are words."""
+        """A column of `others` read as numbers, and a mask of its cells that are words."""
         codes, distinct = pd.factorize(self.others[name].astype("string"))
         texts = pd.Series(distinct).str.strip()
         is_missing = texts.str.lower().isin([*MISSING, *(word.lower() for word in missing)]).to_numpy(bool)
@@ -76,8 +78,8 @@ class Table:
         numbers = np.where(is_missing, np.nan, numbers)
         return np.append(numbers, np.nan)[codes], np.append(np.isnan(numbers) & ~is_missing, False)[codes]
 
-    def matrix(self, names: Sequence[str], missing: Collection[str]) -> tuple[HostArray, HostArray]:
-        """A matrix, and where these columns lie in it. Those that are held as text must read as numbers."""
+    def matrix(self, names: Sequence[str], missing: Collection[str]) -> tuple[Array, HostArray]:
+        """A matrix that holds these columns, and their positions in it. Columns of text must read as numbers."""
         converted = {name: self.numbers_in(name, missing) for name in names if name in self.others}
         for name, (_, is_word) in converted.items():
             for row in np.flatnonzero(is_word)[:1]:

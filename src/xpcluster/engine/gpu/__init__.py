@@ -4,6 +4,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place
 from xpcluster.engine.gpu.assignment import GpuAssignment
+from xpcluster.engine.gpu.cleaning import GpuCleaning
 from xpcluster.engine.gpu.kernels import columns
 from xpcluster.engine.gpu.kernels.batches import BatchSums
 from xpcluster.engine.gpu.linalg import GpuLinalg
@@ -17,7 +18,7 @@ from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Tracker
 
 
-class GpuEngine(GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
+class GpuEngine(GpuCleaning, GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
     name = "gpu"
 
     @staticmethod

@@ -1,5 +1,9 @@
 """Migrations of `AutoCluster` and its parts."""
 
+from typing import Any
+
+import numpy as np
+
 from xpcluster.persistence.record import Record
 
 
@@ -9,19 +13,60 @@ def to_format_2(record: Record) -> None:
 
 
 def to_format_3(record: Record) -> None:
-    """An older model takes every code for a reading, fills with means, and never pivots a long table."""
+    """Format 3 holds a chain of steps.
+
+    An older model goes on as it did: it takes every code for a reading, fills gaps with means, and never pivots a long
+    table.
+    """
     if record.name != "AutoCluster":
         return
     record.add("codes", "long")
+    record.state.setdefault("criterion", "auto")
+    record.state["fill"] = bool(record.state["fill"])
     if record.is_fitted:
-        record.rename(
-            input_columns="_all_names",
-            had_column_names="_had_names",
-            cleaning="_cleaning",
-            cluster_numbers="_numbers",
-            centers="_centers",
-            novelty="_novelty",
-        )
-        record.add("imputer")
-        record.state["codes_"] = {}
+        record.state["chain"] = _chain(record.state)
         record.state["summary_"] = {"units": {}, "skipped": [], "codes": {}} | record.state["summary_"]
+
+
+def _chain(state: dict[str, Any]) -> Record:
+    """Moves the fitted attributes out of `state` and into the steps."""
+
+    def step(name: str, **fields: Any) -> Record:
+        return Record(name, fields)
+
+    cleaning, novelty = state.pop("_cleaning").state, state.pop("_novelty").state
+    # Each group had seven rows: the four fields of `Limits`, and then the three of `Scales`.
+    rules = np.ascontiguousarray(cleaning["tables"].transpose(1, 0, 2))
+    centers = state.pop("_centers")
+    del state["n_clusters_"]
+    model = step(
+        "CenterModel",
+        estimator=state.pop("model_"),
+        distance=state.pop("distance_"),
+        classes=np.arange(centers.shape[0]),
+        centers=centers,
+        typical_distances=None,
+        fitted_scores=None,
+        fitted_labels=None,
+    )
+    return step(
+        "Chain",
+        columns=step(
+            "ColumnChoice",
+            columns=state.pop("columns_"),
+            left_out=state.pop("left_out_"),
+            codes={},
+            input_columns=state.pop("_all_names"),
+            had_names=state.pop("_had_names"),
+        ),
+        cleaner=step("Cleaner", limits=rules[:4], groups=cleaning["groups"]),
+        scaler=step("Scaler", kind=cleaning["scale"], dtype=cleaning["dtype"], scales=rules[4:]),
+        projection=step("Projection", pca=state.pop("pca_")),
+        clustering=step("Clustering", model=model, numbers=state.pop("_numbers"), selection=state.pop("selection_")),
+        monitor=step(
+            "Monitor", distance_limits=novelty["distances"], residual_limits=novelty["residuals"], allows_for_gaps=False
+        ),
+        profiles=step(
+            "Profiles", centers=state.pop("centers_"), spreads=state.pop("spreads_"), contrasts=state.pop("contrasts_")
+        ),
+    )

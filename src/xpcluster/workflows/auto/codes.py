@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.host.cells import Cells
+from xpcluster.engine.protocols.cleaning import Readings
+from xpcluster.workflows.auto.by_column import each_column, present_values
 from xpcluster.workflows.auto.extremes import Extremes
 from xpcluster.workflows.auto.isolated import Isolated, isolated_values, may_have_isolated_values
 
@@ -17,43 +18,43 @@ _NINES = re.compile(r"9{2,}|[67]9{3,}|99925")  # Campbell writes 6999 and 7999, 
 _BYTE_LIMITS = -128, -127, 127, 255
 _WIDE_LIMITS = [2**bits - less for bits in (15, 16, 23, 24, 31, 32, 63, 64) for less in (0, 1)]
 _LEAST_OVERLOAD = 1e20
-_FULL_SCALES = 1, 100  # unlike sensors can all saturate at these
+_FULL_SCALES = 1, 100  # Sensors of different kinds can all saturate at these values.
 _LEAST_READINGS_OF_A_CONSTANT = 10
 
 
 class Findings(NamedTuple):
-    """Both are by the column's number."""
+    """Both fields list values by the number of their column."""
 
     codes: dict[int, list[float]]
-    far_readings: dict[int, list[float]]  # these repeat and lie far out, but do not look like codes
+    far_values: dict[int, list[float]]  # These repeat and lie far out, but do not look like codes.
 
 
-def find_codes(cells: Cells, extremes: Extremes, is_searched: HostArray) -> Findings:
-    """Only the columns marked in `is_searched` are judged, and only the suspects among them are read in full."""
-    is_suspect = is_searched & may_have_isolated_values(cells, extremes)
-    isolated = _isolated_in(cells, is_suspect)
+def find_codes(readings: Readings, extremes: Extremes, is_searched: HostArray) -> Findings:
+    """Searches the columns marked in `is_searched`. Only those that may hold an isolated value are read in full."""
+    is_suspect = is_searched & may_have_isolated_values(readings, extremes)
+    isolated = _isolated_in(readings, is_suspect)
     known = {each.value for _, each in isolated if _is_code(each)} | _shared_values(each for _, each in isolated)
     least, greatest = extremes.least[0], extremes.greatest[0]
     ends_in_a_code = np.isin(least, list(known)) | np.isin(greatest, list(known))
-    isolated += _isolated_in(cells, is_searched & ends_in_a_code & ~is_suspect)
+    isolated += _isolated_in(readings, is_searched & ends_in_a_code & ~is_suspect)
 
-    codes, far_readings = defaultdict(list), defaultdict(list)
+    codes, far_values = defaultdict(list), defaultdict(list)
     for j, each in isolated:
         if _is_code(each) or (each.value in known and _is_code_here_too(each)):
             codes[j].append(_as_written(each.value))
         elif each.repeats and each.is_far and each.value != 0 and not each.is_discrete:
-            far_readings[j].append(_as_written(each.value))
+            far_values[j].append(_as_written(each.value))
     is_constant = is_searched & (least == greatest) & (extremes.counts >= _LEAST_READINGS_OF_A_CONSTANT)
     for j in np.flatnonzero(is_constant).tolist():
         if (value := float(least[j])) in known or _looks_like_a_code(value):
             codes[j].append(_as_written(value))
-    return Findings({j: sorted(codes[j]) for j in sorted(codes)}, dict(far_readings))
+    return Findings({j: sorted(codes[j]) for j in sorted(codes)}, dict(far_values))
 
 
-def _isolated_in(cells: Cells, is_wanted: HostArray) -> list[tuple[int, Isolated]]:
+def _isolated_in(readings: Readings, is_wanted: HostArray) -> list[tuple[int, Isolated]]:
     numbers = np.flatnonzero(is_wanted)
-    columns = zip(numbers.tolist(), cells.select(numbers).each_column(), strict=True)
-    return [(j, each) for j, column in columns for each in isolated_values(column)]
+    columns = zip(numbers.tolist(), each_column(readings.select(numbers)), strict=True)
+    return [(j, each) for j, column in columns for each in isolated_values(present_values(column))]
 
 
 def _is_code(each: Isolated) -> bool:

@@ -9,21 +9,17 @@ import pandas as pd
 
 from xpcluster.backend.arrays import Place, to_host
 from xpcluster.backend.checks import matching_names
-from xpcluster.tables.roles import EMPTY, guess_roles
+from xpcluster.tables.roles import EMPTY, TIME, guess_roles
 from xpcluster.tables.table import MISSING, Table
 
 ALL_CODE = 'only a code for "no reading"'
 
 
 def listed(value: Any) -> list[str]:
-    """An option that takes one name or several."""
-    values = (
-        []
-        if value is None
-        else list(value)
-        if isinstance(value, Collection) and not isinstance(value, str)
-        else [value]
-    )
+    """The names in an option that takes one name or several, with their spacing evened out."""
+    if value is None:
+        return []
+    values = value if isinstance(value, Collection) and not isinstance(value, str) else [value]
     return [" ".join(str(name).split()) for name in values]
 
 
@@ -42,7 +38,10 @@ def columns_named(names: list[str], option: Any) -> list[str]:
 
 
 def left_out_columns(table: Table, use: Any, named: dict[str, Any], missing: list[str]) -> dict[str, str]:
-    """Why each column is not clustered on; the others are not listed. `named` holds options, by their reason."""
+    """The reason for each column that is not clustered on.
+
+    `named` holds the options that leave columns out, each under the reason that it gives.
+    """
     used = columns_named(table.names, use)
     reasons = {name: reason for reason, option in named.items() for name in columns_named(table.names, option)}
     for name in set(used) & set(reasons):
@@ -62,6 +61,12 @@ def require_some_column(table: Table, left_out: dict[str, str]) -> None:
         raise ValueError(f"No column is left to cluster on: {shown}. {remedy}.")
 
 
+def time_column(table: Table, name: str | None, left_out: dict[str, str]) -> pd.Series | None:
+    """The column that the option names, or else the first that was taken for a time."""
+    names = columns_named(table.names, name) or [name for name, reason in left_out.items() if reason == TIME]
+    return table.column(names[0]).rename(names[0]) if names else None
+
+
 def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
     if name is None and y is None:
         return None
@@ -72,7 +77,7 @@ def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
     )
     if len(known) != len(table):
         raise ValueError(f"y must have one label for each of the {len(table)} rows; it has {len(known)}.")
-    is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-"})  # those two can be classes
+    is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-"})  # Those two can be classes.
     return known.mask(is_missing).rename(name if y is None else "y")
 
 
@@ -90,6 +95,6 @@ def matched(table: Table, used: list[str], all_names: list[str], had_names: bool
             return dict(zip(fitted, given, strict=True))
     raise ValueError(
         f"X has {len(given)} features, but AutoCluster is expecting {len(all_names)} features as input. "
-        "Without names on both sides, columns are matched by place: "
+        "If either table has no column names, columns are matched by position: "
         f"{', '.join(all_names[:8])}{', …' * (len(all_names) > 8)}."
     )

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.host.cells import Cells
+from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, namespace, to_host
+from xpcluster.backend.transfer import fetch
+from xpcluster.engine.protocols.cleaning import Readings
+from xpcluster.workflows.auto.by_column import sample_of
 from xpcluster.workflows.auto.extremes import Extremes, most_outliers
 
-_ISOLATING_STEPS = 10  # a step is the usual distance between neighbouring values of the column
-_LEAST_LEVELS, _LEAST_READINGS = 5, 10  # with fewer, a column counts as discrete
+_ISOLATING_STEPS = 10  # A step is the usual distance between neighbouring values of the column.
+_LEAST_LEVELS, _LEAST_READINGS = 5, 10  # With fewer, a column counts as discrete.
 _MOST_AT_ONE_END = 4
 
 
@@ -35,10 +37,10 @@ class Isolated(NamedTuple):
         return self.gap > self.length
 
 
-def may_have_isolated_values(cells: Cells, extremes: Extremes) -> HostArray:
+def may_have_isolated_values(readings: Readings, extremes: Extremes) -> HostArray:
     """Marks the columns that are worth reading in full. It looks only at the extremes and at a sample of rows."""
     depth = int(most_outliers(extremes.counts).max()) + 2
-    seen = np.concatenate([cells.sample(), extremes.least[:depth], extremes.greatest[:depth]])
+    seen = np.concatenate([sample_of(readings), extremes.least[:depth], extremes.greatest[:depth]])
     seen = np.sort(np.where(np.isfinite(seen), seen, np.nan), axis=0)
     middle = np.take_along_axis(seen, np.isfinite(seen).sum(axis=0, keepdims=True) // 2, axis=0)
     with np.errstate(all="ignore"):
@@ -50,22 +52,45 @@ def may_have_isolated_values(cells: Cells, extremes: Extremes) -> HostArray:
     return ((is_marked[1:] & is_repeat[:-1]) | (is_marked[:-1] & is_repeat[1:])).any(axis=0)
 
 
-def isolated_values(column: HostArray) -> list[Isolated]:
-    """The isolated values outside the range of the others that repeat, or are the column's least or greatest."""
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(values) < 2:
+def isolated_values(readings: Array) -> list[Isolated]:
+    """The isolated values outside the range of the others that repeat, or are the column's least or greatest.
+
+    `readings` are those of one column, with none missing. They stay on their device.
+    """
+    place = Place.of(readings)
+    xp = place.xp
+    values, counts = xp.unique_counts(readings)
+    if values.shape[0] < 2:
         return []
-    with np.errstate(over="ignore"):
-        steps = np.diff(values)
-        is_wide = np.concatenate([[True], steps > _ISOLATING_STEPS * np.quantile(steps, 0.5, method="lower"), [True]])
-    is_isolated = is_wide[:-1] & is_wide[1:]
-    is_isolated[1:-1] &= counts[1:-1] > 1
-    is_isolated[np.flatnonzero(is_isolated)[_MOST_AT_ONE_END:-_MOST_AT_ONE_END]] = False  # so many are a tail
-    if len(values) == 2:  # there is no step to measure by, so only the value that is farther from zero is judged
-        is_isolated[np.abs(values).argmax()] = True
-    others, ranks = values[~is_isolated], np.cumsum(counts[~is_isolated])
-    few = most_outliers(ranks[-1]) if ranks[-1] >= 2 * _LEAST_READINGS else 0
-    low, high = others[np.searchsorted(ranks, np.array([few + 1, ranks[-1] - few]))].tolist()
-    is_discrete = bool(len(others) < _LEAST_LEVELS or ranks[-1] < _LEAST_READINGS)
-    places = np.flatnonzero(is_isolated & ((values < low) | (values > high)))
-    return [Isolated(float(values[at]), bool(counts[at] > 1), low, high, is_discrete) for at in places]
+    order = xp.argsort(values)  # The array API does not promise that unique values are sorted.
+    values, counts = xp.take(values, order), xp.take(counts, order)
+    positions = _isolated_positions(values, counts)
+    found, repeats = fetch(*(xp.take(each, place.put(positions)) for each in (values, counts)))
+
+    is_isolated = place.zeros(values.shape[0], xp.bool)
+    for position in positions.tolist():
+        is_isolated[position] = True
+    ranks = xp.cumulative_sum(fill_where(counts, is_isolated, 0))
+    n_others = int(ranks[-1])
+    n_outliers = int(most_outliers(n_others)) if n_others >= 2 * _LEAST_READINGS else 0
+    ends = xp.searchsorted(ranks, place.put(np.array([n_outliers + 1, n_others - n_outliers])))
+    low, high = to_host(xp.take(values, ends)).tolist()
+    is_discrete = values.shape[0] - len(positions) < _LEAST_LEVELS or n_others < _LEAST_READINGS
+    return [
+        Isolated(value, count > 1, low, high, is_discrete)
+        for value, count in zip(found.tolist(), repeats.tolist(), strict=True)
+        if not low <= value <= high
+    ]
+
+
+def _isolated_positions(values: Array, counts: Array) -> HostArray:
+    """The positions, among a column's rising distinct values, of those with a wide gap on both sides."""
+    xp, last = namespace(values), values.shape[0] - 1
+    if last == 1:  # There is no usual step to measure by, so only the value that is farther from zero is judged.
+        return np.array([int(xp.argmax(xp.abs(values)))])
+    steps = values[1:] - values[:-1]
+    is_wide = steps > _ISOLATING_STEPS * xp.sort(steps, stable=False)[(last - 1) // 2]
+    is_inner = is_wide[:-1] & is_wide[1:] & (counts[1:-1] > 1)
+    positions = to_host(xp.nonzero(xp.concat([is_wide[:1], is_inner, is_wide[-1:]]))[0])
+    # More than a few at one end are the tail of a distribution.
+    return np.union1d(positions[:_MOST_AT_ONE_END], positions[-_MOST_AT_ONE_END:])

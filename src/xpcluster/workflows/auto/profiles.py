@@ -1,74 +1,107 @@
-"""What each cluster is, in the table's own units and names."""
+"""The profile step: what each cluster is, in the table's own units and names."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import Array, HostArray, Place
 from xpcluster.distances import Distance
-from xpcluster.engine.host.cells import Cells, Rules, moments_by_label
+from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.engine.protocols.cleaning import Readings
+from xpcluster.estimator import Saveable, StateCheck, saveable
+from xpcluster.workflows.auto.by_column import each_column
+from xpcluster.workflows.auto.cleaning import Cleaned, LabelMoments
 
-_TELLING_COLUMNS, _TYPICAL_ROWS = 5, 5
+_TELLING_COLUMNS = 5
+_TYPICAL_ROWS = 5
 
 
-class Profiles(NamedTuple):
-    """A row for each cluster and a column for each reading. Filled and wild cells do not count."""
+@saveable
+@dataclass
+class Profiles(Saveable):
+    """Frames with a row for each cluster. Missing readings and outliers do not count."""
 
     centers: pd.DataFrame
     spreads: pd.DataFrame
-    contrasts: pd.DataFrame  # the centre less the other rows' mean, in standard deviations of the column
+    contrasts: pd.DataFrame  # The centre less the other rows' mean, in standard deviations of the column.
 
-
-def profile(
-    cells: Cells, rules: Rules, labels: HostArray, numbers: HostArray, names: list[str], distance: Distance
-) -> Profiles:
-    counts, means, spreads = moments_by_label(cells, rules, labels, len(numbers))
-    with np.errstate(all="ignore"):
+    @staticmethod
+    def fit(
+        cleaned: Cleaned,
+        labels: HostArray,
+        numbers: HostArray,
+        names: list[str],
+        distance: Distance = EUCLIDEAN,
+        backend: str = "auto",
+    ) -> "Profiles":
+        """`labels` has one for each row of the table, or −1. `numbers` has the cluster number for each label."""
+        counts, means, spreads = cleaned.moments(labels, len(numbers), backend)
         total = counts.sum(axis=0)
-        gaps = means - np.nansum(counts * means, axis=0) / total
+        offsets = means - np.nansum(counts * means, axis=0) / total
         if not distance.has_mean:
-            by_column = [_of_angles(angles[:, None], labels, len(numbers), distance) for angles in cells.each_column()]
-            means, spreads, gaps = map(np.hstack, zip(*by_column, strict=True))
-        deviation = np.sqrt(np.nansum(counts * (spreads**2 + gaps**2), axis=0) / total)
-        contrasts = np.nan_to_num(gaps * total / (total - counts) / deviation, posinf=0, neginf=0)
-    index = pd.Index(numbers, name="cluster")
-    return Profiles(*(pd.DataFrame(values, index, names).sort_index() for values in (means, spreads, contrasts)))
+            columns = each_column(cleaned.readings)
+            by_column = [_of_angles(column.dense(), labels, len(numbers), distance, backend) for column in columns]
+            means, spreads, offsets = map(np.hstack, zip(*by_column, strict=True))
+        deviation = np.sqrt(np.nansum(counts * (spreads**2 + offsets**2), axis=0) / total)
+        contrasts = np.nan_to_num(offsets * total / (total - counts) / deviation, posinf=0, neginf=0)
+        index = pd.Index(numbers, name="cluster")
+        return Profiles(*(pd.DataFrame(values, index, names).sort_index() for values in (means, spreads, contrasts)))
+
+    def describe(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
+        """Each cluster's size, most telling columns and most typical rows, from a table like `rows_`.
+
+        Typical rows are the nearest to the centre, among those with the fewest missing readings and outliers.
+        """
+        order = np.lexsort((rows["distance"], rows["filled"] + rows["wild"], rows["cluster"]))
+        clusters, numbers = rows["cluster"].to_numpy()[order], self.centers.index
+        starts, stops = np.searchsorted(clusters, numbers, "left"), np.searchsorted(clusters, numbers, "right")
+        centers, spreads, contrasts = self.centers.to_numpy(), self.spreads.to_numpy(), self.contrasts.to_numpy()
+        return [
+            {
+                "cluster": int(number),
+                "size": int(stop - start),
+                "typical_rows": order[start : min(start + _TYPICAL_ROWS, stop)].tolist(),
+                "set_apart_by": [
+                    {
+                        "column": self.centers.columns[j],
+                        "center": float(centers[i, j]),
+                        "spread": float(spreads[i, j]),
+                        "contrast": float(contrasts[i, j]),
+                    }
+                    for j in np.argsort(-np.abs(contrasts[i]), kind="stable")[:_TELLING_COLUMNS]
+                    if contrasts[i, j]
+                ],
+            }
+            for i, (number, start, stop) in enumerate(zip(numbers, starts, stops, strict=True))
+        ]
+
+    def sizes(self, rows: pd.DataFrame) -> list[dict[str, int]]:
+        """How many of these rows each cluster has."""
+        sizes = rows["cluster"].value_counts()
+        return [{"cluster": int(number), "size": int(sizes.get(number, 0))} for number in self.centers.index]
+
+    def has_clusters(self, numbers: HostArray) -> bool:
+        return np.array_equal(self.centers.index, np.unique(numbers))
+
+    def validate_state(self, check: StateCheck) -> None:
+        for name in ("centers", "spreads", "contrasts"):
+            check.require(name, check.of_type(name, pd.DataFrame).index.dtype.kind == "i")
 
 
-def _of_angles(angles: HostArray, labels: HostArray, k: int, distance: Any) -> tuple[HostArray, HostArray, HostArray]:
-    """Mean directions, the spread about them, and their turn from the overall one."""
-    period, transformed = distance.transform.period, pd.DataFrame(distance.transformed(angles))
-    means = distance.restored(transformed.groupby(labels).mean().reindex(range(k)).to_numpy())
+def _of_angles(angles: Array, labels: HostArray, k: int, distance: Any, backend: str) -> tuple[HostArray, ...]:
+    """For one column: each cluster's mean direction, its spread about that, and its turn from the overall direction."""
+    period = distance.transform.period
 
-    def turn(gaps: HostArray) -> HostArray:
-        return (gaps + period / 2) % period - period / 2
+    def moments(values: Array, labels: HostArray, k: int) -> LabelMoments:
+        return Cleaned.without_outliers(Readings.of(values)).moments(labels, k, backend)
 
-    squares = pd.DataFrame(turn(angles - means[labels]) ** 2).groupby(labels).mean().reindex(range(k)).to_numpy()
-    return means, np.sqrt(squares), turn(means - distance.restored(transformed.mean().to_numpy()[None]))
+    def turn(differences: Array) -> Array:
+        return (differences + period / 2) % period - period / 2
 
-
-def describe_clusters(profiles: Profiles, rows: pd.DataFrame) -> list[dict[str, Any]]:
-    """Typical rows are the nearest to the centre, among those with the fewest filled or wild cells."""
-    clusters = rows["cluster"].to_numpy()
-    order = np.lexsort((rows["distance"], rows["filled"] + rows["wild"], rows["cluster"]))
-    starts, stops = (np.searchsorted(clusters[order], profiles.centers.index, side) for side in ("left", "right"))
-    centers, spreads, contrasts = (frame.to_numpy() for frame in profiles)
-    return [
-        {
-            "cluster": int(number),
-            "size": int(stop - start),
-            "typical_rows": order[start : min(start + _TYPICAL_ROWS, stop)].tolist(),
-            "set_apart_by": [
-                {
-                    "column": profiles.centers.columns[j],
-                    "center": float(centers[i, j]),
-                    "spread": float(spreads[i, j]),
-                    "contrast": float(contrasts[i, j]),
-                }
-                for j in np.argsort(-np.abs(contrasts[i]), kind="stable")[:_TELLING_COLUMNS]
-                if contrasts[i, j]
-            ],
-        }
-        for i, (number, start, stop) in enumerate(zip(profiles.centers.index, starts, stops, strict=True))
-    ]
+    directions = distance.transformed(angles)
+    means = distance.restored(moments(directions, labels, k).means)
+    overall = distance.restored(moments(directions, np.zeros_like(labels), 1).means)
+    squares = moments(turn(angles - Place.of(angles).put(means[labels])) ** 2, labels, k).means
+    return means, np.sqrt(squares), turn(means - overall)

@@ -1,25 +1,12 @@
-"""Readings can lie in files, but what is found for each row stays in memory."""
+"""Splitting a table, so that the results for any number of new rows take bounded memory."""
 
-import warnings
 from collections.abc import Iterator
-from contextvars import Context
 
-from xpcluster.backend.arrays import HOST, spans
-from xpcluster.runtime.memory import has_memory, require_memory
+from xpcluster.backend.arrays import spans
 from xpcluster.tables.table import Table
 
-_BYTES_PER_ROW = 250
-_CELLS_PER_PIECE, _RESULT_CELLS = 1 << 23, 32
-
-
-def require_memory_for_results(n_rows: int) -> None:
-    n_bytes, purpose = n_rows * _BYTES_PER_ROW, f"Describing {n_rows:,} rows"
-    way_round = "Fit on some of the rows: `xpcluster predict` then labels any number."
-    Context().run(require_memory, HOST, n_bytes, purpose, way_round)  # where no limit is set
-    if not has_memory(HOST, n_bytes):
-        warnings.warn(
-            f"{purpose} takes about {n_bytes / 1e6:,.0f} MB, more than the limit leaves. {way_round}", stacklevel=3
-        )
+_CELLS_PER_PIECE = 1 << 23
+_RESULT_CELLS = 32  # A row's results take as much memory as so many readings.
 
 
 def pieces(table: Table, in_groups: bool) -> Iterator[Table]:

@@ -1,45 +1,33 @@
 """One line of results for each row of a table."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.tables.table import Table, unique_names
-from xpcluster.workflows.auto.cleaning import Cleaned
-from xpcluster.workflows.auto.space import Measures
+
+_NO_RESULT = {"i": -1, "f": np.nan, "b": False}  # By the kind of the type.
 
 
-def row_table(
-    table: Table,
-    used: list[str],
-    cleaned: Cleaned,
-    kept: HostArray,
-    clusters: HostArray,
-    measures: Measures,
-    is_novel: HostArray,
-) -> pd.DataFrame:
-    """The last three arguments are for the `kept` rows, which have a cluster. Columns that are not `used` follow."""
+def for_every_row(values: HostArray, rows: HostArray, n_rows: int) -> HostArray:
+    """`values` are those of the given rows. The other rows get −1, NaN or False."""
+    result = np.full(n_rows, _NO_RESULT[values.dtype.kind], values.dtype)
+    result[rows] = values
+    return result
 
-    def spread_out(values: HostArray, otherwise: Any) -> HostArray:
-        result = np.full(len(table), otherwise, values.dtype)
-        result[kept] = values
-        return result
 
-    own = {
-        "row": table.first_row + np.arange(len(table)),
-        "cluster": spread_out(clusters, -1),
-        "distance": spread_out(measures.distance, np.nan),
-        "margin": spread_out(measures.margin, np.nan),
-        "novel": spread_out(is_novel, False),
-        "filled": cleaned.by_row[0],
-        "wild": cleaned.by_row[1],
-    }
-    is_used = set(used)
-    carried = [name for name in table.names if name not in is_used]
-    columns = [*own.values(), *map(table.column, carried)]
-    frame = pd.DataFrame(dict(zip(unique_names([*own, *carried]), columns, strict=True)), copy=False)
+def row_table(table: Table, used: list[str], results: dict[str, HostArray]) -> pd.DataFrame:
+    """The row numbers, the results, and then the columns that are not `used`, under the table's index.
+
+    pandas cannot group or sort by a name that is both a column and a level of the index. So a named level is not
+    repeated as a column, and a level that is named like any other column loses its name.
+    """
+    results = {"row": table.first_row + np.arange(len(table))} | results
+    levels = [] if table.index is None else list(table.index.names)
+    omitted = {*used, *(name for name in table.aside if name in levels and name not in results)}
+    carried = [name for name in table.names if name not in omitted]
+    names = unique_names([*results, *carried])
+    frame = pd.DataFrame(dict(zip(names, [*results.values(), *map(table.column, carried)], strict=True)), copy=False)
     if table.index is not None:
-        frame.index = table.index
+        frame.index = table.index.set_names([None if level in names else level for level in levels])
     return frame

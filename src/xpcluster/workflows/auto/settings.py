@@ -4,68 +4,80 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any, NamedTuple
 
-from xpcluster import distances
-from xpcluster.backend.checks import positive_count
-from xpcluster.distances import Distance
-from xpcluster.distances.built_in import EUCLIDEAN, SQUARED
-from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
-from xpcluster.hierarchy.divisive import DivisiveClustering
-from xpcluster.hierarchy.methods import METHODS, checked_method, require_mean
-from xpcluster.kmeans.estimator import KMeans
-from xpcluster.kmeans.gradient.estimator import GradientKMeans
+from xpcluster.backend.checks import positive_count, require_flag
+from xpcluster.tables.roles import TIME
 from xpcluster.workflows.auto.columns import listed
+from xpcluster.workflows.auto.methods import Method, method_for
 from xpcluster.workflows.auto.readings import Codes, checked_codes
+from xpcluster.workflows.auto.scaling import SCALES
+from xpcluster.workflows.selection.verdict import CRITERIA
 
-_SCALES = "standard", "robust", "none"
-_KEPT_VARIANCE = 0.95
+MOST_CLUSTERS = 20  # For n_clusters="auto".
+
+
+class Options(NamedTuple):
+    """The parameters that also apply to new rows. They may be changed after the fit."""
+
+    missing: list[str]
+    within: Any
+    fill: bool
+    backend: str
 
 
 class Settings(NamedTuple):
-    clusterer: Any  # unfitted, and without its number of clusters
-    distance: Distance  # that rows are measured by afterwards
-    ks: int | Iterable[int]
+    """The parameters of a fit."""
+
+    options: Options
+    use: Any
+    not_used: dict[str, Any]  # The options that leave columns out, by the reason that `left_out_` gives.
+    codes: Codes | None
     scale: str
     pca: Any
-    codes: Codes | None
+    method: Method
+    ks: int | Iterable[int] | None
+    criterion: str
+    novelty_rate: float
+    random_state: Any
+    progress: bool | str
+
+    @property
+    def backend(self) -> str:
+        return self.options.backend
+
+
+def options_of(model: Any) -> Options:
+    require_flag(model.fill, "fill")
+    return Options(listed(model.missing), model.within, model.fill, model.backend)
 
 
 def settle(model: Any) -> Settings:
-    method, given = model.method, None if model.distance is None else distances.get(model.distance)
-    distance = EUCLIDEAN if given in (None, SQUARED) and method == "kmeans" else given or EUCLIDEAN
-    if method == "kmeans":
-        clusterer = KMeans() if given in (None, SQUARED) else GradientKMeans(distance=model.distance)
-    elif method == "divisive" or (isinstance(method, str) and method in METHODS):
-        require_mean(distance, "Describing a tree's clusters")
-        metric = "euclidean" if given is None else model.distance
-        clusterer = (
-            DivisiveClustering(metric=metric)
-            if method == "divisive"
-            else AgglomerativeClustering(linkage=method, metric=metric, n_prototypes=model.n_prototypes)
-        )
-        if method != "divisive":
-            checked_method(method, metric, 1, "auto")
-    else:
+    """Raises if a parameter of the `AutoCluster` is invalid."""
+    method = method_for(model.method, model.distance, model.n_prototypes)
+    if model.criterion not in ("auto", *CRITERIA):
         raise ValueError(
-            f"method must be 'kmeans', 'divisive' or one of {', '.join(map(repr, METHODS))}; got {method!r}."
+            f"criterion must be 'auto' or one of {', '.join(map(repr, CRITERIA))}; got {model.criterion!r}."
         )
-    if model.n_prototypes is not None:
-        positive_count(model.n_prototypes, "n_prototypes", "None or ")
-        if method not in METHODS:
-            raise ValueError(f"Prototypes are for the leaves of a linkage, such as 'ward'; the method is {method!r}.")
-    scale = (
-        ("none" if distance.preprocessing == "none" else "standard") if model.scale == "auto" else model.scale or "none"
-    )
-    if scale not in _SCALES:
-        raise ValueError(f"scale must be 'auto' or one of {', '.join(map(repr, _SCALES))}; got {model.scale!r}.")
-    if model.within is not None and scale == "none":
-        raise ValueError("within scales each group by itself, so it needs scale='standard' or 'robust'.")
-    pca = (
-        (_KEPT_VARIANCE if distance.preprocessing == "scaling and PCA" else None) if model.pca == "auto" else model.pca
-    )
     if not isinstance(model.novelty_rate, Real) or not 0 <= float(model.novelty_rate) < 1:
         raise ValueError(f"novelty_rate must be a share of at least 0 and below 1; got {model.novelty_rate!r}.")
+    pca = method.default_pca() if model.pca == "auto" else model.pca
     return Settings(
-        clusterer, distance, _ks(model.n_clusters), scale, None if pca == "none" else pca, checked_codes(model.codes)
+        options=options_of(model),
+        use=model.use,
+        not_used={
+            "ignored": model.ignore,
+            "the groups": model.within,
+            "the known labels": model.known,
+            TIME: model.time,
+        },
+        codes=checked_codes(model.codes),
+        scale=_scale(model.scale, method, model.within),
+        pca=None if pca == "none" else pca,
+        method=method,
+        ks=_ks(model.n_clusters, method),
+        criterion=model.criterion,
+        novelty_rate=float(model.novelty_rate),
+        random_state=model.random_state,
+        progress=model.progress,
     )
 
 
@@ -77,9 +89,24 @@ def checked_long(long: Any) -> str | list[str] | None:
     return listed(long)
 
 
-def _ks(n_clusters: Any) -> int | Iterable[int]:
+def _scale(given: Any, method: Method, within: Any) -> str:
+    scale = given or "none"
+    if scale == "auto":
+        scale = "none" if method.distance.preprocessing == "none" else "standard"
+    if scale not in SCALES:
+        raise ValueError(f"scale must be 'auto' or one of {', '.join(map(repr, SCALES))}; got {given!r}.")
+    if within is not None and scale == "none":
+        raise ValueError("within scales each group by itself, so it needs scale='standard' or 'robust'.")
+    return scale
+
+
+def _ks(n_clusters: Any, method: Method) -> int | Iterable[int] | None:
     if isinstance(n_clusters, str) and n_clusters == "auto":
-        return range(1, 21)
+        return range(1, MOST_CLUSTERS + 1) if method.takes_k else None
+    if not method.takes_k:
+        raise ValueError(
+            f"{method.name} finds the number of clusters by itself, so n_clusters must be 'auto'; got {n_clusters!r}."
+        )
     if isinstance(n_clusters, Iterable) and not isinstance(n_clusters, str):
         return n_clusters
     return positive_count(n_clusters, "n_clusters", "'auto', a range, or ")

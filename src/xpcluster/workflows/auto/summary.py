@@ -1,6 +1,7 @@
-"""The summary of a fit, as plain data."""
+"""The summary of a fit or an assessment, as plain data."""
 
 from collections import Counter
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,74 +9,92 @@ import pandas as pd
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.metrics.agreement import adjusted_rand
-from xpcluster.tables.table import Table
-from xpcluster.workflows.auto.cleaning import Cleaned
+from xpcluster.workflows.auto.chain import Chain, Fit, Labelled
+from xpcluster.workflows.auto.settings import Settings
 from xpcluster.workflows.auto.view import View
 
+_COST_ATTRIBUTES = "inertia_", "cost_", "clustering_error_"
+_MOST_LISTED_GROUPS = 10
 
-def summarize_rows(rows: pd.DataFrame, cleaned: Cleaned, names: list[str]) -> dict[str, Any]:
-    """What fitting and predicting both report."""
 
-    def counted(by_row: HostArray, by_column: HostArray) -> dict[str, Any]:
-        columns = {names[j]: int(by_column[j]) for j in np.argsort(-by_column, kind="stable") if by_column[j]}
-        return {"cells": int(by_column.sum()), "rows": int(np.count_nonzero(by_row)), "columns": columns}
-
-    has_cluster = rows["cluster"].to_numpy() >= 0
+def summarize_fit(fit: Fit, settings: Settings, view: View, device: str, engine: str) -> dict[str, Any]:
+    chain, seed = fit.chain, settings.random_state
+    pca, selection, model = chain.projection.pca, chain.clustering.selection, chain.clustering.model
+    costs = [float(getattr(model.estimator, name)) for name in _COST_ATTRIBUTES if hasattr(model.estimator, name)]
+    has_silhouettes = len(view.sampled) > 0
     return {
-        "rows": len(rows),
-        "rows_without_cluster": int(np.count_nonzero(~has_cluster)),
-        "missing": counted(cleaned.by_row[0], cleaned.by_column[0]),
-        "wild": counted(cleaned.by_row[1], cleaned.by_column[1]),
-        "novel_rows": int(rows["novel"].sum()),
-        "novel_share": float(rows["novel"].sum() / max(np.count_nonzero(has_cluster), 1)),
+        **_summarize_rows(fit.frame, fit.labelled, chain.columns.columns),
+        "columns": chain.columns.columns,
+        "left_out": chain.columns.left_out,
+        "codes": chain.columns.codes,
+        "scale": settings.scale,
+        "within": settings.options.within,
+        "pca": pca
+        and {"components": pca.n_components_, "variance": float(to_host(pca.explained_variance_ratio_).sum())},
+        "method": settings.method.name,
+        "distance": model.distance.name,
+        "n_clusters": model.n_clusters,
+        "choice_of_k": selection
+        and {"runners_up": selection.runners_up, "has_structure": selection.has_structure, "notes": selection.notes},
+        "cost": costs[0] if costs else None,
+        "silhouette": {"mean": float(view.silhouettes.mean()), "rows": len(view.sampled)} if has_silhouettes else None,
+        "known": None if view.known is None else {"column": view.known.name, "adjusted_rand": _agreement(view)},
+        "device": device,
+        "engine": engine,
+        "seed": int(seed) if isinstance(seed, Integral) else None,
+        "clusters": chain.profiles.describe(fit.frame),
+        "notes": fit.labelled.table.notes + fit.notes,
     }
 
 
-def summarize_input(table: Table) -> dict[str, Any]:
-    """What the reader found besides the rows."""
-    return {"units": dict(table.units), "skipped": list(table.skipped)}
+def summarize_assessment(chain: Chain, labelled: Labelled, frame: pd.DataFrame) -> dict[str, Any]:
+    notes = list(labelled.table.notes)
+    if new_groups := labelled.scaled.cleaned.new_groups:
+        notes.append(f"Scaled by their own rows, as new groups: {', '.join(new_groups[:_MOST_LISTED_GROUPS])}.")
+    summary = _summarize_rows(frame, labelled, chain.columns.columns)
+    return summary | {"codes": chain.columns.codes, "clusters": chain.profiles.sizes(frame), "notes": notes}
 
 
 def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """Of the assessments of two parts of one table."""
+    """The summary of a table, from those of the assessments of its two parts."""
     total = first | {key: first[key] + second[key] for key in ("rows", "rows_without_cluster", "novel_rows")}
     for kind in ("missing", "wild"):
         columns = Counter(first[kind]["columns"]) + Counter(second[kind]["columns"])
         total[kind] = {key: first[kind][key] + second[kind][key] for key in ("cells", "rows")}
         total[kind]["columns"] = dict(columns.most_common())
-    total["novel_share"] = total["novel_rows"] / max(total["rows"] - total["rows_without_cluster"], 1)
+    total["novel_share"] = total["novel_rows"] / max(_n_judged(first) + _n_judged(second), 1)
     pairs = zip(first["clusters"], second["clusters"], strict=True)
     return total | {"clusters": [one | {"size": one["size"] + other["size"]} for one, other in pairs]}
 
 
-def summarize_model(model: Any, view: View) -> dict[str, Any]:
-    pca, selection, clusterer = model.pca_, model.selection_, model.model_
+def _n_judged(summary: dict[str, Any]) -> int:
+    """The rows that the novel share was taken of: those with a cluster, and noise, which is always novel."""
+    if summary["novel_rows"]:
+        return round(summary["novel_rows"] / summary["novel_share"])
+    return summary["rows"] - summary["rows_without_cluster"]
+
+
+def _summarize_rows(frame: pd.DataFrame, labelled: Labelled, names: list[str]) -> dict[str, Any]:
+    """What fitting and assessing both report."""
+
+    def counted(by_row: HostArray, by_column: HostArray) -> dict[str, Any]:
+        columns = {names[j]: int(by_column[j]) for j in np.argsort(-by_column, kind="stable") if by_column[j]}
+        return {"cells": int(by_column.sum()), "rows": int(np.count_nonzero(by_row)), "columns": columns}
+
+    repairs, n_novel = labelled.scaled.repairs, int(frame["novel"].sum())
     return {
-        "pca": pca
-        and {"components": pca.n_components_, "variance": float(to_host(pca.explained_variance_ratio_).sum())},
-        "method": model.method,
-        "distance": model.distance_.name,
-        "n_clusters": model.n_clusters_,
-        "choice_of_k": selection
-        and {"runners_up": selection.runners_up, "has_structure": selection.has_structure, "notes": selection.notes},
-        "cost": next(
-            (
-                float(getattr(clusterer, name))
-                for name in ("inertia_", "cost_", "clustering_error_")
-                if hasattr(clusterer, name)
-            ),
-            None,
-        ),
-        "silhouette": {"mean": float(view.silhouettes.mean()), "rows": len(view.sampled)}
-        if len(view.sampled)
-        else None,
-        "known": None if view.known is None else {"column": view.known.name, "adjusted_rand": _agreement(view)},
-        "device": model.device_,
-        "engine": model.engine_,
+        "rows": len(frame),
+        "rows_without_cluster": int(np.count_nonzero(frame["cluster"].to_numpy() < 0)),
+        "missing": counted(repairs.missing_by_row, repairs.missing_by_column),
+        "wild": counted(repairs.outliers_by_row, repairs.outliers_by_column),
+        "novel_rows": n_novel,
+        "novel_share": n_novel / max(len(labelled.labels), 1),
+        "units": dict(labelled.table.units),
+        "skipped": list(labelled.table.skipped),
     }
 
 
 def _agreement(view: View) -> float | None:
     known, clusters = pd.factorize(view.known)[0], view.rows["cluster"].to_numpy()
-    both = (known >= 0) & (clusters >= 0)
-    return adjusted_rand(known[both], clusters[both]) if both.any() else None
+    has_both = (known >= 0) & (clusters >= 0)
+    return adjusted_rand(known[has_both], clusters[has_both]) if has_both.any() else None

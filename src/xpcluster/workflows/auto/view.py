@@ -1,47 +1,56 @@
 """What the report shows of the fitted rows. It is kept in memory, and never in a model file."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.checks import as_generator
 from xpcluster.distances import Distance
 from xpcluster.metrics.silhouette import silhouettes
 from xpcluster.preprocessing.pca import PCA
-from xpcluster.rows import Rows, measuring
+from xpcluster.rows import Rows, as_rows, measuring, open_rows
 from xpcluster.runtime.progress import Progress
+from xpcluster.workflows.auto.chain import Fit
 
 SILHOUETTE_SAMPLE = 10_000
 
 
 class View(NamedTuple):
     rows: pd.DataFrame
-    points: HostArray  # the clustered rows on two principal components
-    projection: PCA | None  # that gave them
-    sampled: HostArray  # row numbers, and their silhouettes
+    points: HostArray  # The rows that have a cluster, on two principal components.
+    projection: PCA | None  # The PCA that gave the points.
+    sampled: HostArray  # The numbers of the rows that have a silhouette.
     silhouettes: HostArray
     times: pd.Series | None
     known: pd.Series | None
 
 
-def flat_points(X: Array, rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:
-    """`rows` are X's."""
+def view_of(fit: Fit, times: pd.Series | None, known: pd.Series | None, random_state: Any) -> View:
+    rows, labels, distance = fit.labelled.rows, fit.labelled.labels, fit.chain.clustering.model.distance
+    members = np.flatnonzero(labels >= 0)
+    with open_rows(as_rows(rows.scores), None, fit.backend) as scores:
+        points, pca = _flat_points(rows.scores, scores, distance, rows.projection.pca)
+        picks = as_generator(random_state).choice(len(members), min(len(members), SILHOUETTE_SAMPLE), replace=False)
+        picks, widths = _silhouettes(scores, distance, labels, members[np.sort(picks)])
+    return View(fit.frame, points[members], pca, rows.gaps.rows[picks], widths, times, known)
+
+
+def _flat_points(X: Array, rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:
+    """X's first two principal components. `rows` are X's, and `pca` is the one that gave X, if any did."""
     if pca is None and rows.n_rows > 1:
         if (transformed := measuring.transformed_rows(rows, distance)) is not rows:
-            X = transformed.output(lambda block: block.values, transformed.n_columns)
+            X = like_input(transformed.output(lambda block: block.values, transformed.n_columns), X)
         pca = PCA(min(2, *X.shape), backend=rows.backend, progress=False).set_output(transform="default")
         X = pca.fit_transform(X)
     points = to_host(X[:, : min(2, X.shape[1])])
     return np.column_stack([points, np.zeros((len(points), 2 - points.shape[1]))]), pca
 
 
-def sampled_silhouettes(
-    rows: Rows, distance: Distance, labels: HostArray, rng: np.random.Generator
-) -> tuple[HostArray, HostArray]:
-    picks = np.sort(rng.choice(rows.n_rows, min(rows.n_rows, SILHOUETTE_SAMPLE), replace=False))
+def _silhouettes(rows: Rows, distance: Distance, labels: HostArray, picks: HostArray) -> tuple[HostArray, HostArray]:
+    """The picked rows and their silhouettes, or none if silhouettes are undefined for them."""
     if not 1 < len(np.unique(labels[picks])) < len(picks):
         return picks[:0], np.empty(0)
-    return picks, silhouettes(
-        measuring.transformed_rows(rows.subset(picks), distance), distance, labels[picks], Progress()
-    )
+    sample = measuring.transformed_rows(rows.subset(picks), distance)
+    return picks, silhouettes(sample, distance, labels[picks], Progress())

@@ -1,0 +1,43 @@
+"""What the cluster step asks of a fitted model, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.distances import Distance
+from xpcluster.estimator import Saveable
+from xpcluster.workflows.auto.projection import Projected
+
+
+class Measures(NamedTuple):
+    """How well each row fits its cluster, as host vectors. The entries of rows labelled −1 mean nothing."""
+
+    columns: dict[str, HostArray]  # For `rows_`: "distance", "margin", and whatever else the model can say.
+    monitored: HostArray  # The distance that the monitor judges. It does not grow with doubt about the cluster.
+
+
+class Model(Saveable, ABC):
+    """Labels are host vectors that count from 0 in the model's own order, with −1 for noise."""
+
+    estimator: Any  # What `AutoCluster.model_` shows.
+    distance: Distance  # What silhouettes are measured by, in the projection's space.
+
+    @property
+    @abstractmethod
+    def n_clusters(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of scores that it takes."""
+
+    @abstractmethod
+    def predict(self, rows: Projected, backend: str = "auto") -> HostArray:
+        """Each row's label. An incomplete row is judged on the columns that it has, which `rows.gaps` tells.
+
+        The model may overwrite the missing entries of `rows.matrix`, and their scores, with its own estimates.
+        """
+
+    @abstractmethod
+    def measure(self, rows: Projected, labels: HostArray, backend: str = "auto") -> Measures:
+        """For rows that `predict` has seen."""

@@ -1,0 +1,102 @@
+"""The projection step: from scaled columns to the space in which rows are clustered."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, spans, to_host
+from xpcluster.engine.protocols.cleaning import take_rows
+from xpcluster.estimator import Saveable, StateCheck, saveable
+from xpcluster.preprocessing.pca import PCA
+from xpcluster.workflows.auto.gaps import Gaps
+
+_FOLDS = 5
+_ENOUGH_ROWS_PER_COLUMN = 10
+
+
+@saveable
+@dataclass
+class Projection(Saveable):
+    """Keeps the leading principal components. Without a PCA, the scores are the scaled columns themselves."""
+
+    pca: PCA | None
+
+    @staticmethod
+    def fit(
+        matrix: Array, n_components: Any, backend: str = "auto", progress: Any = False
+    ) -> tuple["Projection", Array]:
+        """The step, and the scores of these rows."""
+        if n_components is None or matrix.shape[0] == 1:
+            return Projection(None), matrix
+        pca = PCA(n_components, backend=backend, progress=progress).set_output(transform="default")
+        return Projection(pca), pca.fit_transform(matrix)
+
+    def apply(self, matrix: Array) -> Array:
+        return matrix if self.pca is None else self.pca.transform(matrix)
+
+    def use_backend(self, backend: str) -> None:
+        if self.pca is not None:
+            self.pca.set_params(backend=backend)
+
+    def width(self, n_columns: int) -> int:
+        """The number of scores for so many columns."""
+        return n_columns if self.pca is None else self.pca.n_components_
+
+    def restore(self, scores: Array) -> Array:
+        """The rows, in scaled columns, that have these scores and no residual."""
+        return scores if self.pca is None else self.pca.inverse_transform(scores)
+
+    def residuals(self, matrix: Array, scores: Array) -> HostArray:
+        """The squared length of the part of each row that the projection discards."""
+        place, (n, d) = Place.of(matrix), matrix.shape
+        if self.pca is None or self.width(d) == d:
+            return np.zeros(n)
+        xp, mean = place.xp, place.put(self.pca.mean_)
+        result = place.empty(n, xp.float64)
+        for span in spans(n, block_rows(matrix, 8 * d)):
+            centered, projected = matrix[span, :] - mean, as_float64(scores[span, :])
+            result[span] = xp.vecdot(centered, centered) - xp.vecdot(projected, projected)
+        return to_host(result)
+
+    def held_out_residuals(self, matrix: Array, residuals: HostArray) -> HostArray:
+        """The residuals of the fitted rows, as they would be if the rows were new.
+
+        Components fit their own rows better than others. Where rows are few, a PCA of the rest measures each fold.
+        """
+        n, d = matrix.shape
+        if self.pca is None or not residuals.any() or not 2 * _FOLDS <= n < _ENOUGH_ROWS_PER_COLUMN * d:
+            return residuals
+        result = np.empty(n)
+        for is_held in np.arange(n) % _FOLDS == np.arange(_FOLDS)[:, None]:
+            train, held = take_rows(matrix, np.flatnonzero(~is_held)), take_rows(matrix, np.flatnonzero(is_held))
+            count = min(self.pca.n_components_, train.shape[0])
+            fold = Projection(clone(self.pca).set_params(n_components=count, progress=False).fit(train))
+            result[is_held] = fold.residuals(held, fold.apply(held))
+        return result
+
+    def total_variance(self) -> float:
+        """Of the scores. Without a PCA it is not known, and counts as 0."""
+        return 0.0 if self.pca is None else float(to_host(self.pca.explained_variance_).sum())
+
+    def takes(self, n_columns: int) -> bool:
+        return self.pca is None or self.pca.n_features_in_ == n_columns
+
+    def validate_state(self, check: StateCheck) -> None:
+        if self.pca is not None:
+            check.require("pca", hasattr(check.of_type("pca", PCA), "components_"))
+
+
+class Projected(NamedTuple):
+    """What the cluster step hands to its model: the rows in both spaces, and the mask of their missing readings."""
+
+    matrix: Array  # In scaled columns.
+    scores: Array  # On the same device. Without a PCA, this is `matrix` itself.
+    gaps: Gaps
+    projection: Projection
+
+    def subset(self, positions: HostArray) -> "Projected":
+        matrix = take_rows(self.matrix, positions)
+        scores = matrix if self.scores is self.matrix else take_rows(self.scores, positions)
+        return Projected(matrix, scores, self.gaps.subset(positions), self.projection)

@@ -1,0 +1,127 @@
+"""The scaling step: a matrix of comparable columns, with outliers and missing readings replaced."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, namespace, to_host
+from xpcluster.distances import Distance
+from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.distances.maths import maximum, minimum
+from xpcluster.engine.protocols.cleaning import Readings, Repairs, Scales, take_rows
+from xpcluster.estimator import FLOAT64, FLOATS, Saveable, StateCheck, saveable
+from xpcluster.preprocessing.scaler import _ROUNDING_NOISE
+from xpcluster.runtime.threads import run_all
+from xpcluster.workflows.auto.by_column import column_batches, each_column, present_values
+from xpcluster.workflows.auto.cleaning import Cleaned
+from xpcluster.workflows.auto.gaps import Gaps
+from xpcluster.workflows.auto.placement import engine_of
+
+SCALES = "standard", "robust", "none"
+
+_FARTHEST = 1e100  # In scaled units. The squares of such values do not overflow.
+_FLOAT32_FROM = 1 << 22  # Values in the table. Once scaled, float32 keeps seven digits of each column's spread.
+_NORMAL_QUARTILE_RANGE = 1.349  # In standard deviations.
+
+
+class Scaled(NamedTuple):
+    matrix: Array  # On the table's device. Later steps may overwrite the entries whose readings are missing.
+    repairs: Repairs  # Blank rows are not counted.
+    is_blank: HostArray  # Marks the rows that have no reading at all.
+    cleaned: Cleaned
+    scales: Scales
+
+    @property
+    def gaps(self) -> Gaps:
+        return Gaps(self.cleaned.readings, np.arange(len(self.is_blank)), self.repairs.missing_by_row)
+
+    def with_outliers(self, rows: HostArray, backend: str) -> Array:
+        """These rows scaled in float64, with their outliers left where they are."""
+        readings, groups = self.cleaned.readings.rows(rows), self.cleaned.groups[rows]
+        low = np.full_like(self.cleaned.limits.low, -np.inf)
+        limits = self.cleaned.limits._replace(low=low, high=-low)
+        matrix, _ = engine_of(self.matrix, backend).clean(readings, limits, self.scales, groups, "float64")
+        return maximum(minimum(matrix, _FARTHEST), -_FARTHEST)
+
+
+@saveable
+@dataclass
+class Scaler(Saveable):
+    kind: str  # One of `SCALES`.
+    dtype: str
+    scales: HostArray  # Shape (3, 1 + groups, d): the fields of `Scales`.
+
+    @staticmethod
+    def fit(cleaned: Cleaned, kind: str, distance: Distance = EUCLIDEAN, backend: str = "auto") -> "Scaler":
+        readings, (n, d) = cleaned.readings, cleaned.readings.shape
+        unscaled = np.stack(Scales(fill=np.zeros(d), shift=np.zeros(d), factor=np.ones(d)))
+        overall = _scales(cleaned._replace(groups=np.zeros(n, np.intp)), kind, unscaled, backend)
+        if not distance.has_mean:
+            overall[0] = [_mean_direction(column, distance) for column in each_column(readings)]
+        is_narrow = readings.values.dtype == namespace(readings.values).float32
+        dtype = "float32" if is_narrow or (kind != "none" and n * d >= _FLOAT32_FROM) else "float64"
+        return Scaler(kind, dtype, _for_all_groups(overall[:, None], cleaned, kind, backend))
+
+    def apply(self, cleaned: Cleaned, backend: str = "auto") -> Scaled:
+        """A group that the fit did not see is scaled by its own rows."""
+        readings = cleaned.readings
+        scales = Scales(*_for_all_groups(self.scales, cleaned, self.kind, backend))
+        engine = engine_of(readings.values, backend)
+        matrix, repairs = engine.clean(readings, cleaned.limits, scales, cleaned.groups, self.dtype)
+        is_blank = repairs.missing_by_row == readings.shape[1]
+        repairs.missing_by_row[is_blank] = 0
+        repairs.missing_by_column[:] -= np.count_nonzero(is_blank)
+        return Scaled(matrix, repairs, is_blank, cleaned, scales)
+
+    def validate_state(self, check: StateCheck) -> None:
+        check.require("kind", check.of_type("kind", str) in SCALES)
+        check.require("dtype", check.of_type("dtype", str) in FLOATS)
+        check.array("scales", FLOAT64, len(Scales._fields), None, None, finite=False)
+
+
+def _for_all_groups(known: HostArray, cleaned: Cleaned, kind: str, backend: str) -> HostArray:
+    """The known scales, followed by those of each further group that `cleaned` has."""
+    n_groups = len(cleaned.limits.low)
+    if known.shape[1] == n_groups:
+        return known
+    order = np.argsort(cleaned.groups, kind="stable")
+    members = np.split(order, np.searchsorted(cleaned.groups[order], np.arange(1, n_groups)))
+    added = [_scales(cleaned.rows(rows), kind, known[:, 0], backend) for rows in members[known.shape[1] :]]
+    return np.concatenate([known, np.stack(added, axis=1)], axis=1)
+
+
+def _scales(cleaned: Cleaned, kind: str, fallback: HostArray, backend: str) -> HostArray:
+    """The scales of these rows, as (3, d). Where a column has no reading or no spread, `fallback` is used."""
+    _, (middles,), (spreads,) = cleaned.moments(np.zeros(len(cleaned.groups), np.intp), 1, backend)
+    spreads[spreads <= _ROUNDING_NOISE * np.abs(middles)] = np.nan
+    if kind == "robust":
+        lower, middles, upper = _quartiles(cleaned.readings).T
+        spreads = np.where(upper > lower, (upper - lower) / _NORMAL_QUARTILE_RANGE, spreads)
+    learned = np.stack(Scales(fill=middles, shift=middles, factor=1 / spreads))
+    if kind == "none":
+        learned[1:] = np.nan
+    return np.where(np.isnan(learned), fallback, learned)
+
+
+def _quartiles(readings: Readings) -> HostArray:
+    """The three quartiles of each column, as (d, 3)."""
+    # A GPU is current only in this thread, and sorts in parallel anyway.
+    each = run_all if Place.of(readings.values).is_host else map
+    return np.array([row for batch in column_batches(readings) for row in each(_column_quartiles, batch)])
+
+
+def _column_quartiles(column: Readings) -> HostArray:
+    values = present_values(column)
+    if not values.shape[0]:
+        return np.full(3, np.nan)
+    ranks = np.array([0.25, 0.5, 0.75]) * (values.shape[0] - 1)
+    neighbors = np.concatenate([np.floor(ranks), np.ceil(ranks)]).astype(np.intp)
+    below, above = to_host(take_rows(namespace(values).sort(values, stable=False), neighbors)).reshape(2, 3)
+    return below + ranks % 1 * (above - below)
+
+
+def _mean_direction(column: Readings, distance: Distance) -> float:
+    """Angles have no mean, so their mean direction takes its place."""
+    directions = distance.transformed(present_values(column)[:, None])
+    return float(distance.restored(namespace(directions).mean(directions, axis=0, keepdims=True))[0, 0])
