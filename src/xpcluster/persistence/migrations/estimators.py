@@ -25,4 +25,6 @@ def to_format_3(record: Record) -> None:
     """Format 3 holds the fields that each class declares."""
     record.rename(column_names="_column_names", output_config="_sklearn_output_config")
     record.rename(**_FIELDS_OF_FORMAT_3.get(record.name, {}))
+    if record.name == "Selection":
+        record.state["levels"] = [record.state["best_k"]] if record.state["has_structure"] else []
     record.state.pop("_n_features_out", None)  # It now follows from the fitted arrays.

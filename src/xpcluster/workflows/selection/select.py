@@ -3,28 +3,33 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.distances import Distance
-from xpcluster.distances.built_in import EUCLIDEAN
-from xpcluster.estimator import PathOverK
+from xpcluster.distances.built_in import SQUARED
+from xpcluster.estimator import PathOverK, set_existing_params
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.metrics.labels import ranked
 from xpcluster.rows import Rows, as_rows, measuring, open_rows, retrying
 from xpcluster.runtime.progress import Progress
-from xpcluster.workflows.selection.paths import with_clusters
-from xpcluster.workflows.selection.scoring import SILHOUETTE_ROWS, Split, run_trials
+from xpcluster.runtime.workload import Workload
+from xpcluster.workflows.selection.paths import path_of, with_clusters
+from xpcluster.workflows.selection.resolution import checked_resolution, column_steps, rounding_variance
+from xpcluster.workflows.selection.restarts import fitted_to_modes, retry_two_clusters, takes_centers
+from xpcluster.workflows.selection.scoring import SAMPLED_ROWS, Experiment, Trials, sampled
+from xpcluster.workflows.selection.splits import make_splits, rows_to_use
 from xpcluster.workflows.selection.verdict import CRITERIA, Selection, judge
 
-_REPEATS_OF_A_SHARE = 3
-_LOOK_AHEAD, _MOST_KS = 2, 1000
-_SAMPLE_BYTES_PER_VALUE = 48  # The sample, its splits, and what a tree of them holds.
-_MOST_WILD, _WILD = 4, 10.0
+_LOOK_AHEAD = 2  # values of K that are fitted past the last one wanted
+_MOST_KS = 1000
+_OPERATIONS_PER_K = 500  # for each sampled value, over all splits and their structureless twins
+_SAMPLE_BYTES_PER_VALUE = 48  # for the sample, its splits, and what a tree of them holds
 
 
 def select_k(
@@ -37,6 +42,7 @@ def select_k(
     cv: Any = 5,
     groups: Any = None,
     max_rows: int | None = 20_000,
+    resolution: Any = "auto",
     backend: str = "auto",
     progress: bool | str = "auto",
 ) -> Selection:
@@ -46,53 +52,110 @@ def select_k(
     ----------
     X : array of shape (N, d)
     ks : whole numbers, default=range(1, 21)
-        Those that the rows are too few for are left out.
+        Values that are too large for the number of rows are left out.
     criterion : str, default="auto"
-        "auto" is "gap": how much more the held-out error falls than it does on structureless rows of the same
-        spread. Or "silhouette", "calinski_harabasz", "davies_bouldin", "scatter_ratio" or "stability".
-    estimator : KMeans (default), GradientKMeans, AgglomerativeClustering or DivisiveClustering
+        "auto" takes the most clusters that all have a valley in the density between them, or more if the gap clearly
+        finds them. "gap" is how much more the held-out error falls than it does on structureless rows of the same
+        spread. The others are "silhouette", "calinski_harabasz", "davies_bouldin", "scatter_ratio", "stability",
+        and for mixtures "bic".
+    estimator : clusterer, default=KMeans()
+        Any with scikit-learn's protocol and a parameter `n_clusters` or `n_components`, or a `Pipeline` that ends in
+        one. A pipeline's other steps are fitted once, on all rows.
     cv : int, float or scikit-learn splitter, default=5
         A number of folds, or the share of rows to hold out (in each of three random splits).
     groups : array of shape (N,), optional
         Rows of one group, such as a subject or a machine, are held out together.
     max_rows : int or None, default=20000
         More rows than this are sampled for the choice.
+    resolution : "auto", None or array of shape (d,) or (m, d), default="auto"
+        The step in which each column is logged, or 0. The space within one step is not a valley. "auto" finds the
+        columns whose readings lie on an even grid. For projected rows, give how far a step in each of the m original
+        columns moves a row.
     random_state, backend, progress
         As for `KMeans`. Unless left at their defaults, the first two replace the estimator's.
+
+    Returns
+    -------
+    Selection
+        `best_k`, the fitted `model`, the `scores` of each K, and `notes` that give the reason.
     """
-    criterion, estimator = "gap" if criterion == "auto" else criterion, KMeans() if estimator is None else estimator
     if criterion not in CRITERIA:
-        raise ValueError(f"criterion must be 'auto' or one of {', '.join(map(repr, CRITERIA))}; got {criterion!r}.")
-    if not isinstance(estimator, PathOverK) or (cost := estimator.held_out_distance()) is None:
-        raise ValueError(f"estimator must be xpcluster's own clusterer, with a distance; got {estimator!r}.")
+        raise ValueError(f"criterion must be one of {', '.join(map(repr, CRITERIA))}; got {criterion!r}.")
+    if isinstance(estimator, Pipeline):
+        *steps, (name, last) = clone(estimator).steps
+        path_of(last[-1] if isinstance(last, Pipeline) else last)
+        if steps:
+            head = _with_options(Pipeline(steps), backend, random_state)
+            X, steps = head.fit_transform(X), head.steps
+        options: dict[str, Any] = {"cv": cv, "groups": groups, "max_rows": max_rows, "resolution": resolution}
+        inner = select_k(X, ks, criterion, random_state, estimator=last, backend=backend, progress=progress, **options)
+        return replace(inner, model=clone(estimator).set_params(steps=[*steps, (name, inner.model)]))
+
+    estimator = KMeans() if estimator is None else estimator
+    path = path_of(estimator)
+    cost = path.held_out_distance()
     matrix = as_rows(X)
-    wanted, backend = (
-        _checked_ks(ks, matrix.shape[0]),
-        getattr(estimator, "backend", backend) if backend == "auto" else backend,
-    )
+    n_rows, n_columns = matrix.shape
+    wanted = _checked_ks(ks, n_rows)
+    given_steps = checked_resolution(resolution, n_columns)
+    most_rows = n_rows if max_rows is None else positive_count(max_rows, "max_rows")
+    backend = getattr(estimator, "backend", backend) if backend == "auto" else backend
     seed = getattr(estimator, "random_state", None) if random_state is None else random_state
-    rng, count = as_generator(seed), matrix.shape[0] if max_rows is None else positive_count(max_rows, "max_rows")
-    share = min(count / matrix.shape[0], 1)
-    work = measuring.workload(cost, 500 * len(wanted) * share, _SAMPLE_BYTES_PER_VALUE * share)
+    rng = as_generator(seed)
+    workload = _workload(estimator, cost, len(wanted), min(most_rows / n_rows, 1))
+    may_restart = criterion == "auto" and takes_centers(estimator) and (cost or SQUARED).has_mean
 
     @retrying
-    def choose() -> Selection:
+    def choose() -> tuple[Selection, Rows, Trials]:
         notes: list[str] = []
-        with Progress(progress) as bar, open_rows(matrix, None, backend, work) as rows:
-            distance = measuring.fitted_distance(rows, cost)
-            used = _rows_to_use(rows, distance, count, rng, notes)
-            units = None if groups is None else ranked(groups, rows.n_rows, "groups")[1][used]
-            splits = _splits(cv, len(used), units, rng)
-            possible, tried = _possible_ks(wanted, min(len(train) for train, _ in splits), notes)
-            trials = run_trials(rows.subset(used), estimator, distance, splits, tried, rng, bar)
-            selection = judge(trials, np.array(tried), np.isin(tried, possible), criterion)
-        if max(len(test) for _, test in splits) > SILHOUETTE_ROWS:
-            notes.append(f"Silhouettes and stability come from {SILHOUETTE_ROWS:,} sampled rows in each split.")
-        return replace(selection, n_rows_used=len(used), notes=selection.notes + notes)
+        with Progress(progress) as bar, open_rows(matrix, None, backend, workload) as rows:
+            distance = measuring.fitted_distance(rows, cost or SQUARED)
+            used = rows_to_use(rows, distance, most_rows, rng, notes)
+            units = None if groups is None else ranked(groups, n_rows, "groups")[1][used]
+            splits = make_splits(cv, len(used), units, rng)
+            possible, tried = _possible_ks(wanted, min(len(split.train) for split in splits), notes)
+            sample = rows.subset(used)
+            steps = None if criterion in ("gap", "bic") else _steps(sample, distance, given_steps)
+            experiment = Experiment(sample, cost and distance, splits, sampled(len(used), rng), steps)
+            trials = experiment.run(path, tried, rng, bar)
+            if may_restart:
+                retry_two_clusters(estimator, experiment, trials, tried, rng)
+            rounding = 0.0 if steps is None else rounding_variance(steps)
+            selection = judge(trials, np.array(tried), np.isin(tried, possible), criterion, rounding)
+            probes = sample.subset(experiment.probes)
+        if max(len(split.test) for split in splits) > SAMPLED_ROWS:
+            sampling = "Silhouettes and stability" if steps is None else "Valleys, silhouettes and stability"
+            notes.append(f"{sampling} come from {SAMPLED_ROWS:,} sampled rows in each split.")
+        return replace(selection, n_rows_used=len(used), notes=selection.notes + notes), probes, trials
 
-    selection = choose()
-    model = with_clusters(estimator, selection.best_k, backend, seed).set_params(progress=progress).fit(X)
+    selection, probes, trials = choose()
+    model = set_existing_params(with_clusters(estimator, selection.best_k, backend, seed), progress=progress).fit(X)
+    if may_restart and selection.criterion == "modes":
+        model = fitted_to_modes(model, X, probes, trials)
     return replace(selection, model=model)
+
+
+def _with_options(steps: Pipeline, backend: str, random_state: Any) -> Pipeline:
+    """The steps before a pipeline's clusterer, with the backend and the seed if those were given."""
+    if backend != "auto":
+        set_existing_params(steps, backend=backend)
+    if random_state is not None:
+        set_existing_params(steps, random_state=int(as_generator(random_state).integers(2**32)))
+    return steps
+
+
+def _workload(estimator: Any, cost: Distance | None, n_ks: int, sampled_share: float) -> Workload:
+    if not isinstance(estimator, PathOverK):
+        return Workload(in_own_library=True)  # Another library's clusterer may not take arrays on another device.
+    operations = _OPERATIONS_PER_K * n_ks * sampled_share
+    return measuring.workload(cost or SQUARED, operations, _SAMPLE_BYTES_PER_VALUE * sampled_share)
+
+
+def _steps(rows: Rows, distance: Distance, given: HostArray | None) -> HostArray:
+    """The resolution of the columns. A distance that transforms the rows leaves no grid."""
+    if distance.transform is not None:
+        return np.zeros(rows.n_columns)
+    return column_steps(rows.whole()) if given is None else given
 
 
 def _checked_ks(ks: Any, n_rows: int) -> list[int]:
@@ -109,7 +172,7 @@ def _checked_ks(ks: Any, n_rows: int) -> list[int]:
 
 
 def _possible_ks(wanted: list[int], most: int, notes: list[str]) -> tuple[list[int], list[int]]:
-    """Those that can be fitted; and the same with 1, which gains are measured from, and a few beyond."""
+    """The wanted Ks that can be fitted, and the Ks to try: those, their neighbours, and 1 to measure gains from."""
     if wanted[0] > most:
         raise ValueError(f"The smallest of ks is {wanted[0]}, but a split leaves only {most} rows to fit on.")
     if wanted[-1] > most:
@@ -118,45 +181,3 @@ def _possible_ks(wanted: list[int], most: int, notes: list[str]) -> tuple[list[i
     step = wanted[-1] - wanted[-2] if len(wanted) > 1 else 1
     beyond = range(wanted[-1], min(wanted[-1] + _LOOK_AHEAD * step, most) + 1, step)
     return wanted, sorted({1, max(wanted[0] - 1, 1), *wanted, *beyond})
-
-
-def _rows_to_use(rows: Rows, cost: Distance, count: int, rng: np.random.Generator, notes: list[str]) -> HostArray:
-    used = np.arange(min(rows.n_rows, count))
-    if rows.n_rows > count:
-        used = np.sort(rng.choice(rows.n_rows, count, replace=False))
-        notes.append(f"K was chosen on a random sample of {count:,} of the {rows.n_rows:,} rows.")
-    if len(used) > 20 * _MOST_WILD:
-        # No fit could foresee a lone wild row, and its error would drown all others.
-        transformed = measuring.transformed_rows(rows.subset(used), cost)
-        middle = rows.place.put(
-            np.median(to_host(transformed.take(np.arange(0, len(used), len(used) // 64))), axis=0)[None, :]
-        )
-        reach = to_host(rows.engine.closest(EUCLIDEAN, transformed.whole(), middle)[1])
-        is_wild = reach > _WILD * (np.sort(reach)[-_MOST_WILD - 1] or np.inf)
-        if is_wild.any():
-            notes.append(f"Left out of the choice, as far beyond all others: row {', '.join(map(str, used[is_wild]))}.")
-        used = used[~is_wild]
-    return used
-
-
-def _splits(cv: Any, n: int, groups: HostArray | None, rng: np.random.Generator) -> list[Split]:
-    units = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
-    n_units = int(units.max()) + 1
-    if n_units < 2:
-        raise ValueError("groups must have at least 2 different values, to hold one out.")
-    if hasattr(cv, "split"):
-        splits = [(np.sort(train), np.sort(test)) for train, test in cv.split(units[:, None], None, groups)]
-        if len(splits) < 2:
-            raise ValueError("cv must give at least 2 splits, or the scores would have no spread.")
-        return splits
-    if isinstance(cv, Integral) and int(cv) >= 2:
-        folds = rng.permutation(n_units) % min(int(cv), n_units)
-        held = [folds == fold for fold in range(folds.max() + 1)]
-    elif isinstance(cv, Real) and 0 < float(cv) < 1:
-        count = min(max(round(float(cv) * n_units), 1), n_units - 1)
-        held = [rng.permutation(n_units) < count for _ in range(_REPEATS_OF_A_SHARE)]
-    else:
-        raise ValueError(
-            f"cv must be a number of folds (2 or more), a share between 0 and 1, or a splitter; got {cv!r}."
-        )
-    return [(np.flatnonzero(~marks[units]), np.flatnonzero(marks[units])) for marks in held]

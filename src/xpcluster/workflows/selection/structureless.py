@@ -8,35 +8,39 @@ from xpcluster.distances.formulas import Squares
 from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import Rows
 
+_LEAST_AXES = 32
+
 
 class Structureless:
-    """Uniform in a box along the leading principal axes, with their variances.
+    """Rows that are uniform in a box along the data's leading principal axes, with the data's variance along each.
 
-    Of all shapes with one peak and that spread, a box gains the most from being cut. The other axes are too
-    short to be cut: for a squared cost they are the constant `extra`, and otherwise shuffled residuals.
+    Of all shapes with one peak and that spread, a box gains the most from being cut. The other axes are too short to
+    be cut. With a squared distance they add only `constant_cost` to each row, so they are left out. Otherwise they are
+    filled with the data's residuals, shuffled in each column.
     """
 
-    def __init__(self, rows: Rows, cost: Distance, most_clusters: int) -> None:
-        X, self._rows = rows.whole(), rows
-        pca = (
-            PCA(min(*X.shape, max(32, 2 * most_clusters)), backend=rows.backend, progress=False)
-            .set_output(transform="default")
-            .fit(X)
-        )
-        self._variances, self._residuals, self.extra = to_host(pca.explained_variance_), None, 0.0
-        if isinstance(cost.formula, Squares) and cost.mean_is_best and cost.transform is None:
-            left = float(rows.place.xp.sum(rows.moments().scatter)) / (rows.n_rows - 1) - self._variances.sum()
-            self.extra = cost.formula.finish(max(left, 0.0), 0)
+    def __init__(self, rows: Rows, distance: Distance | None, most_clusters: int) -> None:
+        X, xp = rows.whole(), rows.place.xp
+        n_axes = min(*X.shape, max(_LEAST_AXES, 2 * most_clusters))
+        pca = PCA(n_axes, backend=rows.backend, progress=False).set_output(transform="default").fit(X)
+        self._rows = rows
+        self._variances = to_host(pca.explained_variance_)
+        self._residuals = None
+        self.constant_cost = 0.0
+        if distance and isinstance(distance.formula, Squares) and distance.mean_is_best and distance.transform is None:
+            left_out = float(xp.sum(rows.moments().scatter)) / (rows.n_rows - 1) - self._variances.sum()
+            self.constant_cost = distance.formula.finish(max(left_out, 0.0), 0)
             return
-        xp = rows.place.xp
-        self._axes, self._mean = as_float64(pca.components_), pca.mean_
+        self._axes = as_float64(pca.components_)
+        self._mean = pca.mean_
         self._residuals = xp.reshape(X - pca.inverse_transform(pca.transform(X)), (-1,))
-        # Other distances may be defined only where the data is.
-        is_bounded = cost.formula is None or cost.needs_positive_centers
+        # Some distances may be defined only within the range of the data.
+        is_bounded = distance is not None and (distance.formula is None or distance.needs_positive_centers)
         self._range = (xp.min(X, axis=0), xp.max(X, axis=0)) if is_bounded else None
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
-        rows, (xp, put) = self._rows, (self._rows.place.xp, self._rows.place.put)
+        rows = self._rows
+        xp, put = rows.place.xp, rows.place.put
         values = put((rng.random((count, len(self._variances))) - 0.5) * np.sqrt(12 * self._variances))
         if self._residuals is not None:
             d = rows.n_columns
