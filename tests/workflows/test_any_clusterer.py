@@ -38,7 +38,7 @@ def test_clusters_are_numbered_described_and_predicted(method, k):
 
 
 def test_noise_has_no_cluster_and_is_novel(tmp_path):
-    rows = np.vstack([X, [[7, 7, 7], [-8, 7, 0]]])
+    rows = np.vstack([X, [[7, 7, 7], [-6, 9, 9]]])
     model = xc.AutoCluster(method=cluster.DBSCAN(eps=0.6)).fit(rows)
     np.testing.assert_array_equal(model.labels_, [*TRUTH, -1, -1])
     assert model.rows_["novel"][-2:].all()

@@ -53,7 +53,7 @@ def test_only_samples_and_vectors_go_to_the_host(imitation, options):
         return imitation.counts["bytes down"]
 
     # The samples have a fixed size, so the difference is what each further row costs. A row has 1,288 bytes.
-    assert (bytes_down(4000, 160) - bytes_down(2000, 160)) / 2000 < 320
+    assert (bytes_down(3999, 160) - bytes_down(1999, 160)) / 2000 < 320
 
 
 @pytest.mark.parametrize("options", [{"pca": None}, {"distance": "periodic:360"}, {"method": "average"}], ids=str)

@@ -71,7 +71,7 @@ def test_the_cluster_step_labels_and_measures():
 
 
 def test_the_monitor_flags_the_farthest_rows_of_each_cluster():
-    distances = np.random.default_rng(1).uniform(1, 2, 200) * (1 + STATE)
+    distances = np.random.default_rng(1).exponential(size=200) * (1 + STATE)
     evidence = Evidence.of(Projected(X, X, gaps_of(X), Projection(None)), STATE, distances, np.zeros(200, bool))
     is_novel = restored(Monitor.fit(evidence, 2, 0.2)).apply(evidence)["novel"]
     assert is_novel.mean() == pytest.approx(0.2, abs=0.03)

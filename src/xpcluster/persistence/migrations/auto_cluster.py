@@ -45,7 +45,7 @@ def _chain(state: dict[str, Any]) -> Record:
         distance=state.pop("distance_"),
         classes=np.arange(centers.shape[0]),
         centers=centers,
-        typical_distances=None,
+        typical=None,
         fitted_scores=None,
         fitted_labels=None,
     )

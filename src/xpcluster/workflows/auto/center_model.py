@@ -9,12 +9,12 @@ from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_
 from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.engine.protocols.cleaning import take_rows
-from xpcluster.estimator import FLOAT64, FLOATS, INTEGERS, Estimator, StateCheck, check_distance, saveable
+from xpcluster.estimator import FLOATS, INTEGERS, Estimator, StateCheck, check_distance, saveable
 from xpcluster.rows import Block, Rows, as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
 from xpcluster.workflows.auto.gaps import put_rows
 from xpcluster.workflows.auto.model import Measures, Model
-from xpcluster.workflows.auto.partial_distances import PartialDistances, power_of
+from xpcluster.workflows.auto.partial_distances import PartialDistances, TypicalDistances
 from xpcluster.workflows.auto.projection import Projected
 
 
@@ -27,8 +27,7 @@ class CenterModel(Model):
     distance: Distance
     classes: HostArray  # The clusterer's own label for each cluster, rising.
     centers: HostArray  # Shape (k, width), in the projection's space.
-    # The usual distance of a row in each cluster. A model of format 1 or 2 has none, and fills gaps with means.
-    typical_distances: HostArray | None
+    typical: TypicalDistances | None  # A model of format 1 or 2 has none, and fills gaps with means.
     # If the clusterer cannot predict, a new row takes the label of the nearest of these fitted rows.
     fitted_scores: Array | None = None
     fitted_labels: HostArray | None = None
@@ -43,31 +42,26 @@ class CenterModel(Model):
             raise ValueError(
                 f"{type(estimator).__name__} took every row for noise, so there is no cluster to describe."
             )
-        labels, k = _positions_in(classes, own_labels), len(classes)
+        labels = _positions_in(classes, own_labels)
         with open_rows(as_rows(rows.scores), None, backend) as scores:
             distance = measuring.fitted_distance(scores, distance)
             model = CenterModel(estimator, distance, classes, _centers(estimator, scores, classes, labels), None)
             own, other = model._distances(scores, labels)
-        is_member, power = labels >= 0, power_of(distance)
-        totals = np.bincount(labels[is_member], own[is_member] ** power, k)
-        model.typical_distances = (totals / np.bincount(labels[is_member])) ** (1 / power)
+        model.typical = TypicalDistances.fit(rows, labels, own, model.centers, distance)
         if not hasattr(estimator, "predict"):
             model.fitted_scores, model.fitted_labels = take_rows(rows.scores, np.arange(len(labels))), labels.copy()
         if len(incomplete := rows.gaps.incomplete):
             model._complete(rows)
-            scores = take_rows(rows.scores, incomplete)
-            labels[incomplete] = model._labels(scores, backend)
-            with open_rows(as_rows(scores), None, backend) as completed:
-                own[incomplete], other[incomplete] = model._distances(completed, labels[incomplete])
+            labels[incomplete] = model._labels(take_rows(rows.scores, incomplete), backend)
         return model, labels, model._measures(rows, labels, own, other)
 
     @property
     def n_clusters(self) -> int:
         return len(self.centers)
 
-    @property
-    def width(self) -> int:
-        return self.centers.shape[1]
+    def takes(self, n_columns: int, n_scores: int) -> bool:
+        has_columns = self.typical is None or len(self.typical.column_shares) == n_columns
+        return has_columns and self.centers.shape[1] == n_scores
 
     def predict(self, rows: Projected, backend: str = "auto") -> HostArray:
         self._complete(rows)
@@ -81,8 +75,8 @@ class CenterModel(Model):
         k, width = check.array("centers", FLOATS, None, None).shape
         check.require("classes", (np.diff(check.array("classes", INTEGERS, k)) > 0).all())
         check_distance(check, "distance", width)
-        if self.typical_distances is not None:
-            check.array("typical_distances", FLOAT64, k)
+        if self.typical is not None:
+            check.require("typical", len(check.of_type("typical", TypicalDistances).by_cluster) == k)
         estimator = check.fitted("estimator", width, "predict" if self.fitted_scores is None else "fit")
         check.require("estimator", not hasattr(estimator, "assess"))  # An `AutoCluster` takes tables, not scores.
         if self.fitted_scores is not None:
@@ -121,10 +115,10 @@ class CenterModel(Model):
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
     def _partial_distances(self, rows: Projected) -> PartialDistances | None:
-        if self.typical_distances is None or not rows.gaps.counts.any():
+        if self.typical is None or not rows.gaps.counts.any():
             return None
         centers = Place.of(rows.matrix).put(self.centers.astype(np.float64))
-        return PartialDistances(self.distance, centers, self.typical_distances, rows.projection)
+        return PartialDistances(self.distance, centers, self.typical, rows.projection)
 
     def _complete(self, rows: Projected) -> None:
         """Fills each row's gaps from the centre that is nearest in its other columns."""
@@ -137,13 +131,14 @@ class CenterModel(Model):
                 put_rows(rows.scores, positions, rows.projection.apply(completed))
 
     def _measures(self, rows: Projected, labels: HostArray, own: HostArray, other: HostArray) -> Measures:
+        """`own` and `other` are from `_distances`. Those of incomplete rows are replaced."""
         margin, reported = other - own, own
         if (partial := self._partial_distances(rows)) is not None:
             reported = own.copy()
             for positions, is_missing in rows.gaps.blocks(self.n_clusters):
                 values = as_float64(take_rows(rows.matrix, positions))
                 own[positions], reported[positions], margin[positions] = partial.measures(
-                    values, is_missing, np.maximum(labels[positions], 0), own[positions]
+                    values, is_missing, np.maximum(labels[positions], 0)
                 )
         return Measures({"distance": reported, "margin": np.where(np.isfinite(margin), margin, np.nan)}, own)
 

@@ -126,7 +126,7 @@ class Chain(Saveable):
         check.require("cleaner", width == d)
         check.require("scaler", check.of_type("scaler", Scaler).scales.shape[1:] == (n_groups, d))
         check.require("projection", check.of_type("projection", Projection).takes(d))
-        check.require("clustering", check.of_type("clustering", Clustering).model.width == self.projection.width(d))
+        check.require("clustering", check.of_type("clustering", Clustering).model.takes(d, self.projection.width(d)))
         check.require("monitor", check.of_type("monitor", Monitor).n_clusters == len(self.clustering.numbers))
         check.require("profiles", check.of_type("profiles", Profiles).has_clusters(self.clustering.numbers))
 

@@ -26,10 +26,9 @@ class Model(Saveable, ABC):
     @abstractmethod
     def n_clusters(self) -> int: ...
 
-    @property
     @abstractmethod
-    def width(self) -> int:
-        """The number of scores that it takes."""
+    def takes(self, n_columns: int, n_scores: int) -> bool:
+        """Whether it was fitted on rows of these widths, before and after the projection."""
 
     @abstractmethod
     def predict(self, rows: Projected, backend: str = "auto") -> HostArray:

@@ -48,6 +48,12 @@ class Projection(Saveable):
         """The rows, in scaled columns, that have these scores and no residual."""
         return scores if self.pca is None else self.pca.inverse_transform(scores)
 
+    def in_columns(self, differences: Array) -> Array:
+        """Float64 differences between scores, as differences in scaled columns."""
+        if self.pca is None:
+            return differences
+        return differences @ as_float64(Place.of(differences).put(self.pca.components_))
+
     def residuals(self, matrix: Array, scores: Array) -> HostArray:
         """The squared length of the part of each row that the projection discards."""
         place, (n, d) = Place.of(matrix), matrix.shape
