@@ -29,10 +29,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpcluster as xc
 from xpcluster.cli import main
-from xpcluster.engine.cpu import sums
-from xpcluster.engine.cpu.fast_paths import small_fits
-from xpcluster.engine.cpu.kernels import algebra
 from xpcluster.runtime import progress, threads
+from xpcluster.runtime.blas import blas
 
 X = blobs(30_000, 48, 6, np.float32, apart=0.3)
 
@@ -105,7 +103,6 @@ def test_bits_do_not_depend_on_the_thread_count(monkeypatch, k):
     results = set()
     for count in (1, 2, 7):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
-        monkeypatch.setattr(sums, "thread_count", lambda count=count: count)
         model = xc.KMeans(k, random_state=0, max_iter=5).fit(X.astype(float))
         results.add((model.labels_.tobytes(), model.cluster_centers_.tobytes(), model.inertia_))
     assert len(results) == 1
@@ -128,8 +125,7 @@ def test_no_job_depends_on_threads_or_changes_its_input(monkeypatch, job):
     rows, results = np.round(decaying(1500, 60)), set()  # with ties
     rows.flags.writeable = False
     for count in (1, 3):
-        for module in (threads, sums, algebra, small_fits):
-            monkeypatch.setattr(module, "thread_count", lambda count=count: count)
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
         with threadpool_limits(count):
             results.add(job(rows).tobytes())
     assert len(results) == 1
@@ -161,7 +157,7 @@ def test_a_child_forked_in_the_middle_of_another_thread_s_job_can_do_every_job(d
     expected, blas, inside, forked = every_job(device), threadpool_info(), threading.Event(), threading.Event()
 
     def hold_blas():
-        with algebra.blas.one_thread():
+        with blas.one_thread():
             inside.set()
             forked.wait()
 

@@ -61,7 +61,7 @@ def test_engines(device, name):
         engine, images, centers = rows.engine, *(distance.transformed(device.put(side)) for side in (X, CENTERS))
         np.testing.assert_allclose(host(engine.distances(distance, images, centers)), expected, rtol=1e-11)
         labels, least = engine.closest(distance, images, centers)
-        sums = host(engine.gradient_sums(distance, images, device.put(weights), centers, labels))
+        sums = host(engine.gradient_sums(distance, images, device.put(weights), centers, labels).packed)
     np.testing.assert_array_equal(host(labels), expected.argmin(axis=1))
     np.testing.assert_allclose(host(least), expected.min(axis=1), rtol=1e-11)
     members = (host(labels)[:, None] == np.arange(5)) * weights[:, None]

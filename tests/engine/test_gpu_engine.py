@@ -133,7 +133,7 @@ def test_batches_that_share_buffers_do_not_share_results(device, dtype):
     with device.open(X) as rows:
         engine = rows.engine.for_batches()
         for batch, centers in ((X[:40], X[:5]), (X[40:80] * 1e4 + 1e6, X[5:10] * 1e4 + 1e6), (X[80:], X[:5] * 9)):
-            used, sums = engine.nearest_sums(device.put(batch), None, centers)
+            used, (sums,) = engine.nearest_sums(device.put(batch), None, centers)
             squared = squared_distances(batch, centers)
             labels = squared.argmin(axis=1)
             np.testing.assert_array_equal(sums[:, -1], np.bincount(labels, minlength=5)[used])

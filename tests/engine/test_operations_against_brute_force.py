@@ -8,7 +8,6 @@ from scipy.special import huber
 
 import xpcluster as xc
 from xpcluster.distances.formulas import Average, Farthest
-from xpcluster.engine.protocols.assignment import COST, WEIGHT
 from xpcluster.engine.protocols.pairwise import Runs
 
 # Around the widths of vectors and tiles.
@@ -110,7 +109,8 @@ def test_group_sums(cases):
         arguments = case.put(case.weights), case.put(case.centers, case.dtype), case.put(case.labels)
         gaps = case.X - case.centers[case.labels]
         terms = np.column_stack([gaps, (gaps**2).sum(axis=1), np.ones(case.n)])
-        assert_within(engine.group_sums(case.rows, *arguments), case.members @ terms, 1e-13 * case.members @ abs(terms))
+        sums = engine.group_sums(case.rows, *arguments)
+        assert_within(sums.packed, case.members @ terms, 1e-13 * case.members @ abs(terms))
 
 
 def test_distances_nearest_centres_and_gradients(cases):
@@ -124,10 +124,10 @@ def test_distances_nearest_centres_and_gradients(cases):
         np.testing.assert_allclose([least, expected[everyone, nearest]], [expected.min(axis=1)] * 2, rtol=1e-12)
         assert (nearest == (case.centers[nearest][:, None] == case.centers).all(axis=2).argmax(axis=1)).all()
         slopes = np.nan_to_num(SLOPES[case.metric](case.centers[case.labels] - case.X, own[:, None]))
-        sums = host(engine.gradient_sums(distance, case.rows, case.put(case.weights), centers, labels))
-        assert_within(sums[:, :COST], case.members @ slopes, 1e-12 * case.members @ abs(slopes))
+        sums = engine.gradient_sums(distance, case.rows, case.put(case.weights), centers, labels)
+        assert_within(sums.vectors, case.members @ slopes, 1e-12 * case.members @ abs(slopes))
         np.testing.assert_allclose(
-            sums[:, [COST, WEIGHT]].T, [case.members @ own, case.members.sum(axis=1)], rtol=1e-12
+            [host(sums.costs), host(sums.weights)], [case.members @ own, case.members.sum(axis=1)], rtol=1e-12
         )
 
 

@@ -6,16 +6,16 @@ from awkward_values import KINDS
 from oracle import assert_nearest, blobs, host, squared_distances
 
 import xpcluster as xc
-from xpcluster.engine.protocols.assignment import COST, WEIGHT
+from xpcluster.engine.protocols.assignment import Sums
 
 
 def assert_sums(X, weights, clusters, labels):
-    centers, sums = host(clusters.centers).astype(float), host(clusters.sums)
+    centers, sums = host(clusters.centers).astype(float), Sums(host(clusters.sums.packed))
     for cluster, center in enumerate(centers):
         gaps, own = X[labels == cluster].astype(float) - center, weights[labels == cluster]
         cost = own @ (gaps**2).sum(axis=1)
-        np.testing.assert_allclose(sums[cluster, [COST, WEIGHT]], [cost, own.sum()], rtol=1e-9)
-        np.testing.assert_allclose(sums[cluster, :COST], own @ gaps, rtol=0, atol=1e-11 * np.sqrt(cost * own.sum()))
+        np.testing.assert_allclose([sums.costs[cluster], sums.weights[cluster]], [cost, own.sum()], rtol=1e-9)
+        np.testing.assert_allclose(sums.vectors[cluster], own @ gaps, rtol=0, atol=1e-11 * np.sqrt(cost * own.sum()))
 
 
 def follow(device, X, k, weights=None, steps=3):

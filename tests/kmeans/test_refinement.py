@@ -4,12 +4,12 @@ import csv
 
 import numpy as np
 import pytest
-from oracle import assert_belong_together, blobs, host, lloyd, squared_distances
+from oracle import assert_belong_together, blobs, host
 from sklearn.cluster import KMeans
 
 import xpcluster as xc
-from xpcluster.engine.host.ward_merges import merge_closest
 from xpcluster.kmeans import breathing
+from xpcluster.kmeans.merging import merge_closest
 
 
 def test_it_leaves_a_trap_only_when_asked_to(device):
@@ -37,19 +37,6 @@ def test_it_never_ends_worse_and_repeats_exactly(device, seed, sampled, monkeypa
     np.testing.assert_array_equal(host(refined.cluster_centers_), host(again.cluster_centers_))
     assert_belong_together(refined, X, weights)
     assert (np.diff(np.bincount(host(refined.labels_), weights)) <= 0).all()
-
-
-@pytest.mark.parametrize("device", ["numpy", "cupy"], indirect=True)
-def test_small_fits_are_lloyd_s(device, dtype):
-    X, weights = blobs(150, 37, 3, dtype) + 100, np.random.default_rng(0).integers(3, size=150) * 1.0
-    starts = X[np.flatnonzero(weights)[:6]].reshape(2, 3, 37)
-    with device.open(X) as rows:
-        fits = rows.engine.small_fits(rows.whole(), device.put(weights), 3).run(starts, 3, 0.0)
-    for start, centers, sizes, cost in zip(starts, *fits, strict=True):
-        before, labels = lloyd(X, start, 2, weights)
-        np.testing.assert_allclose(centers, lloyd(X, start, 3, weights)[0], rtol=1e-6)
-        np.testing.assert_allclose(sizes, np.bincount(labels, weights))
-        np.testing.assert_allclose(cost, squared_distances(X, before).min(axis=1) @ weights, rtol=1e-5)
 
 
 def test_merging_is_ward_s():

@@ -8,19 +8,21 @@ from xpcluster.backend.arrays import Array, HostArray, as_float64, in_row_order,
 from xpcluster.backend.checks import require_finite
 from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
-from xpcluster.engine.host.two_means import TRIALS, two_means
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import draw_by_weight
+from xpcluster.kmeans.ties import first_best
+from xpcluster.kmeans.two_means import TRIALS, trial_splits
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime.progress import Progress
 
 _SAMPLE = 1024
+_TRIAL_ITERATIONS = 8
 _STOPPING = Stopping(max_iter=100, tol=1e-6)
 
 
 class Split(NamedTuple):
-    """Host arrays, with an entry for each half unless stated."""
+    """Host arrays, with an entry for each of the two sides unless stated."""
 
     centers: HostArray  # Among the transformed rows.
     sides: HostArray  # For each row, which centre it is nearer to.
@@ -30,7 +32,10 @@ class Split(NamedTuple):
 
 
 def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> Split | None:
-    """None if the rows are equal. Besides Lloyd's passes, it waits twice for a GPU: for a sample and for the result."""
+    """Splits the rows by 2-means. Returns None if they are all equal.
+
+    Besides Lloyd's passes, it waits twice for a GPU: for a sample and for the result.
+    """
     transformed = measuring.transformed_rows(rows, distance)
     tracker, start = transformed.tracker(), rows.place.put(_best_start(rows, distance, rng), transformed.dtype)
     clusters, _ = lloyd(transformed, tracker, start, _STOPPING, Progress())
@@ -51,20 +56,19 @@ def split(rows: Rows, distance: Distance, rng: np.random.Generator) -> Split | N
 
 
 def _best_start(rows: Rows, distance: Distance, rng: np.random.Generator) -> Array:
-    """Several runs of 2-means on a sample, side by side; the centres of the one that leaves the least error."""
+    """Tries several splits of a sample, and returns the centres of the one that leaves the least error."""
     if rows.n_rows > _SAMPLE:
         picks, weights = np.sort(draw_by_weight(rows, rng.random(_SAMPLE))), np.ones(_SAMPLE)
     else:
         picks = np.flatnonzero(weights := rows.host_weights())
         weights = weights[picks]
     sampled, shares = Rows([rows.take(picks)], rows.engine), weights / weights.sum()
-    sampled = sampled if distance.formula is None else sampled.off_gpu()
+    if distance.formula is not None:  # A user's function may be written for the rows' own library.
+        sampled = sampled.off_gpu()
     engine, sample = sampled.engine, measuring.transformed_rows(sampled, distance).whole()
-    sides = two_means(np.ascontiguousarray(to_host(sample)), shares, rng.random(TRIALS))
-    sides ^= sides[:, :1].copy()  # trials often end alike, but for which side is which
-    sides = sides[list({side.tobytes(): trial for trial, side in enumerate(sides) if side.any()}.values())]
+    sides = _distinct_splits(sampled, np.ascontiguousarray(to_host(sample)), shares, rng)
     if not len(sides):
-        return engine.take(sample, np.zeros(2, np.intp))  # the empty half restarts on the farthest row
+        return engine.take(sample, np.zeros(2, np.intp))  # Lloyd's loop moves the empty side to the farthest row.
     members, best = np.concatenate([sides, ~sides]) * shares, 0
     with engine.steady_algebra():
         averaging = sampled.place.put(members / members.sum(axis=1, keepdims=True))
@@ -72,6 +76,15 @@ def _best_start(rows: Rows, distance: Distance, rng: np.random.Generator) -> Arr
         if len(sides) > 1:
             means = centers if distance.transform is None else averaging @ as_float64(sampled.whole())
             measured = to_host(engine.distances(distance, sample, distance.transformed_means(means)))
-            errors = (measured.T * members).sum(axis=1).reshape(2, -1).sum(axis=0)
-            best = int(np.argmax(errors <= errors.min() + 1e-9 * abs(errors.min())))  # so that engines agree
+            best = first_best((measured.T * members).sum(axis=1).reshape(2, -1).sum(axis=0))
     return in_row_order(centers[best :: len(sides), :])
+
+
+def _distinct_splits(rows: Rows, sample: HostArray, shares: HostArray, rng: np.random.Generator) -> HostArray:
+    """The side of each sampled row, in each trial that gives a new split with rows on both sides."""
+    draws = rng.random(TRIALS)
+    sides = rows.host_engine().small_splits(sample, shares, draws, _TRIAL_ITERATIONS)
+    if sides is None:
+        sides = trial_splits(sample, shares, draws, _TRIAL_ITERATIONS)
+    sides ^= sides[:, :1].copy()  # Trials often end with the same split, but with the sides swapped.
+    return sides[list({side.tobytes(): trial for trial, side in enumerate(sides) if side.any()}.values())]

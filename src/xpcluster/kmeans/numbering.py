@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
-from xpcluster.engine.protocols.assignment import WEIGHT, Clusters
-from xpcluster.numbering import comparable
+from xpcluster.engine.protocols.assignment import Clusters
+from xpcluster.numbering import falling_weight_order, first_rows
 from xpcluster.rows import Block, Rows
 from xpcluster.rows.tracker import RowTracker
 
 
 def number_by_weight(clusters: Clusters, rows: Rows, tracker: RowTracker) -> tuple[Clusters, HostArray]:
-    """Also returns the old number of each cluster."""
+    """The renumbered clusters, and the old number of each."""
     old_numbers = np.arange(clusters.centers.shape[0])
     # New numbers send tied rows to other clusters, which can change the order again. Such rows only
     # ever go to a cluster that ranks higher, so this ends.
@@ -26,21 +26,23 @@ def number_by_weight(clusters: Clusters, rows: Rows, tracker: RowTracker) -> tup
 
 
 def _order(clusters: Clusters, rows: Rows, tracker: RowTracker) -> HostArray:
-    weights = comparable(to_host(clusters.sums[:, WEIGHT]))
-    _, kinds, counts = np.unique(weights, return_inverse=True, return_counts=True)
-    tied = (counts[kinds] > 1) & (weights > 0)
-    if not tied.any():
-        return np.argsort(-weights, kind="stable")
-    first_rows = rows.reduce(
-        partial(_first_rows, tied), lambda first, second: np.minimum(first, second), tracker.labels()
-    )
-    return np.lexsort((np.where(tied, first_rows, 0), -weights))
+    weights = to_host(clusters.weights)
+
+    def find_first_rows(is_tied: HostArray) -> HostArray:
+        wanted = is_tied & (weights > 0)  # Looking for an empty cluster's first row would read all labels.
+        if not wanted.any():
+            return np.zeros(len(wanted))
+        found = rows.reduce(partial(_first_rows_in_block, wanted), lambda a, b: np.minimum(a, b), tracker.labels())
+        return np.where(wanted, found, 0)
+
+    return falling_weight_order(weights, find_first_rows)
 
 
-def _first_rows(wanted: HostArray, block: Block, labels: Array) -> HostArray:
-    """Infinite for a cluster that the block lacks. Its labels are read only as far as need be."""
-    first_rows, length = np.full(len(wanted), np.inf), 0
-    while length < block.n_rows and np.isinf(first_rows[wanted]).any():
+def _first_rows_in_block(wanted: HostArray, block: Block, labels: Array) -> HostArray:
+    """Labels are fetched only until every wanted cluster has been seen. A cluster that is not seen gets infinity."""
+    found, length = np.full(len(wanted), np.inf), 0
+    while length < block.n_rows and np.isinf(found[wanted]).any():
         length = min(max(16 * length, 32 * len(wanted)), block.n_rows)
-        np.minimum.at(first_rows, to_host(labels[:length]), np.arange(float(length)) + block.start)
-    return first_rows
+        positions = first_rows(to_host(labels[:length]), len(wanted))
+        found = np.where(positions < length, positions + block.start, np.inf)
+    return found

@@ -7,7 +7,6 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, copy_of, spans, to_host
 from xpcluster.backend.checks import as_floats
-from xpcluster.engine.protocols.assignment import WEIGHT
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import come_closer, draw_by_weight, plus_plus
 from xpcluster.rows import Rows
@@ -31,26 +30,27 @@ def parallel_plus_plus(rows: Rows, tracker: RowTracker, k: int, rng: np.random.G
             break
         candidates, done = np.concatenate([candidates, latest]), done + 1
     points = rows.take(candidates)
-    weights = copy_of(tracker.assign(points).sums[:, WEIGHT])
+    weights = copy_of(tracker.assign(points).weights)
     summary = Rows([points], rows.engine, weights)
     small = summary.tracker()
     start = plus_plus(summary, small, k, rng, progress)
-    return lloyd(summary, small, start, Stopping(max_iter=20, tol=1e-4), progress)[0].centers
+    return lloyd(summary, small, start, Stopping(max_iter=20, tol=1e-4), progress).clusters.centers
 
 
 def random_rows(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
-    """K different rows, with chance in proportion to their weights."""
+    """K different rows, with a probability in proportion to their weights."""
     if not rows.is_weighted:
         return rows.take(rng.choice(rows.n_rows, k, replace=False))
     weights = rows.host_weights()
-    chances = weights / weights.sum()
-    return rows.take(np.resize(rng.choice(rows.n_rows, min(k, int(np.count_nonzero(chances))), False, chances), k))
+    probabilities = weights / weights.sum()
+    count = min(k, int(np.count_nonzero(probabilities)))
+    return rows.take(np.resize(rng.choice(rows.n_rows, count, replace=False, p=probabilities), k))
 
 
 def gaussian(rows: Rows, tracker: RowTracker, k: int, rng: np.random.Generator, progress: Progress) -> Array:
     """Draws from the normal distribution with the rows' mean and covariance (a sample's, for many rows).
 
-    Centred rows times independent normal numbers add up to just that, so no d × d matrix is factored.
+    A sum of centred rows times independent normal numbers has that distribution, so no d × d matrix is factored.
     """
     xp = rows.place.xp
     mean = rows.moments().mean

@@ -15,7 +15,7 @@ from xpcluster.engine import engine_for
 from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.statistics import Moments
 from xpcluster.rows.block import Block, Column
-from xpcluster.rows.tracker import RowTracker
+from xpcluster.rows.tracker import MemoryTracker, RowTracker
 
 T = TypeVar("T")
 
@@ -69,19 +69,28 @@ class Rows:
         """For methods that pair each row with every other, and for few rows."""
         return self
 
+    def in_one_block(self) -> "Rows":
+        """The rows in memory as a single array."""
+        rows = self.in_memory()
+        return rows if len(rows._blocks) == 1 else Rows([rows.whole()], rows.engine, rows._weights)
+
+    def host_engine(self) -> Engine:
+        """The engine for host arrays. It is the portable one if the rows' own engine is."""
+        return self.engine if self.place.is_host else engine_for(HOST, portable=self.engine.name == "portable")
+
     def off_gpu(self) -> "Rows":
-        """Rows on a GPU are copied to the host, for its engine. Any others stay where they are."""
+        """Rows on a GPU are copied to the host. Any others stay where they are."""
         if self.place.gpu_index is None:
             return self
-        return Rows([to_host(self.whole())], engine_for(HOST), self.host_weights() if self.is_weighted else None)
+        return Rows([to_host(self.whole())], self.host_engine(), self.host_weights() if self.is_weighted else None)
 
     def with_values(self, function: Callable[[Block], Array]) -> "Rows":
         """The same rows and weights, with `function` of each block for its values."""
         return Rows(self.column(function), self.engine, self._weights)
 
     def tracker(self, distance: Distance | None = None) -> RowTracker:
-        """With a distance, whose images these rows are, it follows that one's gradients."""
-        return RowTracker(self, distance)
+        """A tracker for k-means, or for the gradients of `distance`. The rows must then be transformed for it."""
+        return MemoryTracker(self._each_block, distance)
 
     def where(self) -> tuple[str, str]:
         """The names of the device and the engine that work on the blocks."""
@@ -104,6 +113,10 @@ class Rows:
         """All rows in one array."""
         rows = self.in_memory()
         return rows.joined([block.values for block in rows._blocks])
+
+    def whole_weights(self) -> Array | None:
+        """All weights in one array in the rows' place, or None if the rows are unweighted."""
+        return self._weights
 
     def take(self, indices: HostArray, column: Column | None = None) -> Array:
         """The rows with these numbers, or their entries in `column`."""

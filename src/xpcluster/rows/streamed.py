@@ -77,7 +77,7 @@ class StreamedRows(Rows):
         return result
 
     def tracker(self, distance: Distance | None = None) -> RowTracker:
-        return StreamingTracker(self, distance)
+        return StreamingTracker(self._each_block, distance)
 
     def take(self, indices: HostArray, column: Column | None = None) -> Array:
         if column is None and isinstance(self._source.array, np.ndarray):

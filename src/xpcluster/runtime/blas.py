@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from xpcluster.runtime.threads import is_alone, run_all
+from xpcluster.runtime.threads import is_alone, run_all, waves
 
 T = TypeVar("T")
+
+_PENDING_VALUES = 1 << 22
 
 
 class _Blas:
@@ -59,6 +61,11 @@ class _Blas:
 
         with self.one_thread():
             return run_all(limited if len(tasks) > 1 and not is_alone.get() else function, tasks)
+
+    def in_waves(self, function: Callable[[slice], T], blocks: list[slice], result_values: int) -> Iterator[T]:
+        """Like `run_all`, but lazily, so that few results of `result_values` numbers each are held at a time."""
+        for wave in waves(len(blocks), _PENDING_VALUES // result_values):
+            yield from self.run_all(function, blocks[wave])
 
     def run_aside(self, function: Callable[[], T]) -> T:
         """For one long call. The caller only waits, and so sees Ctrl-C; the call then ends unheeded."""

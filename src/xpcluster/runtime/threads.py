@@ -12,15 +12,16 @@ from typing import Any, TypeVar
 
 import joblib
 
-from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.backend.arrays import HostArray, cdiv, spans
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# In multiply-adds.
+# The multiply-adds of a task that repays waking a thread, and of one that still ends soon enough for Ctrl-C.
 _LEAST_TASK_COST, _MOST_TASK_COST = 4e6, 2e8
+_LEAST_PASS_COST = 1 << 14  # Of one pass of a fit that repays a thread of its own.
 
-
+# Whether this thread must do its work without the pool.
 is_alone = ContextVar("is_alone", default=False)
 
 
@@ -51,7 +52,7 @@ def _pool() -> ThreadPoolExecutor:
 def row_tasks(X: HostArray, n_centers: int, share: float = 1) -> list[slice]:
     """Spans of rows for measuring a `share` of them against some centres.
 
-    A span repays waking a thread, and ends soon enough for Ctrl-C and for an even load.
+    A span is long enough to repay waking a thread, and short enough for Ctrl-C and for an even load.
     """
     cost_per_row = share * (X.shape[1] + 8) * (n_centers + 8)
     if 0 < len(X) * cost_per_row < 1.5 * _LEAST_TASK_COST:
@@ -61,10 +62,25 @@ def row_tasks(X: HostArray, n_centers: int, share: float = 1) -> list[slice]:
     return list(spans(len(X), min(max(even, shortest), longest)))
 
 
+def stripes(length: int, n_parts: int) -> list[slice]:
+    """Spans of `range(length)`: enough to keep all threads busy if each of `n_parts` tasks is divided by them."""
+    return list(spans(length, cdiv(length, cdiv(thread_count(), n_parts))))
+
+
+def threads_for_fits(n_fits: int, pass_cost: float) -> int:
+    """How many threads share some small fits, whose passes take `pass_cost` multiply-adds each."""
+    return min(n_fits, thread_count()) if pass_cost > _LEAST_PASS_COST else 1
+
+
+def waves(n_tasks: int, most_results: int) -> Iterator[slice]:
+    """Groups of tasks to run together. Each has at most `most_results`, unless that would leave threads idle."""
+    return spans(n_tasks, max(most_results, thread_count()))
+
+
 def run_all(function: Callable[[T], R], tasks: Sequence[T], cost: float = math.inf) -> list[R]:
     """`function` of each task, in order. The caller works too, and so sees Ctrl-C between tasks.
 
-    Tasks of little `cost` in all, in multiply-adds, wake no thread.
+    `cost` is the multiply-adds of all tasks together. If it is small, no thread is woken.
     """
     if len(tasks) == 1 or cost < _LEAST_TASK_COST:
         return list(map(function, tasks))

@@ -11,6 +11,7 @@ from xpcluster.backend.checks import NotFiniteError
 from xpcluster.engine.cpu.kernels import algebra, columns, projection
 from xpcluster.engine.cpu.kernels.jit import read_only
 from xpcluster.engine.portable.linalg import PortableLinalg
+from xpcluster.runtime.blas import blas
 from xpcluster.runtime.threads import row_tasks, run_all
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ class CpuLinalg(PortableLinalg):
         return algebra.eigh(matrix, count)
 
     def steady_algebra(self) -> AbstractContextManager[None]:
-        return algebra.blas.one_thread()
+        return blas.one_thread()
 
     def take(self, X: HostArray, rows: HostArray) -> HostArray:
         result = np.empty((len(rows), X.shape[1]), X.dtype)
@@ -53,7 +54,7 @@ class CpuLinalg(PortableLinalg):
 
     def _each_block(self, X: HostArray, function: Callable[[slice], T]) -> Iterator[T]:
         blocks = list(spans(len(X), max(BLOCK_VALUES // 4 // X.shape[1], 256)))
-        return algebra.in_waves(function, blocks, 64 * X.shape[1])
+        return blas.in_waves(function, blocks, 64 * X.shape[1])
 
     def _centered(self, X: HostArray, mean: HostArray, dtype: Any) -> HostArray:
         return standardized(X, mean, np.ones(len(mean)), np.empty(X.shape, dtype))

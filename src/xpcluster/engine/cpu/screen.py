@@ -24,7 +24,7 @@ from xpcluster.engine.cpu.kernels.vectors import (
     value_at,
     zeros,
 )
-from xpcluster.engine.cpu.kernels.words import add_products, as_floats, load_words, store_words, word_zeros
+from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_words, store_words, word_zeros
 
 _LENGTH = 32_000  # no half overflows, and no sum of products
 _LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these

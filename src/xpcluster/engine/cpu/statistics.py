@@ -11,6 +11,7 @@ from xpcluster.engine.cpu.kernels.jit import read_only
 from xpcluster.engine.cpu.linalg import BLOCK_VALUES, CpuLinalg, standardized
 from xpcluster.engine.portable.statistics import PortableStatistics
 from xpcluster.engine.protocols.statistics import Moments
+from xpcluster.runtime.blas import blas
 from xpcluster.runtime.threads import row_tasks, run_all
 
 _NARROW = 24
@@ -41,7 +42,7 @@ class CpuStatistics(PortableStatistics, CpuLinalg):
         if d > algebra.WIDEST_FOR_ONE_THREAD:
             parts: Iterable[HostArray] = (self.gram(centered(rows).T) for rows in blocks)
         else:
-            parts = algebra.in_waves(lambda rows: (block := centered(rows)).T @ block, blocks, d * d)
+            parts = blas.in_waves(lambda rows: (block := centered(rows)).T @ block, blocks, d * d)
         for part in parts:
             matrix += part
         matrix *= spread

@@ -16,8 +16,8 @@ from xpcluster.engine.cpu.kernels.vectors import (
     value_at,
     zeros,
 )
-from xpcluster.engine.protocols.assignment import COST, STALE_SHARE, WEIGHT, Clusters
-from xpcluster.runtime.threads import run_all, thread_count
+from xpcluster.engine.protocols.assignment import COST, STALE_SHARE, WEIGHT, Clusters, Sums
+from xpcluster.runtime.threads import run_all, stripes
 
 _VALUES_PER_PART = 1 << 18
 
@@ -45,7 +45,7 @@ class ClusterSums:
             self._sums[stale] = self._peaks[stale] = 0
             members = np.flatnonzero(stale[self._labels]).astype(np.int32)
             cost, weight, shift, n_empty, _ = _update(self._changes(members, None), *state)
-        return Clusters(self.centers, self._sums, means, require_finite(cost), weight, shift, len(rows), n_empty)
+        return Clusters(self.centers, Sums(self._sums), means, require_finite(cost), weight, shift, len(rows), n_empty)
 
     def reorder(self, order: HostArray) -> None:
         self.centers, self._sums, self._peaks = self.centers[order], self._sums[order], self._peaks[order]
@@ -61,14 +61,14 @@ class ClusterSums:
             add_moves(*inputs, rows, old, 0, k, changes[0])
             return changes
         parts = list(spans(len(rows), max(_VALUES_PER_PART // max(d, width), 32 * k, cdiv(len(rows), 32))))
-        n_stripes = cdiv(thread_count(), len(parts)) if len(rows) * d > _VALUES_PER_PART else 1
+        by_cluster = stripes(k, len(parts)) if len(rows) * d > _VALUES_PER_PART else [slice(0, k)]
         changes = np.zeros((len(parts), k, round_up(d, width) + 2))
 
         def add_part(task: tuple[int, slice]) -> None:
             part, clusters = task
             add_moves(*inputs, rows[parts[part]], old[parts[part]], clusters.start, clusters.stop, changes[part])
 
-        run_all(add_part, [(part, stripe) for part in range(len(parts)) for stripe in spans(k, cdiv(k, n_stripes))])
+        run_all(add_part, [(part, stripe) for part in range(len(parts)) for stripe in by_cluster])
         return changes
 
 

@@ -14,8 +14,7 @@ from xpcluster.engine.cpu.kernels.jit import read_only
 from xpcluster.engine.cpu.kernels.vectors import VECTOR_BYTES
 from xpcluster.engine.cpu.screen import Screen, make_screen
 from xpcluster.engine.cpu.sums import ClusterSums
-from xpcluster.engine.grouping import order_by_group
-from xpcluster.engine.portable.tracker import checked_labels
+from xpcluster.engine.portable.tracker import checked_labels, order_by_group
 from xpcluster.engine.protocols.assignment import Clusters
 from xpcluster.runtime.threads import row_tasks, run_all
 

@@ -10,11 +10,11 @@ from xpcluster.engine.gpu.linalg import GpuLinalg
 from xpcluster.engine.gpu.linkage import GpuLinkage
 from xpcluster.engine.gpu.neighbors import GpuNeighbors
 from xpcluster.engine.gpu.pairwise import GpuPairwise
-from xpcluster.engine.gpu.passing import StreamingGpuTracker
 from xpcluster.engine.gpu.screen import WIDEST_SCREEN
 from xpcluster.engine.gpu.statistics import GpuStatistics
+from xpcluster.engine.gpu.tracker import StreamingGpuTracker
 from xpcluster.engine.protocols import Engine
-from xpcluster.engine.protocols.assignment import Tracker
+from xpcluster.engine.protocols.assignment import Sums, Tracker
 
 
 class GpuEngine(GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
@@ -42,9 +42,9 @@ class _StreamingGpuEngine(GpuEngine):
 class _BatchGpuEngine(GpuEngine):
     _batch_sums: BatchSums | None = None
 
-    def nearest_sums(self, X: Array, weights: Array | None, centers: HostArray) -> tuple[HostArray, HostArray]:
+    def nearest_sums(self, X: Array, weights: Array | None, centers: HostArray) -> tuple[HostArray, Sums]:
         if weights is not None or X.shape[1] > WIDEST_SCREEN:
             return super().nearest_sums(X, weights, centers)
         if self._batch_sums is None:
             self._batch_sums = BatchSums(X, Place.of(X).put(centers))
-        return np.arange(len(centers)), self._batch_sums(X, centers)
+        return np.arange(len(centers)), Sums(self._batch_sums(X, centers))

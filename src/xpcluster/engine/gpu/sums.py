@@ -5,7 +5,7 @@ from xpcluster.backend.checks import require_finite
 from xpcluster.engine.gpu.kernels import sums_kernels as kernels
 from xpcluster.engine.gpu.kernels import tiles
 from xpcluster.engine.gpu.kernels.launch import Launch, Mailbox, processors
-from xpcluster.engine.protocols.assignment import Clusters
+from xpcluster.engine.protocols.assignment import Clusters, Sums
 
 _STEP, _LONGEST_CHUNK = 512, 1 << 14  # an entry has 16 bits
 
@@ -57,9 +57,8 @@ class ClusterSums:
                 array[...] = fill_where(array, stale[:, None], 0)
             self.labels[...] = fill_where(self.labels, xp.take(stale, self.labels), -1)
             cost, weight, shift, _, n_empty, _ = self._run()
-        return Clusters(
-            self._centers, self.sums, self._means, require_finite(cost), weight, shift, int(n_moved), int(n_empty)
-        )
+        cost = require_finite(cost)
+        return Clusters(self._centers, Sums(self.sums), self._means, cost, weight, shift, int(n_moved), int(n_empty))
 
     def afresh(self) -> Array:
         """The sums of all rows from scratch. They cannot be stale, so this does not wait for the report."""

@@ -1,16 +1,17 @@
-"""The GPU tracker. An iteration is seven or eight launches and one wait."""
+"""The GPU's trackers. With the rows on the GPU, an iteration is seven or eight launches and one wait."""
 
 import math
 from functools import cached_property
-from typing import Any
 
-from xpcluster.backend.arrays import Array, HostArray, Place, copy_of
+from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, count_true
+from xpcluster.distances.built_in import SQUARED
 from xpcluster.distances.formulas import Squares
 from xpcluster.engine.gpu.kernels.exact import own_distances
 from xpcluster.engine.gpu.kernels.search import Search
 from xpcluster.engine.gpu.screen import HalfRows
 from xpcluster.engine.gpu.sums import ClusterSums
-from xpcluster.engine.portable.tracker import checked_labels
+from xpcluster.engine.portable.tracker import checked_labels, renumbered
+from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Clusters
 
 
@@ -20,23 +21,23 @@ class GpuTracker:
         self.forget()
 
     @cached_property
-    def _halves(self) -> HalfRows:
+    def _float16_rows(self) -> HalfRows:
         return HalfRows(self._X)
 
     def forget(self) -> None:
-        self._search: Any = None
-        self._tally: Any = None
+        self._search: Search | None = None
+        self._sums: ClusterSums | None = None
 
     def hold(self, X: Array | None) -> None:
-        """The launches are bound to the rows, so these are kept."""
+        """The launches are bound to the rows, so this tracker cannot release them."""
 
     def assign(self, centers: Array) -> Clusters:
         search = self._searched(centers)
-        if self._tally is None:
-            self._tally = ClusterSums(
+        if self._sums is None:
+            self._sums = ClusterSums(
                 self._X, self._weights, search.keys, search.label_mask, search.centers, search.incoming
             )
-        return self._tally.update()
+        return self._sums.update()
 
     def reassign(self, centers: Array) -> Array:
         return self._searched(centers).labels()
@@ -44,21 +45,25 @@ class GpuTracker:
     def _searched(self, centers: Array) -> Search:
         if self._search is None or centers.shape != self._search.centers.shape:
             self.forget()
-            self._search = Search(self._halves, centers, self._halves.most_groups)
+            self._search = Search(self._float16_rows, centers, self._float16_rows.most_groups)
         elif centers is not self._search.incoming:  # The last means are there already.
             self._search.incoming[...] = centers
         self._search.run()
         return self._search
 
     def labels(self) -> Array:
-        return copy_of(self._tally.labels)
+        assert self._sums is not None
+        return copy_of(self._sums.labels)
 
     def distances(self, centers: Array) -> Array:
-        return own_distances(Squares(), self._X, centers, self._tally.labels)
+        assert self._sums is not None
+        return own_distances(Squares(), self._X, centers, self._sums.labels)
 
     def renumber(self, order: HostArray) -> Clusters:
-        self._tally.renumber(order)
-        self._search.renumber(order, self._tally.labels)
+        assert self._sums is not None
+        assert self._search is not None
+        self._sums.renumber(order)
+        self._search.renumber(order, self._sums.labels)
         return self.assign(self._search.incoming)
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
@@ -73,11 +78,53 @@ class GpuTracker:
     def nearest_labels(self, centers: Array) -> Array:
         self.forget()
         labels = self._labels_for(centers)
-        if math.isfinite(float(self._place.xp.sum(self._halves.errors))):  # NaN and infinity in a row spoil its error
+        # A row with NaN or infinity has no finite rounding error.
+        if math.isfinite(float(self._place.xp.sum(self._float16_rows.errors))):
             return labels
         return checked_labels(labels, own_distances(Squares(), self._X, centers, labels))
 
     def _labels_for(self, centers: Array) -> Array:
-        search = Search(self._halves, centers, most_groups=1)
+        search = Search(self._float16_rows, centers, most_groups=1)
         search.run()
         return search.labels()
+
+
+class StreamingGpuTracker:
+    """For rows that are on the GPU only while a pass reaches them. Each pass binds its launches anew."""
+
+    def __init__(self, engine: Engine, X: Array, weights: Array | None) -> None:
+        self._engine, self._X, self._weights = engine, X, weights
+        self.forget()
+
+    def forget(self) -> None:
+        self._labels: Array = None
+
+    def hold(self, X: Array | None) -> None:
+        self._X = X
+
+    def assign(self, centers: Array) -> Clusters:
+        labels = self.reassign(centers)
+        n_moved = labels.shape[0] if self._labels is None else count_true(labels != self._labels)
+        self._labels, self._centers = labels, centers
+        return Clusters.from_sums(centers, self._engine.group_sums(self._X, self._weights, centers, labels), n_moved)
+
+    def reassign(self, centers: Array) -> Array:
+        return self._engine.tracker(self._X, None).reassign(centers)
+
+    def labels(self) -> Array:
+        return copy_of(self._labels)
+
+    def distances(self, centers: Array) -> Array:
+        return self._engine.own_distances(SQUARED, self._X, centers, self._labels)
+
+    def renumber(self, order: HostArray) -> Clusters:
+        self._labels, centers = renumbered(self._labels, self._centers, order)
+        return self.assign(centers)
+
+    def nearest(self, centers: Array) -> tuple[Array, Array]:
+        self.forget()
+        return self._engine.tracker(self._X, None).nearest(centers)
+
+    def nearest_labels(self, centers: Array) -> Array:
+        self.forget()
+        return self._engine.tracker(self._X, None).nearest_labels(centers)

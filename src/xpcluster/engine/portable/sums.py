@@ -3,7 +3,7 @@
 from xpcluster.backend.arrays import Array, Place, as_float64, block_rows, copy_of, namespace, spans
 from xpcluster.distances import Distance
 from xpcluster.engine.portable.pairwise import squared_lengths
-from xpcluster.engine.protocols.assignment import COST, WEIGHT
+from xpcluster.engine.protocols.assignment import COST, Sums
 
 
 def group_sums(
@@ -13,8 +13,8 @@ def group_sums(
     labels: Array,
     distance: Distance | None = None,
     rows: Array | None = None,
-) -> Array:
-    """`Clusters.sums` for any labels, or the gradient sums of a distance.
+) -> Sums:
+    """The sums for any labels, or the gradient sums of a distance.
 
     If `rows` are given, only the rows with those numbers count, and `labels` are theirs. The array API has no
     scatter-add, so a matrix of zeros and ones picks each cluster's rows.
@@ -36,12 +36,4 @@ def group_sums(
             members *= weights[span] if rows is None else xp.take(weights, rows[span])
         sums[:, :COST] += members @ vectors
         sums[:, COST:] += members @ xp.stack([costs, xp.ones_like(costs)], axis=1)
-    return sums
-
-
-def recentered(sums: Array, steps: Array) -> Array:
-    """The same rows' sums, about centres that have moved by float64 `steps`."""
-    result, pulls = copy_of(sums), steps * sums[:, WEIGHT:]
-    result[:, COST] += namespace(sums).sum(steps * (pulls - 2 * sums[:, :COST]), axis=1)
-    result[:, :COST] -= pulls
-    return result
+    return Sums(sums)

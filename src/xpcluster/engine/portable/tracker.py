@@ -1,16 +1,22 @@
-"""The portable tracker: one bound for each row skips most searches, and only moved rows change the sums."""
+"""The portable tracker, and the steps that the other engines' trackers share with it.
 
-from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, namespace, replace_where
+One bound for each row skips most searches, and only moved rows change the sums.
+"""
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, copy_of, namespace, replace_where
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.portable.pairwise import gaps, own_distances, squared_lengths
 from xpcluster.engine.portable.screen import Screen
-from xpcluster.engine.portable.sums import group_sums, recentered
-from xpcluster.engine.protocols.assignment import COST, STALE_SHARE, Clusters
+from xpcluster.engine.portable.sums import group_sums
+from xpcluster.engine.protocols.assignment import STALE_SHARE, Clusters, Sums
 
 _SEARCH_ALL_FROM, _SUM_ALL_FROM = 0.8, 0.4  # From these shares of the rows, picking them out saves nothing.
 
 
 def checked_labels(labels: Array, distances: Array) -> Array:
+    """The labels, unless a row's distance shows that it holds NaN or infinity."""
     require_finite(float(namespace(distances).max(distances)))
     return labels
 
@@ -21,10 +27,39 @@ def renumbered(labels: Array, centers: Array, order: HostArray) -> tuple[Array, 
     return xp.take(xp.astype(xp.argsort(old_numbers), xp.int32), labels), xp.take(centers, old_numbers, axis=0)
 
 
+def order_by_group(centers: HostArray, size: int) -> HostArray:
+    """An order of the centres in which each run of `size` lies close together.
+
+    One lower bound can then stand for each such group. This affects only speed: any order gives the same labels.
+    """
+    order = np.arange(len(centers), dtype=np.int32)
+    if 1 < size < len(centers):
+        with np.errstate(all="ignore"):
+            _bisect(centers, order, size)
+    return order
+
+
+def _bisect(centers: HostArray, order: HostArray, size: int) -> None:
+    n_groups = cdiv(len(order), size)
+    if n_groups == 1:
+        return
+    points = centers[order]
+    points -= points.mean(axis=0)
+    # Power iteration toward the widest direction. einsum leaves the BLAS threads asleep.
+    positions = np.einsum("ij,j->i", points, points[0])
+    for _ in range(2):
+        direction = np.einsum("i,ij->j", np.sign(positions), points)
+        positions = np.einsum("ij,j->i", points, direction)
+    order[:] = order[np.argsort(positions, kind="stable")]
+    middle = n_groups // 2 * size
+    _bisect(centers, order[:middle], size)
+    _bisect(centers, order[middle:], size)
+
+
 class PortableTracker:
     _labels: Array
     _margins: Array  # As `Screen.search` gives them, less what the centres' moves may have used up.
-    _sums: Array
+    _sums: Sums
     _peaks: Array  # Each cluster's greatest cost and weight since it was last summed from its rows.
 
     def __init__(self, X: Array, weights: Array | None) -> None:
@@ -52,7 +87,10 @@ class PortableTracker:
         return Clusters.from_sums(self._centers, self._sums, moved.shape[0])
 
     def reassign(self, centers: Array) -> Array:
-        (self._start if self._centers is None or centers.shape != self._centers.shape else self._follow)(centers)
+        if self._centers is None or centers.shape != self._centers.shape:
+            self._start(centers)
+        else:
+            self._follow(centers)
         return self.labels()
 
     def labels(self) -> Array:
@@ -64,9 +102,9 @@ class PortableTracker:
     def renumber(self, order: HostArray) -> Clusters:
         """Tied rows have no margin, so they are searched again under the new numbers."""
         self._labels, self._centers = renumbered(self._labels, self._centers, order)
-        self._sums, self._peaks = (
-            self._place.xp.take(array, self._place.put(order), axis=0) for array in (self._sums, self._peaks)
-        )
+        xp, old_numbers = self._place.xp, self._place.put(order)
+        self._sums = Sums(xp.take(self._sums.packed, old_numbers, axis=0))
+        self._peaks = xp.take(self._peaks, old_numbers, axis=0)
         return self.assign(self._centers)
 
     def nearest(self, centers: Array) -> tuple[Array, Array]:
@@ -105,17 +143,18 @@ class PortableTracker:
 
     def _sum_all(self) -> None:
         self._sums = group_sums(self._X, self._weights, self._centers, self._labels)
-        self._peaks = self._sums[:, COST:]
+        self._peaks = self._sums.costs_and_weights
 
     def _sum_moves(self, steps: Array, moved: Array, before: Array) -> None:
-        xp, carried = self._place.xp, recentered(self._sums, steps)
-        sums = carried - self._sums_of(moved, before) + self._sums_of(moved, self._labels)
-        peaks = xp.maximum(self._peaks, xp.maximum(carried[:, COST:], sums[:, COST:]))
-        is_stale = ~xp.all(sums[:, COST:] >= STALE_SHARE * peaks, axis=1, keepdims=True)
+        xp, carried = self._place.xp, self._sums.recentered(steps)
+        sums = Sums(carried.packed - self._sums_of(moved, before).packed + self._sums_of(moved, self._labels).packed)
+        peaks = xp.maximum(self._peaks, xp.maximum(carried.costs_and_weights, sums.costs_and_weights))
+        is_stale = ~xp.all(sums.costs_and_weights >= STALE_SHARE * peaks, axis=1, keepdims=True)
         if xp.any(is_stale):
             fresh = self._sums_of(xp.nonzero(xp.take(is_stale[:, 0], self._labels))[0], self._labels)
-            sums, peaks = xp.where(is_stale, fresh, sums), xp.where(is_stale, fresh[:, COST:], peaks)
+            sums = Sums(xp.where(is_stale, fresh.packed, sums.packed))
+            peaks = xp.where(is_stale, fresh.costs_and_weights, peaks)
         self._sums, self._peaks = sums, peaks
 
-    def _sums_of(self, rows: Array, labels: Array) -> Array:
+    def _sums_of(self, rows: Array, labels: Array) -> Sums:
         return group_sums(self._X, self._weights, self._centers, self._place.xp.take(labels, rows), rows=rows)

@@ -8,7 +8,7 @@ from xpcluster.backend.arrays import Array, as_float64
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.distance import UndefinedDistanceError
-from xpcluster.engine.protocols.assignment import WEIGHT, Clusters
+from xpcluster.engine.protocols.assignment import Clusters
 from xpcluster.kmeans.gradient.optimizers import Newton, Optimizer, Secant, Textbook
 from xpcluster.kmeans.gradient.scales import Scales
 from xpcluster.kmeans.lloyd import Stopping, repair_empty
@@ -53,7 +53,7 @@ def descend(
     clusters = tracker.assign(plan.distance.transformed(start))
     optimizer, costs, settled = plan.optimizer(transformed, start, clusters.centers), [clusters.cost], False
     tol *= optimizer.pace if isinstance(optimizer, Textbook) else 1
-    seen = xp.zeros_like(clusters.sums[:, WEIGHT])
+    seen = xp.zeros_like(clusters.weights)
     in_batches = plan.batch_size is not None and plan.batch_size < transformed.n_rows
     while len(costs) <= max_iter and not settled:
         progress.show("iterations", len(costs) - 1, max_iter)
@@ -91,7 +91,7 @@ def _pass_in_batches(
     for batch in transformed.batches(rng.permutation(transformed.n_rows), plan.batch_size or transformed.n_rows):
         labels, _ = batch.engine.closest(plan.distance, batch.values, centers)
         sums = batch.engine.gradient_sums(plan.distance, batch.values, batch.weights, as_float64(centers), labels)
-        seen = seen + sums[:, WEIGHT]
+        seen = seen + sums.weights
         centers = optimizer.batch_step(centers, sums, seen)
     return centers, seen
 

@@ -1,13 +1,13 @@
-"""Ways to move the centres, given their clusters' gradients. Centres are images, and sums are `Clusters.sums`."""
+"""Ways to move the centres, given their clusters' gradients. The centres lie among the transformed rows."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from xpcluster.backend.arrays import Array, as_float64, namespace
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.distance import UndefinedDistanceError
 from xpcluster.distances.maths import maximum, minimum
-from xpcluster.engine.protocols.assignment import COST, WEIGHT, Clusters
+from xpcluster.engine.protocols.assignment import Clusters, Sums
 from xpcluster.kmeans.gradient.scales import Scales
 from xpcluster.rows.tracker import RowTracker
 
@@ -22,7 +22,7 @@ class Optimizer(Protocol):
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
         """The next centres, and whether they have come to rest."""
 
-    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
+    def batch_step(self, centers: Array, sums: Sums, seen: Array) -> Array:
         """`sums` are those of a few rows; `seen` is the weight that each centre stands for, theirs included."""
 
     def as_rows(self, centers: Array) -> Array:
@@ -52,13 +52,14 @@ class Newton(_OnTransformed):
     """Where the slope is linear in the row, dividing by its coefficient lands on the optimum: the mean."""
 
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
-        xp, sums = namespace(clusters.sums), clusters.sums
-        centers = self.batch_step(clusters.centers, sums, sums[:, WEIGHT])
+        xp, sums = namespace(clusters.centers), clusters.sums
+        centers = self.batch_step(clusters.centers, sums, sums.weights)
         shift = float(xp.sum(self._distance.measure(as_float64(centers), as_float64(clusters.centers))))
         return centers, shift <= tol * clusters.cost / clusters.weight
 
-    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
-        formula: Any = self._distance.formula
+    def batch_step(self, centers: Array, sums: Sums, seen: Array) -> Array:
+        formula = self._distance.formula
+        assert formula is not None
         at = as_float64(centers) if self._distance.needs_positive_centers else 1.0
         return self._moved(centers, _per_weight(sums, seen) / (formula.slope(0.0, at, None, formula.p) / at))
 
@@ -77,16 +78,16 @@ class Secant(_OnTransformed):
         self._growth = namespace(scales.rates).full_like(scales.rates, _MOST_GROWTH)
 
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
-        xp, centers, sums = namespace(clusters.sums), clusters.centers, clusters.sums
-        gradients, ones = _per_weight(sums, sums[:, WEIGHT]), xp.ones_like(self._rates)
+        xp, centers, sums = namespace(clusters.centers), clusters.centers, clusters.sums
+        gradients, ones = _per_weight(sums, sums.weights), xp.ones_like(self._rates)
         trial = self._moved(centers, self._rates * gradients)
         try:
             probed = tracker.probe(trial)
         except (UndefinedDistanceError, NotFiniteError):  # the step left the function's domain
             self._rates, self._growth = self._rates / 4, ones
             return centers, False
-        is_taken = (probed[:, COST] <= sums[:, COST])[:, None]
-        left = _per_weight(probed, sums[:, WEIGHT]) / xp.where(gradients == 0, ones, gradients)
+        is_taken = (probed.costs <= sums.costs)[:, None]
+        left = _per_weight(probed, sums.weights) / xp.where(gradients == 0, ones, gradients)
         secants, overshot = 1 / xp.maximum(1 - left, 1 / self._growth), left < 0
         factors = xp.where(is_taken, secants, xp.minimum(secants, xp.where(overshot, ones * 0.5, ones * 0.8)))
         # A step too small to be stored says nothing; it may grow only while there is a real pull.
@@ -102,7 +103,7 @@ class Secant(_OnTransformed):
         has_stalled = len(self._costs) > _PATIENCE and self._costs[0] - clusters.cost < least_fall
         return xp.where(is_taken, trial, centers), at_rest or has_stalled
 
-    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
+    def batch_step(self, centers: Array, sums: Sums, seen: Array) -> Array:
         return self._moved(centers, _per_weight(sums, seen) * self._scales.rates)
 
 
@@ -123,11 +124,11 @@ class Textbook:
         centers = self.batch_step(clusters.centers, clusters.sums, None)
         return centers, bool(self._scales.are_at_rest(clusters.centers, centers, tol))
 
-    def batch_step(self, centers: Array, sums: Array, seen: Array) -> Array:
-        xp, rows, gradients = namespace(sums), self.as_rows(centers), sums[:, :COST]
+    def batch_step(self, centers: Array, sums: Sums, seen: Array) -> Array:
+        xp, rows, gradients = namespace(centers), self.as_rows(centers), sums.vectors
         if self._distance.transform is not None:
             gradients = self._distance.transform.pull_back(rows, gradients)
-        moved = rows - self.rate * gradients / (xp.sum(sums[:, WEIGHT]) + _TINY)
+        moved = rows - self.rate * gradients / (xp.sum(sums.weights) + _TINY)
         self._rows = xp.where(moved > 0, moved, rows / 2) if self._distance.needs_positive_centers else moved
         self._transformed = xp.astype(self._distance.transformed(self._rows), centers.dtype)
         return self._transformed
@@ -146,5 +147,5 @@ class Textbook:
         return float(xp.min(scales.rates)) / stretch**2
 
 
-def _per_weight(sums: Array, weights: Array) -> Array:
-    return sums[:, :COST] / (weights + _TINY)[:, None]
+def _per_weight(sums: Sums, weights: Array) -> Array:
+    return sums.vectors / (weights + _TINY)[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.protocols.assignment import COST, WEIGHT
+from xpcluster.engine.protocols.assignment import Sums
 from xpcluster.kmeans.lloyd import Stopping, farthest_rows
 from xpcluster.kmeans.plus_plus import draw_by_weight
 from xpcluster.rows import Block, Rows
@@ -40,10 +40,10 @@ class RunningMeans:
     def absorb(self, rows: Rows, memory: float = 1.0) -> tuple[float, float]:
         """Returns the rows' cost before the step, and the step's square. Old rows keep `memory` of their weight."""
         used, sums = rows.reduce(partial(_sums_of_used, self.centers), _add_sums)
-        cost, before = require_finite(float(sums[:, COST].sum())), self.means[used]
+        cost, before = require_finite(float(sums.costs.sum())), self.means[used]
         self.weights *= memory
-        self.weights[used] += sums[:, WEIGHT]
-        steps = (self.centers[used] - before) * sums[:, WEIGHT:] + sums[:, :COST]
+        self.weights[used] += sums.weights
+        steps = (self.centers[used] - before) * sums.weights[:, None] + sums.vectors
         steps /= np.maximum(self.weights[used, None], 1e-300)
         self.centers[used] = self.means[used] = before + steps
         if len(unused := np.flatnonzero(self.weights == 0)):
@@ -56,16 +56,16 @@ class RunningMeans:
         return cost, float(np.einsum("ij,ij->", steps, steps))
 
 
-def _sums_of_used(centers: HostArray, block: Block) -> tuple[HostArray, HostArray]:
+def _sums_of_used(centers: HostArray, block: Block) -> tuple[HostArray, Sums]:
     return block.engine.nearest_sums(block.values, block.weights, centers)
 
 
-def _add_sums(*parts: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
+def _add_sums(*parts: tuple[HostArray, Sums]) -> tuple[HostArray, Sums]:
     used = np.union1d(parts[0][0], parts[1][0])
-    total = np.zeros((len(used), parts[0][1].shape[1]))
+    total = np.zeros((len(used), parts[0][1].packed.shape[1]))
     for own, sums in parts:
-        total[np.searchsorted(used, own)] += sums
-    return used, total
+        total[np.searchsorted(used, own)] += sums.packed
+    return used, Sums(total)
 
 
 def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Generator, progress: Progress) -> int:
@@ -93,8 +93,7 @@ def _batches(rows: Rows, size: int, count: int, rng: np.random.Generator) -> Ite
     """Drawn by weight, and so without weights of their own."""
     engine = rows.engine.for_batches()
     if size == rows.n_rows:
-        weights = rows.place.put(rows.host_weights()) if rows.is_weighted else None
-        yield from repeat(Rows([rows.whole()], engine, weights), count)
+        yield from repeat(Rows([rows.whole()], engine, rows.whole_weights()), count)
         return
     at_once = _FIRST_DRAW
     while count:

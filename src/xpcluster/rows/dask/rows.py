@@ -120,8 +120,11 @@ class DaskRows(Rows):
 
     def in_memory(self) -> Rows:
         require_memory_to_load(self._array)
-        weights = self.host_weights() if self.is_weighted else None
-        return Rows([np.concatenate(list(self.map(lambda block: block.values)))], self.engine, weights)
+        values = np.concatenate(list(self.map(lambda block: block.values)))
+        return Rows([values], self.engine, self.whole_weights())
+
+    def whole_weights(self) -> Array | None:
+        return self.host_weights() if self.is_weighted else None
 
     def with_values(self, function: Callable[[Block], Array]) -> Rows:
         result, first = copy.copy(self), self._probe(function)

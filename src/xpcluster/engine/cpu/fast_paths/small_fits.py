@@ -1,4 +1,4 @@
-"""Whole runs of Lloyd's loop in one kernel, for rows so few that Python would take most of the time."""
+"""The fast path for `kmeans.trials.TrialFits`: whole runs of Lloyd's loop in one kernel."""
 
 import numpy as np
 
@@ -22,10 +22,9 @@ from xpcluster.engine.cpu.kernels.vectors import (
 )
 from xpcluster.engine.cpu.sums import add_moves
 from xpcluster.engine.protocols.assignment import WEIGHT, Fits
-from xpcluster.runtime.threads import run_all, thread_count
+from xpcluster.runtime.threads import run_all, threads_for_fits
 
-MOST_PRODUCTS = 1 << 25  # in a pass; beyond, the tracker's bounds win
-_WORTH_A_THREAD = 1 << 14
+MOST_PRODUCTS = 1 << 25  # Multiply-adds in a pass. Beyond this, the tracker's bounds are faster.
 
 
 class CpuSmallFits:
@@ -39,13 +38,13 @@ class CpuSmallFits:
     def run(self, starts: HostArray, max_iter: int, tol: float) -> Fits:
         X, tiles, weights, (count, k, d) = self._X, self._tiles, read_only(self._weights), starts.shape
         fits = Fits(starts.astype(X.dtype, order="C"), np.empty((count, k)), np.empty(count))
-        n_tasks = min(count, thread_count()) if len(X) * k * (d + 2) > _WORTH_A_THREAD else 1
+        n_tasks = threads_for_fits(count, len(X) * k * (d + 2))
 
         def run_some(first: int) -> None:
             table = make_table(fits.centers[0], k)
-            room = aligned_empty((len(table) + 1, tiles.shape[1]), X.dtype), np.empty(len(weights), X.dtype)
+            buffers = aligned_empty((len(table) + 1, tiles.shape[1]), X.dtype), np.empty(len(weights), X.dtype)
             lists, sums = np.empty((3, len(weights)), np.int32), np.empty((k, round_up(d, 8) + 2))
-            _run(X, tiles, weights, *fits, first, n_tasks, max_iter, tol, table, *room, lists, sums)
+            _run(X, tiles, weights, *fits, first, n_tasks, max_iter, tol, table, *buffers, lists, sums)
 
         run_all(run_some, range(n_tasks))
         return fits
@@ -68,7 +67,10 @@ def _relabel(
     known: HostArray,
     lists: HostArray,
 ) -> tuple[float, int]:
-    """The cost, and how many rows moved. `known` has the labels as floats; `lists`: labels, moved rows, old labels."""
+    """Assigns the rows. Returns the cost, and how many rows moved.
+
+    `known` holds the labels as floats. The three lines of `lists` are the labels, the moved rows and their old labels.
+    """
     (n, d), step, zero, costs, count = X.shape, lanes(X), zeros(X), wide_zeros(X), 0
     for first in range(0, n, step):
         measure_transposed(SQUARES, tiles[first // step * d :], d, table, squared)
@@ -110,7 +112,7 @@ def _run(
 ) -> None:
     count, k, d = centers.shape
     for fit in range(first, count, stride):
-        start, before = centers[fit], np.inf  # sums are taken about the start
+        start, before = centers[fit], np.inf  # Sums are taken about the start.
         for row in range(known.size):
             known[row] = lists[0, row] = -1
         for cell in range(sums.size):

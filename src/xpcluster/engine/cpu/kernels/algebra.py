@@ -1,26 +1,14 @@
 """Matrix products on all cores. BLAS rounds differently for each number of its own threads, so it is
 held to one, and the work is cut into pieces that depend on the shapes alone."""
 
-from collections.abc import Callable, Iterator
-from typing import TypeVar
-
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, spans
 from xpcluster.runtime.blas import blas
-from xpcluster.runtime.threads import is_alone, thread_count
+from xpcluster.runtime.threads import is_alone
 
-T = TypeVar("T")
-
-WIDEST_FOR_ONE_THREAD = 1024  # of a square product; threads share a wider one
+WIDEST_FOR_ONE_THREAD = 1024  # The side of a square product. Threads share a wider one.
 _PANEL = 128
-_PENDING_VALUES = 1 << 22
-
-
-def in_waves(function: Callable[[slice], T], blocks: list[slice], result_values: int) -> Iterator[T]:
-    """`function` of each block, one block to a thread, with few results waiting at a time."""
-    for wave in spans(len(blocks), max(_PENDING_VALUES // result_values, thread_count())):
-        yield from blas.run_all(function, blocks[wave])
 
 
 def multiply(left: HostArray, right: HostArray) -> HostArray:

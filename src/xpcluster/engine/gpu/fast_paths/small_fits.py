@@ -1,4 +1,7 @@
-"""Many small runs of Lloyd's loop in the same launches. A run that has stopped sits the later ones out."""
+"""The fast path for `kmeans.trials.TrialFits`: many runs of Lloyd's loop in the same launches.
+
+A run that has stopped does nothing in the later launches.
+"""
 
 import numpy as np
 import triton
@@ -11,7 +14,7 @@ from xpcluster.engine.gpu.kernels.kinds import Int, Pointer
 from xpcluster.engine.gpu.kernels.launch import Launch
 from xpcluster.engine.protocols.assignment import Fits
 
-MOST_PRODUCTS = 1 << 25  # in a pass of one run; beyond, the tracker's screen wins
+MOST_PRODUCTS = 1 << 25  # Multiply-adds in a pass of one run. Beyond this, the tracker's screen is faster.
 _ITERATIONS_PER_WAIT = 6
 
 
@@ -20,7 +23,7 @@ def _sum_blocks(
     X: Pointer, weights: Pointer, centers: Pointer, states: Pointer, sums: Pointer, n: Int, k: Int, d: Int,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`Clusters.sums` of one block of rows in one run. A run's state is its last cost, and whether it goes on."""
+    """`Sums.packed` of one block of rows in one run. A run's state is its last cost, and whether it goes on."""
     n_blocks = tl.cdiv(n, ROWS)
     fit, rows = tl.program_id(0) // n_blocks, tl.program_id(0) % n_blocks * ROWS + tl.arange(0, ROWS)
     if tl.load(states + 2 * fit + 1) > 0:
@@ -48,7 +51,7 @@ def _move_centers(
     centers: Pointer, states: Pointer, sums: Pointer, totals: Pointer, n_blocks: Int, k: Int, d: Int,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One centre of one run; `totals` gets its cost and weight."""
+    """Moves one centre of one run to its mean, and writes its cost and weight to `totals`."""
     fit, cluster = tl.program_id(0) // k, tl.program_id(0) % k
     if tl.load(states + 2 * fit + 1) > 0:
         for offset in range(0, d, COLUMNS):
@@ -62,14 +65,14 @@ def _move_centers(
                 weights += tl.load(lines + d + 1, inside, 0.0)
             weight, cells = tl.sum(weights, 0), centers + tl.program_id(0) * d + columns
             mean = tl.load(cells, columns < d, 0.0).to(tl.float64) + tl.sum(gaps, 0) / tl.where(weight > 0, weight, 1.0)
-            tl.debug_barrier()  # several warps may read what one writes
+            tl.debug_barrier()  # Several warps may read what one writes.
             tl.store(cells, mean.to(centers.dtype.element_ty), columns < d)
             tl.store(totals + 2 * tl.program_id(0), tl.sum(costs, 0))
             tl.store(totals + 2 * tl.program_id(0) + 1, weight)
 
 
 @triton.jit
-def _judge(states: Pointer, totals: Pointer, tol: Pointer, k: Int, CLUSTERS: tl.constexpr) -> None:
+def _apply_stop_rule(states: Pointer, totals: Pointer, tol: Pointer, k: Int, CLUSTERS: tl.constexpr) -> None:
     fit, costs = tl.program_id(0), tl.zeros((CLUSTERS,), tl.float64)
     for first in range(0, k, CLUSTERS):
         clusters = first + tl.arange(0, CLUSTERS)
@@ -92,7 +95,7 @@ class GpuSmallFits:
         steps = (
             Launch(_sum_blocks, count * n_blocks, X, self._weights, centers, states, sums, X.shape[0], k, d, **tile),
             Launch(_move_centers, count * k, centers, states, sums, totals, n_blocks, k, d, **tile),
-            Launch(_judge, count, states, totals, place.put(np.array([tol])), k, warps=1, CLUSTERS=32),
+            Launch(_apply_stop_rule, count, states, totals, place.put(np.array([tol])), k, warps=1, CLUSTERS=32),
         )
         for iteration in range(1, max_iter + 1):
             for step in steps:

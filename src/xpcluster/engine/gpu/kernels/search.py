@@ -7,7 +7,7 @@ from xpcluster.engine.gpu.kernels import search_kernels as kernels
 from xpcluster.engine.gpu.kernels import tiles
 from xpcluster.engine.gpu.kernels.launch import Launch, power_of_two, processors
 from xpcluster.engine.gpu.screen import MOST_GROUPS, HalfRows
-from xpcluster.engine.grouping import order_by_group
+from xpcluster.engine.portable.tracker import order_by_group
 
 
 class Search:

@@ -68,5 +68,9 @@ def neighbors(depth: int) -> Tile:
     return {"ROWS": 128, "SLOTS": 128, "DEPTH": depth, "warps": 8}
 
 
+def small_seeding(d: int) -> Tile:
+    return {"ROWS": 64, "COLUMNS": 4 if d <= 4 else 8, "warps": 8}
+
+
 def small_fits(d: int) -> Tile:
     return {**by_columns(d, 2048, widest=32), "ROWS": 128 if d <= 16 else 64}

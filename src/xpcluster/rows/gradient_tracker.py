@@ -1,19 +1,18 @@
-"""A tracker for any distance, on any engine."""
+"""One block's tracker for any distance, built from the operations of any engine."""
 
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, copy_of
-from xpcluster.backend.checks import require_finite
 from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.distances.maths import maximum
 from xpcluster.engine.portable.tracker import renumbered
 from xpcluster.engine.protocols import Engine
-from xpcluster.engine.protocols.assignment import COST, Clusters
+from xpcluster.engine.protocols.assignment import Clusters, Sums
 
 
 class GradientTracker:
-    """As `Tracker`, but the first d of a cluster's sums are its cost's gradient, and its centre is not moved."""
+    """Like a `Tracker`, but `Sums.vectors` are the gradients of the clusters' costs, and the means are the centres."""
 
     def __init__(self, engine: Engine, distance: Distance, X: Array, weights: Array | None) -> None:
         self._engine, self._distance, self._X, self._weights, self._place = engine, distance, X, weights, Place.of(X)
@@ -25,7 +24,7 @@ class GradientTracker:
 
     def forget(self) -> None:
         self._labels: Array = None
-        self._probed: tuple[Array, Array] | None = None
+        self._probed: tuple[Array, Sums] | None = None
         if self._bounded is not None:
             self._bounded.forget()
 
@@ -39,12 +38,10 @@ class GradientTracker:
             self._labels = self._bounded.reassign(centers)
         moved = xp.count_nonzero(self._labels != (-1 if before is None else before))
         sums = self._sums_at(centers, moved)
-        totals, n_moved = fetch(sums[:, COST:], moved)
-        cost, weights = require_finite(float(totals[:, 0].sum())), totals[:, 1]
-        n_empty = int(np.count_nonzero(weights == 0))
-        return Clusters(self._centers, sums, self._centers, cost, float(weights.sum()), 0.0, int(n_moved), n_empty)
+        totals, n_moved = fetch(sums.costs_and_weights, moved)
+        return Clusters.from_totals(self._centers, sums, self._centers, totals, 0.0, int(n_moved))
 
-    def probe(self, centers: Array) -> Array:
+    def probe(self, centers: Array) -> Sums:
         """The sums that these centres would have if no row moved."""
         sums = self._engine.gradient_sums(self._distance, self._X, self._weights, as_float64(centers), self.labels())
         self._probed = copy_of(centers), sums
@@ -82,10 +79,11 @@ class GradientTracker:
         factor, centers = formula.finish(1.0, formula.p), copy_of(clusters.centers)
         if self._factors is None:
             self._factors = self._place.put(np.array([-2 * factor] * centers.shape[1] + [factor, 1]))
-        return Clusters(centers, clusters.sums * self._factors, centers, clusters.cost * factor, *clusters[4:])
+        sums = Sums(clusters.sums.packed * self._factors)
+        return Clusters(centers, sums, centers, clusters.cost * factor, *clusters[4:])
 
-    def _sums_at(self, centers: Array, n_moved: Array) -> Array:
-        """The last probe's sums hold if nothing has changed. A GPU sums again, as finding that out takes a wait."""
+    def _sums_at(self, centers: Array, n_moved: Array) -> Sums:
+        """Reuses the last probe's sums if nothing has changed. A GPU always sums again, because asking would wait."""
         probed = self._probed
         if probed is None or self._place.gpu_index is not None or int(n_moved):
             return self.probe(centers)

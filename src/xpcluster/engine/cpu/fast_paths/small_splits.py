@@ -1,4 +1,4 @@
-"""Several short runs of 2-means on a sample, side by side."""
+"""The fast path for `kmeans.two_means.trial_splits`: all trials in one kernel, in float32."""
 
 import numpy as np
 
@@ -7,14 +7,15 @@ from xpcluster.engine.cpu.kernels.distances import aligned_empty
 from xpcluster.engine.cpu.kernels.jit import helper, kernel, read_only
 from xpcluster.engine.cpu.kernels.vectors import add_lanes, lanes, load, store, wide_zeros, zeros
 
-TRIALS, _ITERATIONS = 8, 8
+TRIALS = 8  # The kernel keeps a bit for each trial, and measures them four at a time.
 
 
-def two_means(sample: HostArray, shares: HostArray, draws: HostArray) -> HostArray:
-    """Which side each row is on, (TRIALS, N), from a uniform draw for each trial. `shares` add up to 1."""
-    (n, d), sides = sample.shape, np.zeros((TRIALS, len(sample)), bool)
+def trial_splits(X: HostArray, shares: HostArray, draws: HostArray, max_iter: int) -> HostArray:
+    n, d = X.shape
+    sides = np.zeros((TRIALS, n), bool)
     points = aligned_empty((n + 2 * TRIALS, round_up(d, 16)), np.float32)
-    _run(read_only(sample), shares, draws, points, np.zeros(points.shape[1]), np.empty(n), np.empty((2, TRIALS)), sides)
+    mean, costs, state = np.zeros(points.shape[1]), np.empty(n), np.empty((2, TRIALS))
+    _run(read_only(X), shares, draws, max_iter, points, mean, costs, state, sides)
     return sides
 
 
@@ -40,16 +41,17 @@ def _beyond_four(points: HostArray, row: int, n: int, first: int, borders: HostA
 
 
 @helper
-def _mix(points: HostArray, target: int, kept: float, source: int, factor: float) -> None:
+def _mix(points: HostArray, target: int, own_factor: float, source: int, factor: float) -> None:
+    """points[target] = own_factor · points[target] + factor · points[source]."""
     like, width = zeros(points), points.shape[1]
     for j in range(0, width, 16):
-        own = load(like, points, target * width + j, 16) * kept if kept else like
+        own = load(like, points, target * width + j, 16) * own_factor if own_factor else like
         store(own + load(like, points, source * width + j, 16) * factor, points, target * width + j)
 
 
 @helper
 def _center(sample: HostArray, shares: HostArray, points: HostArray, mean: HostArray) -> None:
-    """About their mean and at a size of at most 1, float32 holds any rows well enough to try splits on."""
+    """Centres the rows and scales them to a length of about 1. Float32 then holds them well enough for trials."""
     (n, d), wide, step, largest = sample.shape, wide_zeros(points), lanes(points), 1e-300
     for row in range(n):
         size = 0.0
@@ -70,28 +72,29 @@ def _run(
     sample: HostArray,
     shares: HostArray,
     draws: HostArray,
+    max_iter: int,
     points: HostArray,
     mean: HostArray,
     costs: HostArray,
     state: HostArray,
     sides: HostArray,
 ) -> None:
-    """After the rows, `points` has each trial's direction, and then its side's sum."""
+    """`points` holds the rows, then the normal of each trial's border, then the sum of the rows beyond it."""
     n, total, borders, weights = len(sample), 0.0, state[0], state[1]
     _center(sample, shares, points, mean)
     for row in range(n):
         costs[row] = shares[row] * _dot(points, row, row)
         total += costs[row]
     for trial in range(TRIALS):
-        # Half the trials start from a far row, as in k-means++, and half from any.
-        chances, left, seed = costs if trial % 2 else shares, draws[trial] * (total if trial % 2 else 1), 0
-        while seed < n - 1 and (left := left - chances[seed]) > 0:
+        # Even trials pick any row. Odd trials prefer a far one, as k-means++ does.
+        masses, left, seed = costs if trial % 2 else shares, draws[trial] * (total if trial % 2 else 1), 0
+        while seed < n - 1 and (left := left - masses[seed]) > 0:
             seed += 1
         _mix(points, n + trial, 0.0, seed, 1.0)
         _mix(points, n + TRIALS + trial, 0.0, seed, 0.0)
         borders[trial], weights[trial] = _dot(points, seed, seed) / 2 if trial % 4 == 1 else 0.0, 0
     running = (1 << TRIALS) - 1
-    for _ in range(_ITERATIONS):
+    for _ in range(max_iter):
         changed = 0
         for row in range(n):
             beyond = 0

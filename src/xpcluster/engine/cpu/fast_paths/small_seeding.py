@@ -1,4 +1,4 @@
-"""Greedy k-means++ one centre at a time, for rows so few that a pass costs less than calling for it."""
+"""The fast path for `kmeans.plus_plus.one_at_a_time`: all of k-means++ in one kernel."""
 
 import numpy as np
 
@@ -7,15 +7,21 @@ from xpcluster.engine.cpu.kernels.jit import helper, kernel
 from xpcluster.engine.cpu.kernels.vectors import add_lanes, lanes, load, minimum, store, zeros
 
 
-def greedy_rows(X: HostArray, weights: HostArray, draws: HostArray) -> HostArray:
-    """A row for each line of uniform `draws`: the best of as many candidates. Fewer if all rows are taken."""
-    table, chosen = np.zeros((X.shape[1] + 4, round_up(len(X), 8))), np.empty(len(draws), np.intp)
-    table[4:, : len(X)], table[0, : len(X)], table[1] = X.T, weights, 1
-    return chosen[: _choose(table[4:], table[0], table[1], table[2], table[3], draws, chosen)]
+def choose_rows(X: HostArray, weights: HostArray | None, draws: HostArray, tolerance: float) -> HostArray:
+    """The numbers of the chosen rows. There are fewer than lines of `draws` if no row has any cost left."""
+    # The rows are padded to whole vectors with rows of weight zero.
+    table = np.zeros((X.shape[1] + 4, round_up(len(X), 8)))
+    padded_weights, closest, spare, ends, columns = table[0], table[1], table[2], table[3], table[4:]
+    columns[:, : len(X)] = X.T
+    padded_weights[: len(X)] = 1 if weights is None else weights
+    closest[:] = 1  # So that the first centre is drawn by weight alone.
+    chosen, trials = np.empty(len(draws), np.intp), np.empty((2, draws.shape[1]))
+    return chosen[: _choose(columns, padded_weights, closest, spare, ends, draws, tolerance, trials, chosen)]
 
 
 @helper
 def _cost_with(columns: HostArray, weights: HostArray, closest: HostArray, row: int, result: HostArray) -> float:
+    """The total cost if `row` became a centre. Each row's own cost goes to `result`."""
     step, cost = lanes(columns), zeros(columns)
     for first in range(0, weights.size, step):
         squared = zeros(columns)
@@ -36,8 +42,11 @@ def _choose(
     spare: HostArray,
     ends: HostArray,
     draws: HostArray,
+    tolerance: float,
+    trials: HostArray,
     chosen: HostArray,
 ) -> int:
+    """Fills `chosen` and returns their number. The two lines of `trials` hold each candidate's row and cost."""
     for count in range(len(draws)):
         total = 0.0
         for row in range(weights.size):
@@ -51,8 +60,11 @@ def _choose(
             while low < high:
                 middle = (low + high) // 2
                 low, high = (low, middle) if ends[middle] > draws[count, trial] * total else (middle + 1, high)
-            cost = _cost_with(columns, weights, closest, low, spare)
-            if trial == 0 or cost < least:
-                least, chosen[count] = cost, low
+            trials[0, trial], trials[1, trial] = low, _cost_with(columns, weights, closest, low, spare)
+            least = min(least, trials[1, trial])
+        best = 0
+        while trials[1, best] > least + tolerance * least:
+            best += 1
+        chosen[count] = np.intp(trials[0, best])
         _cost_with(columns, weights, closest, chosen[count], closest)
     return len(draws)

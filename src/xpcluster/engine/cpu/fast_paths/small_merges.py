@@ -1,4 +1,4 @@
-"""Fewer centres from more, by Ward's rule."""
+"""The fast path for `kmeans.merging.merge_closest`. It keeps each centre's best partner instead of a matrix."""
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from xpcluster.engine.cpu.kernels.jit import helper, kernel
 
 
 def merge_closest(centers: HostArray, weights: HostArray, k: int) -> HostArray:
-    """In each run, merge the cheapest pair until K centres are left. Those from beyond K fill the gaps."""
     points, size = np.array(centers, np.float64, order="C"), centers.shape[1]
     _merge(points, np.maximum(weights, 1e-300), k, np.empty(size, np.intp), np.empty(size))
     return points[:, :k]
@@ -40,13 +39,13 @@ def _merge(runs: HostArray, all_weights: HostArray, k: int, partners: HostArray,
             if partners[one] < 0:
                 _find_partner(points, weights, one, partners, costs)
                 continue
-            kept, gone, left = min(one, partners[one]), max(one, partners[one]), left - 1
-            weights[kept] += weights[gone]
+            union, gone, left = min(one, partners[one]), max(one, partners[one]), left - 1
+            weights[union] += weights[gone]
             for j in range(points.shape[1]):
-                points[kept, j] += (points[gone, j] - points[kept, j]) * (weights[gone] / weights[kept])
-            weights[gone], partners[kept] = 0, -1
+                points[union, j] += (points[gone, j] - points[union, j]) * (weights[gone] / weights[union])
+            weights[gone], partners[union] = 0, -1
             for other in range(size):
-                partners[other] = -1 if partners[other] == kept or partners[other] == gone else partners[other]
+                partners[other] = -1 if partners[other] == union or partners[other] == gone else partners[other]
         spare = k
         for gap in range(k):
             if not weights[gap]:
