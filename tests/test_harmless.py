@@ -30,7 +30,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import xpcluster as xc
 from xpcluster.cli import main
 from xpcluster.runtime import progress, threads
-from xpcluster.runtime.blas import blas
 
 X = blobs(30_000, 48, 6, np.float32, apart=0.3)
 

@@ -7,15 +7,19 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray
 
 
+def comparable(weights: HostArray) -> HostArray:
+    """The weights rounded to 36 bits, so that the order in which they were added cannot break a tie."""
+    fractions, exponents = np.frexp(weights)
+    return np.ldexp(np.rint(fractions * 2.0**36), exponents - 36)
+
+
 def falling_weight_order(weights: HostArray, find_first_rows: Callable[[HostArray], HostArray]) -> HostArray:
     """The clusters' present numbers, in their new order.
 
     `find_first_rows` is called only if weights tie. It gets a mask of the tied clusters, and returns a number for
     each cluster, which for a tied one is that of its first row.
     """
-    # Weights are rounded to 36 bits, so that the order in which they were added cannot break a tie.
-    fractions, exponents = np.frexp(weights)
-    keys = np.ldexp(np.rint(fractions * -(2.0**36)), exponents - 36)
+    keys = -comparable(weights)
     order = keys.argsort(kind="stable")
     ordered = keys[order]
     equals_next = ordered[:-1] == ordered[1:]

@@ -58,10 +58,10 @@ def test_value_and_gradient(name):
 def test_engines(device, name):
     distance, expected, weights = built_in(name), EXPECTED[name](X, CENTERS), np.arange(21.0)
     with device.open(X, weights) as rows:
-        engine, images, centers = rows.engine, *(distance.transformed(device.put(side)) for side in (X, CENTERS))
-        np.testing.assert_allclose(host(engine.distances(distance, images, centers)), expected, rtol=1e-11)
-        labels, least = engine.closest(distance, images, centers)
-        sums = host(engine.gradient_sums(distance, images, device.put(weights), centers, labels).packed)
+        engine, transformed, centers = rows.engine, *(distance.transformed(device.put(side)) for side in (X, CENTERS))
+        np.testing.assert_allclose(host(engine.distances(distance, transformed, centers)), expected, rtol=1e-11)
+        labels, least = engine.closest(distance, transformed, centers)
+        sums = host(engine.gradient_sums(distance, transformed, device.put(weights), centers, labels).packed)
     np.testing.assert_array_equal(host(labels), expected.argmin(axis=1))
     np.testing.assert_allclose(host(least), expected.min(axis=1), rtol=1e-11)
     members = (host(labels)[:, None] == np.arange(5)) * weights[:, None]

@@ -35,10 +35,15 @@ def to_host(array: Array) -> HostArray:
     return np.require(np.from_dlpack(array, device="cpu"), requirements="W")  # NumPy 2.1 makes it read-only
 
 
+def is_in_row_order(array: HostArray) -> bool:
+    """Whether kernels can read the array as it is."""
+    return array.flags.c_contiguous and array.flags.aligned
+
+
 def in_row_order(array: Array) -> Array:
     """The array in C order, for libraries that show their memory; copied only if need be."""
     if isinstance(array, np.ndarray):
-        return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
+        return array if is_in_row_order(array) else array.copy(order="C")
     if compat.is_cupy_array(array):
         return array if array.flags.c_contiguous else array.copy(order="C")
     return array.contiguous() if compat.is_torch_array(array) else array
@@ -59,7 +64,7 @@ def as_float64(array: Array) -> Array:
 
 
 def in_common_type(X: Array, centers: Array) -> tuple[Array, Array]:
-    """Neither side is rounded, or labels would not be those of the stored values."""
+    """Both in float64 if their types differ. Rounding either could change a label."""
     return (X, centers) if X.dtype == centers.dtype else (as_float64(X), as_float64(centers))
 
 
@@ -96,6 +101,7 @@ def has_full_float32(place: "Place") -> bool:
 
 
 def cdiv(value: int, step: int) -> int:
+    """Division, rounded up."""
     return -(-value // step)
 
 
@@ -143,12 +149,12 @@ class Place:
 
     @property
     def is_cupy(self) -> bool:
-        return self.xp is not compat.numpy and compat.is_cupy_namespace(self.xp)
+        return not self.is_host and compat.is_cupy_namespace(self.xp)
 
     @property
     def gpu_index(self) -> int | None:
         """The number of its CUDA GPU, whether the library is CuPy or PyTorch."""
-        if self.xp is compat.numpy:
+        if self.is_host:
             return None
         if self.is_cupy:
             return self.device.id
@@ -169,7 +175,7 @@ class Place:
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         """The array in this place; copied only if it is elsewhere or of another type."""
-        if self.xp is compat.numpy:
+        if self.is_host:
             return np.asarray(array if type(array) is np.ndarray else to_host(array), dtype)
         with self.active():
             if (home := Place.of(array)) != self:

@@ -27,7 +27,7 @@ class NotNumberError(ValueError, TypeError):
 
 
 def require_finite(value: float) -> float:
-    """For a result that any NaN or infinity in the rows would have spoilt."""
+    """Checks a result, such as a sum, that any NaN or infinity in the rows would have spoilt."""
     if not math.isfinite(value):
         raise NotFiniteError
     return value
@@ -132,16 +132,20 @@ def as_floats(data: Any, name: str) -> Array:
         return data
     if xp.isdtype(data.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    narrow = xp.isdtype(data.dtype, "real floating") and xp.finfo(data.dtype).bits <= 32
     with Place.of(data).active():  # CuPy would convert on its current GPU
-        return xp.astype(data, xp.float32 if narrow else xp.float64)
+        return xp.astype(data, _working_type(xp, data.dtype))
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:
-    """As in `as_floats`."""
+    """The type that `as_floats` would give values of this NumPy type."""
     if np.dtype(dtype).kind not in "biuf":
         raise ValueError(f"X must hold real numbers; its type is {dtype}.")
-    return np.dtype(np.float32 if np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize <= 4 else np.float64)
+    return np.dtype(_working_type(np, np.dtype(dtype)))
+
+
+def _working_type(xp: Any, dtype: Any) -> Any:
+    is_narrow = xp.isdtype(dtype, "real floating") and xp.finfo(dtype).bits <= 32
+    return xp.float32 if is_narrow else xp.float64
 
 
 def _host_numbers(data: Any, name: str) -> HostArray:

@@ -28,10 +28,8 @@ def send(place: Place, *vectors: HostArray) -> list[Array]:
         return [place.put(vector, dtype) for vector, dtype in zip(vectors, dtypes, strict=True)]
     # Each starts on a multiple of 16 bytes, or kernels would be compiled for each alignment.
     *starts, length = accumulate((round_up(len(vector), 2) for vector in vectors), initial=0)
-    spans, packed = (
-        [slice(start, start + len(vector)) for start, vector in zip(starts, vectors, strict=True)],
-        np.zeros(length),
-    )
+    spans = [slice(start, start + len(vector)) for start, vector in zip(starts, vectors, strict=True)]
+    packed = np.zeros(length)
     for span, vector in zip(spans, vectors, strict=True):
         packed[span] = vector
     together = place.put(packed)

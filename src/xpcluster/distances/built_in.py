@@ -83,8 +83,8 @@ class BuiltIn(Distance):
         variances, axes = np.linalg.eigh(covariance * inverse * inverse[:, None])
         if variances[0] < -1e-6:
             raise ValueError("The covariance is not positive semi-definite.")
-        kept = variances >= _NULL_VARIANCE * variances[-1]
-        lengths, axes = np.sqrt(np.maximum(variances[kept], 1e-300)), axes[:, kept]
+        varies = variances >= _NULL_VARIANCE * variances[-1]
+        lengths, axes = np.sqrt(np.maximum(variances[varies], 1e-300)), axes[:, varies]
         whitening = transforms.Whitening(mean, axes * inverse[:, None] / lengths, (axes * lengths).T * spread)
         return self.with_whitening(whitening)
 
@@ -148,7 +148,7 @@ def mahalanobis(covariance: Any = None) -> BuiltIn:
 
 
 def _named(name: str, number: float) -> str:
-    """With every digit, as model files keep only the name."""
+    """The number is written with every digit, because model files keep only the distance's name."""
     return f"{name}:{number!r}".removesuffix(".0")
 
 

@@ -33,13 +33,13 @@ class Distance:
     name = "custom"
     formula: Formula | None = None  # what tuned engines compile
     transform: Transform | None = None
-    is_symmetric: bool | None = None  # unknown
+    is_symmetric: bool | None = None  # None if it is not known
     has_mean = True  # whether the mean of some rows lies among them
-    mean_is_best = False  # whether the mean of some images is the centre nearest to them
+    mean_is_best = False  # whether the mean of transformed rows is their best centre
     needs_positive_centers = False
     needs_covariance = False
     reason = ""
-    preprocessing = "none"  # what keeps its meaning: "none", "scaling" or "scaling and PCA"
+    preprocessing = "none"  # what may be done to the columns first: "none", "scaling" or "scaling and PCA"
 
     def __init__(self, value: Function, gradient: Function | None = None) -> None:
         if not callable(value) or not (gradient is None or callable(gradient)):
@@ -56,7 +56,7 @@ class Distance:
         return self.formula is not None and self.formula.degree > 0 and self.transform is None
 
     def without_transform(self) -> "Distance":
-        """The same distance, for rows that are images already."""
+        """The same distance, for rows that are transformed already."""
         return self
 
     def undefined_in(self, X: Array) -> Array | None:
@@ -71,11 +71,11 @@ class Distance:
         return X if self.transform is None else self.transform.apply(as_float64(X))
 
     def restored(self, transformed: Array) -> Array:
-        """The rows whose images are nearest to these."""
+        """The inverse of `transformed`, or as near to it as possible."""
         return transformed if self.transform is None else self.transform.restore(transformed)
 
     def transformed_means(self, means: Array) -> Array:
-        """Rows that all have a direction can have a mean with none."""
+        """Transforms cluster means. The distance may be undefined at a mean, as at zero for the cosine."""
         transformed = self.transformed(means)
         if self.transform is not None and not namespace(transformed).all(namespace(transformed).isfinite(transformed)):
             raise ValueError(
@@ -84,7 +84,7 @@ class Distance:
         return transformed
 
     def measure(self, x: Array, c: Array) -> Array:
-        """The distances between float64 images, broadcast."""
+        """The distances between transformed float64 rows, broadcast."""
         return self._call("value", x, c, np.broadcast_shapes(tuple(x.shape), tuple(c.shape))[:-1])
 
     def slopes(self, x: Array, c: Array, distances: Array) -> Array:
@@ -94,7 +94,7 @@ class Distance:
         return self._call("gradient", x, c, tuple(x.shape))
 
     def between(self, X: Array, Y: Array) -> Array:
-        """From each image in X to each in Y."""
+        """The distances from each transformed row of X to each of Y."""
         place, (m, d) = Place.of(X), Y.shape
         result, pairs = place.empty((X.shape[0], m), place.xp.float64), block_rows(X, 4 * d)
         for columns in spans(m, pairs):

@@ -30,7 +30,7 @@ def as_square(distances: Any) -> Array:
 
 
 class Precomputed(Distance):
-    """A row's image is its number."""
+    """Its transform replaces each row by the row's number."""
 
     name, is_symmetric, has_mean = "precomputed", True, False
 

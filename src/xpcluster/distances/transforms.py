@@ -1,4 +1,4 @@
-"""Maps that turn a distance into a plain formula between the images of rows. Arrays are float64."""
+"""Transforms of rows, after which a distance is a plain formula. Arrays are float64."""
 
 import math
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ class Transform:
         raise NotImplementedError
 
     def restore(self, transformed: Array) -> Array:
-        """The rows whose images are nearest to these."""
+        """The inverse: the rows that transform to these, or as near to them as possible."""
         return self.apply(transformed)
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
-        """Gradients with respect to `rows`, from those with respect to their images."""
+        """Gradients with respect to `rows`, from those with respect to the transformed rows."""
         return gradients
 
     def greatest_stretch(self, rows: Array) -> float:
-        """Of a small step from any of these rows."""
+        """The greatest factor by which the transform lengthens a small step from any of these rows."""
         return 1.0
 
 

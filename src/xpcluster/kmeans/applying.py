@@ -1,7 +1,5 @@
 """Measuring a block of rows against fitted centres."""
 
-from typing import Any
-
 from xpcluster.backend.arrays import Array, block_rows, in_common_type, spans
 from xpcluster.backend.checks import require_finite
 from xpcluster.distances import Distance
@@ -23,9 +21,9 @@ def total_cost(block: Block, costs: Array) -> float:
 
 
 def center_distances(block: Block, transformed: Array, centers: Array, distance: Distance) -> Array:
-    """The (N, K) distances between images, in the block's type."""
+    """The (N, K) distances from the transformed rows to the centres, in the block's type."""
     xp, k, centers = block.place.xp, centers.shape[0], block.place.put(centers)
-    result: Any = block.place.empty((block.n_rows, k), block.values.dtype)
+    result = block.place.empty((block.n_rows, k), block.values.dtype)
     for span in spans(block.n_rows, block_rows(result, k)):
         found = block.engine.distances(distance, transformed[span, :], centers, precise=centers.dtype == xp.float64)
         result[span, :] = xp.astype(found, result.dtype, copy=False)

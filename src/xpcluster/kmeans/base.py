@@ -43,7 +43,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, PathOverK, Clusterer, Tra
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears this tag.
         return tags
 
     def validate_state(self, check: StateCheck) -> None:
@@ -55,9 +55,9 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, PathOverK, Clusterer, Tra
         return self.cluster_centers_.shape[0]
 
     def _workload(self, to_all: bool = False) -> Workload:
-        """Of measuring rows against the centres. With `to_all`, the result has a distance to each centre."""
+        """Measuring takes a multiply-add for each value and centre. With `to_all`, all those distances are kept."""
         k = self.cluster_centers_.shape[0]
-        return measuring.workload(self._fitted_distance(), k, bytes_per_row=8 * k * to_all)
+        return measuring.workload(self._fitted_distance(), operations=k, bytes_per_row=8 * k * to_all)
 
     def _fitted_distance(self) -> Distance:
         return EUCLIDEAN

@@ -6,15 +6,15 @@ import numpy as np
 
 from xpcluster.backend.arrays import like_input
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count
-from xpcluster.estimator import (
-    Fields,
-    saveable,
-    warn_of_fewer_clusters,
-)
+from xpcluster.estimator import Fields, saveable, warn_of_fewer_clusters
 from xpcluster.kmeans.base import EuclideanCenters
 from xpcluster.kmeans.fitting import fit_kmeans
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
+
+# Estimates for one iteration: the multiply-adds for each value of X that bounds and sums take, and the share of the
+# centres that the bounds leave to be measured.
+_PASS_OPERATIONS, _MEASURED_SHARE = 4, 1 / 8
 
 
 @saveable
@@ -28,7 +28,7 @@ class KMeans(EuclideanCenters):
         "k-means++", "k-means||", "random" (rows), "gaussian" (draws with the data's mean and
         covariance), centres of shape (K, d), or a partition of shape (N,) numbered from 0.
     n_init : int or "auto", default="auto"
-        Runs, of which the best is kept. "auto" is 10 for "random" and "gaussian", otherwise 1.
+        The number of runs, of which the best is kept. "auto" is 10 for "random" and "gaussian", otherwise 1.
         Given centres or a partition run once.
     refine : bool or "auto", default="auto"
         Once the best run has converged, search for a better optimum. It never ends worse than it began.
@@ -90,8 +90,10 @@ class KMeans(EuclideanCenters):
         if not (isinstance(self.refine, bool | np.bool_) or self.refine == "auto"):
             raise ValueError(f"refine must be True, False or 'auto'; got {self.refine!r}.")
         refine = isinstance(self.init, str) if self.refine == "auto" else bool(self.refine)
-        rng, work = as_generator(self.random_state), (n_runs + refine) * min(stopping.max_iter, 50) * (4 + k / 8)
-        with Progress(self.progress) as progress, self._fitting(X, Workload(work), sample_weight) as rows:
+        rng = as_generator(self.random_state)
+        iterations = (n_runs + refine) * stopping.usual_iterations  # Refinement costs about as much as a run.
+        workload = Workload(operations=iterations * (_PASS_OPERATIONS + _MEASURED_SHARE * k))
+        with Progress(self.progress) as progress, self._fitting(X, workload, sample_weight) as rows:
             fit = fit_kmeans(
                 rows, checked_n_clusters(k, rows.n_rows), self.init, n_runs, refine, stopping, rng, progress
             )

@@ -50,6 +50,11 @@ class Stopping(NamedTuple):
     tol: float
     rule: StopRule = centers_settled
 
+    @property
+    def usual_iterations(self) -> int:
+        """How many iterations a run is expected to take, for estimates of its time."""
+        return min(self.max_iter, 50)
+
 
 class Run(NamedTuple):
     clusters: Clusters

@@ -24,7 +24,7 @@ def _block_width(count: int) -> int:
 
 
 def _affordable_passes(rows: Rows, count: int) -> int:
-    """As many as cost what the whole eigendecomposition would."""
+    """The number of steps that would cost as much as the whole eigendecomposition."""
     size, side, width = rows.n_rows * rows.n_columns, min(rows.n_rows, rows.n_columns), _block_width(count)
     whole = size * side / 2 + 8 * side**3
     return min(int(whole / (size * (3 * width + 40))), side // (2 * width), 64)
@@ -45,21 +45,21 @@ def leading_by_krylov(
         return scatter_times(rows, moments.mean, xp.astype(vectors.T / unit, dtype)).T / unit
 
     fresh = rows.place.put(np.random.default_rng(0).standard_normal((width, rows.n_columns)))
-    basis = images = fresh[:0, :]
+    basis = products = fresh[:0, :]
     for done in range(passes):
         progress.show("PCA passes", done, passes)
         fresh = orthonormal(fresh, basis)
-        basis, images = xp.concat([basis, fresh]), xp.concat([images, multiply(fresh)])
-        small = basis @ images.T
+        basis, products = xp.concat([basis, fresh]), xp.concat([products, multiply(fresh)])
+        small = basis @ products.T
         values, mixes = xp.linalg.eigh((small + small.T) / 2)
         values, mixes = xp.flip(values[-width:]), xp.flip(mixes[:, -width:].T, axis=0)
-        fresh = mixes @ images - (mixes @ small.T) @ basis
+        fresh = mixes @ products - (mixes @ small.T) @ basis
         found, residuals = to_host(values[:count]), to_host(xp.linalg.vector_norm(fresh[:count, :], axis=1))
         smallest = min(found[-1], total / unit**2 - found.sum())  # what is left out must be right too
         if dtype == xp.float32 and done and smallest < _SMALLEST_IN_FLOAT32 * found[0]:
             return leading_by_krylov(rows, moments, count, progress, precise=True)
         if (done or dtype != xp.float32) and smallest <= 1e-8 * found[0]:
-            return None  # beyond the reach of products with the scatter
+            return None  # Products with the scatter matrix are not precise enough for these.
         if done and (residuals <= tolerance * found).all():
             return values[:count] * unit**2, mixes[:count, :] @ basis
     return None
@@ -72,7 +72,7 @@ def scatter_times(rows: Rows, mean: Array, vectors: Array) -> Array:
 
 
 def orthonormal(vectors: Array, basis: Array) -> Array:
-    """Rows that are orthonormal, also to the basis. Twice is enough, even for dependent ones."""
+    """Rows that are orthonormal, also to the basis. Two passes are enough, even for dependent rows."""
     xp = namespace(vectors)
     for _ in range(2):
         vectors = xp.linalg.qr((vectors - (vectors @ basis.T) @ basis).T)[0].T

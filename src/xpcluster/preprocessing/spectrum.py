@@ -28,7 +28,7 @@ _SWEEPS = 3  # each removes 16 digits of the strong axes from the weak ones; flo
 
 
 class Spectrum(NamedTuple):
-    """Scatter is variance times N − 1. These are small, and on the host: a GPU charges for each step."""
+    """Scatter is variance times N − 1. These small arrays are on the host, where steps cost less."""
 
     mean: HostArray
     column_scatter: HostArray  # (d,)
@@ -73,7 +73,7 @@ def principal_axes(rows: Rows, wanted: int | float, progress: Progress) -> Spect
     if rows.n_columns > rows.n_rows:
         spectrum = _from_gram(rows.in_memory(), wanted)
     else:
-        spectrum = _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # the last axes would ask for it
+        spectrum = _from_scatter(rows, wanted, precise=wanted == rows.n_columns)  # The last axes need float64.
     if spectrum.axis_scatter[-1] < _MAY_BE_LOST * spectrum.axis_scatter[0]:
         _require_no_overload(rows, spectrum.column_scatter)
     return spectrum

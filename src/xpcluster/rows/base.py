@@ -23,7 +23,7 @@ _VALUES_PER_FETCH = 1 << 22
 
 
 class Rows:
-    """`place` and `engine` are for small arrays, such as centres and what `take` gives."""
+    """The rows and their weights. `place` and `engine` serve small arrays, such as centres and what `take` gives."""
 
     def __init__(self, arrays: Sequence[Array], engine: Engine, weights: Array | None = None) -> None:
         arrays = [array for array in arrays if array.shape[0]]
@@ -37,7 +37,7 @@ class Rows:
         ]
 
     def map(self, function: Callable[..., T], *columns: Column) -> Iterator[T]:
-        """Lazily, `function(block, *that block's part of each column)`. A part that is None skips its block."""
+        """Lazily calls `function` with each block and its part of each column. A part of None skips its block."""
         for block, *parts in zip(self._each_block(), *columns, strict=True):
             if all(part is not None for part in parts):
                 yield function(block, *parts)
@@ -46,15 +46,15 @@ class Rows:
         return functools.reduce(combine, self.map(function, *columns))
 
     def column(self, function: Callable[..., Array], *columns: Column) -> Column:
-        """`map`, with the results kept beside their blocks."""
+        """Like `map`, but the results stay with their blocks, as a `Column`."""
         return list(self.map(function, *columns))
 
     def column_of(self, values: Any) -> Column:
-        """A host array with a value for each row. Its parts stay on the host."""
+        """The column for a host array that has a value for each row. Its parts stay on the host."""
         return [values[start:stop] for start, stop in pairwise(self._starts)]
 
     def joined(self, column: Column) -> Array:
-        """One array, for the user."""
+        """The column as one array, to return to the user."""
         return column[0] if len(column) == 1 else self.place.xp.concat(list(column))
 
     def output(self, function: Callable[[Block], Array], width: int | None) -> Array:
@@ -62,11 +62,11 @@ class Rows:
         return self.joined(self.column(function))
 
     def persist(self) -> "Rows":
-        """The same rows, made ready for many passes. Columns of the one do not fit the other."""
+        """The same rows, made ready for many passes. The blocks may differ, so earlier columns do not fit them."""
         return self
 
     def in_memory(self) -> "Rows":
-        """For methods that pair each row with every other, and for few rows."""
+        """The rows loaded into memory, for methods that cannot stream."""
         return self
 
     def in_one_block(self) -> "Rows":
@@ -101,7 +101,7 @@ class Rows:
 
     @property
     def bits(self) -> int:
-        """Of a value."""
+        """The number of bits in a value: 32 or 64."""
         return 32 if self.dtype == self.place.xp.float32 else 64
 
     @property
@@ -134,14 +134,17 @@ class Rows:
         return Rows([self.take(indices)], self.engine, self._weights_of(indices))
 
     def batches(self, indices: HostArray, size: int) -> Iterator[Block]:
-        """The rows with these numbers, so many at a time. Several batches are fetched together."""
+        """The rows with these numbers, `size` at a time. Several batches are fetched together."""
         for fetch in spans(len(indices), max(_VALUES_PER_FETCH // self.n_columns // size, 1) * size):
             values, weights = self.take(indices[fetch]), self._weights_of(indices[fetch])
             for span in spans(values.shape[0], size):
                 yield Block(values[span, :], None if weights is None else weights[span], 0, self.engine)
 
     def sample(self, masses: Column, draws: HostArray) -> HostArray:
-        """A row number for each uniform draw, with chance in proportion to its mass; none if all are zero."""
+        """A row number for each uniform draw, with a probability in proportion to the row's mass.
+
+        The result is empty if all masses are zero.
+        """
         largest = max(map(require_finite, self.map(lambda block, part: float(block.place.xp.max(part)), masses)))
         if not largest:
             return np.empty(0, np.int64)
@@ -157,10 +160,8 @@ class Rows:
 
         ends, order = self.column(running_sums, masses), np.argsort(draws, kind="stable")
         offsets = list(accumulate(self.map(lambda _, part: int(part[-1]), ends), initial=0))
-        targets, result = (
-            np.minimum((draws[order] * offsets[-1]).astype(np.int64), offsets[-1] - 1),
-            np.empty_like(order),
-        )
+        targets = np.minimum((draws[order] * offsets[-1]).astype(np.int64), offsets[-1] - 1)
+        result = np.empty_like(order)
         result[order] = np.concatenate(list(self.map(passed, ends, _by_block(targets, offsets))))
         return result
 
@@ -168,7 +169,7 @@ class Rows:
         return self.column(Block.weighted, column) if self.is_weighted else column
 
     def weights(self) -> Column:
-        """Of weighted rows."""
+        """The weights. The rows must be weighted."""
         return self.column(lambda block: block.weights)
 
     def host_weights(self) -> HostArray:

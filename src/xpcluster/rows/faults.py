@@ -1,4 +1,4 @@
-"""From a failed pass back to the cell at fault."""
+"""Finding the row and column that made a pass fail, for the error message."""
 
 import math
 from collections.abc import Iterator

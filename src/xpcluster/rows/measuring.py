@@ -17,7 +17,7 @@ _BYTES_PER_TRANSFORMED_VALUE = 10  # In float64, and the screen's float16 copy.
 
 
 def workload(distance: Distance, operations: float, bytes_per_value: float = 0, bytes_per_row: float = 0) -> Workload:
-    """A job that measures by `distance`, with room for the transformed rows besides the bytes given."""
+    """A job that measures by `distance`. Memory for the transformed rows is added to the bytes given."""
     if distance.formula is None:  # A user's function may be written for one array library, so the rows stay in it.
         return Workload(in_own_library=True)
     width = distance.transform.width if distance.transform is not None else int(distance.needs_covariance)
@@ -32,7 +32,7 @@ def require_suited(rows: Rows, distance: Distance, name: str = "X") -> Moments:
 
 
 def fitted_distance(rows: Rows, distance: Distance) -> Distance:
-    """The distance, with what it must learn from the rows, which are checked."""
+    """Checks the rows, and returns the distance with what it must learn from them."""
     moments = require_suited(rows, distance)
     if not isinstance(distance, BuiltIn) or distance.name != "mahalanobis":
         return distance
@@ -62,7 +62,7 @@ def transformed_rows(rows: Rows, distance: Distance) -> Rows:
 
 
 def checked_transform(block: Block, distance: Distance) -> Array:
-    """For new rows and a fitted distance."""
+    """Checks a block of new rows, and transforms it for a fitted distance."""
     _checked_moments(block, distance, "X")
     return block.engine.transformed(distance, block.values)
 

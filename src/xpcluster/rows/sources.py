@@ -9,7 +9,7 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from xpcluster.backend.arrays import HOST, Array, HostArray, spans, to_host
+from xpcluster.backend.arrays import HOST, Array, HostArray, is_in_row_order, spans, to_host
 from xpcluster.backend.checks import as_matrix, float_type, from_xarray, require_matrix
 from xpcluster.runtime import scratch
 from xpcluster.runtime.memory import require_memory
@@ -50,22 +50,17 @@ class Source:
 
     @property
     def is_ready(self) -> bool:
-        """Whether engines can use it as it lies."""
+        """Whether engines can use the array without a copy."""
         array = self.array
-        return (
-            isinstance(array, np.ndarray)
-            and array.dtype == self.dtype
-            and array.flags.c_contiguous
-            and array.flags.aligned
-        )
+        return isinstance(array, np.ndarray) and array.dtype == self.dtype and is_in_row_order(array)
 
     def block_rows(self, n_bytes: int) -> int:
-        """Whole chunks of a chunked array, as each is decoded at once."""
+        """The rows in about `n_bytes`. For a chunked array these are whole chunks, as each is decoded at once."""
         count, chunk = max(n_bytes // self.row_bytes, 1), (getattr(self.array, "chunks", None) or (1,))[0]
         return max(count // chunk, 1) * chunk if isinstance(chunk, int) and chunk <= 8 * count else count
 
     def read(self, rows: slice | HostArray) -> HostArray:
-        """Only NumPy's arrays take row numbers."""
+        """A slice of the rows. A NumPy array may also be read by row numbers."""
         return np.require(np.asarray(self.array[rows]), self.dtype, ["C", "A"])
 
     def load(self) -> HostArray:

@@ -20,10 +20,10 @@ from xpcluster.runtime import memory, scratch
 from xpcluster.runtime.workload import LIGHT, STATE_BYTES, WORKING_COPIES, Workload, usable_bytes
 
 DEVICE_BLOCK_BYTES = 1 << 28
-_BOUNDS_SHARE = 1 / 8  # of the rows
+_BOUNDS_SHARE = 1 / 8  # A tracker's bounds may take this share of the rows' bytes.
 
 
-class _ComingBlock(Block):
+class _LazyBlock(Block):
     """Its values are fetched only if a function asks for them."""
 
     def __init__(self, fetch: Callable[[], Array], weights: Array, span: slice, engine: Engine, place: Place) -> None:
@@ -43,7 +43,7 @@ class StreamedRows(Rows):
         (self.n_rows, self.n_columns), self.is_weighted = source.shape, weights is not None
         self.dtype = getattr(place.xp, source.dtype.name)
         self._changes: list[Callable[[Block], Array]] = []
-        self._resident: Array = None  # the first block, if it stays on the device
+        self._resident: Array = None  # The first block, if it stays on the device.
         most = sources.BLOCK_BYTES
         if not place.is_host:  # A block and all that the job makes of it take a quarter of the usable memory.
             share = source.nbytes / workload.n_bytes(source) / 4
@@ -51,7 +51,9 @@ class StreamedRows(Rows):
         self._step = source.block_rows(most)
         self._starts = [*range(0, self.n_rows, self._step), self.n_rows]
         spare = memory.free_bytes(place) / 2 / self.n_rows - STATE_BYTES
-        self._lean = engine.for_streams(max(min(max(source.row_bytes * _BOUNDS_SHARE, STATE_BYTES), spare), 0))
+        self._streaming_engine = engine.for_streams(
+            max(min(max(source.row_bytes * _BOUNDS_SHARE, STATE_BYTES), spare), 0)
+        )
 
     def joined(self, column: Column) -> Array:
         return np.concatenate([to_host(part) for part in column])
@@ -61,10 +63,10 @@ class StreamedRows(Rows):
         return self._fill(scratch.empty(shape, dtype), function)
 
     def persist(self) -> Rows:
-        """On the host, all rows in one map. On a device, as many as it has room for."""
+        """On the host, all rows go into one mapped file. On a device, as many as fit stay in its memory."""
         if not self.place.is_host:
             return self._partly_resident()
-        return self if (array := self._on_host()) is None else Rows([array], self._lean, self._weights)
+        return self if (array := self._on_host()) is None else Rows([array], self._streaming_engine, self._weights)
 
     def in_memory(self) -> Rows:
         sources.require_memory_to_load(self._source)
@@ -94,7 +96,7 @@ class StreamedRows(Rows):
             return reader.submit(lambda: receive(self._source.read(span)))
 
         def fetch(number: int) -> Array:
-            if self.place.is_host and self._source.is_ready:  # there is nothing to wait for
+            if self.place.is_host and self._source.is_ready:  # There is nothing to read ahead.
                 return self._changed(self._source.read(all_spans[number]), all_spans[number].start)
             is_resident = number == 0 and self._resident is not None
             own = None if is_resident else coming.pop(number, None) or order(number)
@@ -105,9 +107,9 @@ class StreamedRows(Rows):
 
         with ThreadPoolExecutor(1) as reader:
             for number, span in enumerate(all_spans):
-                engine = self.engine if number == 0 and self._resident is not None else self._lean
+                engine = self.engine if number == 0 and self._resident is not None else self._streaming_engine
                 weights = None if self._weights is None else self._weights[span]
-                yield _ComingBlock(partial(fetch, number), weights, span, engine, self.place)
+                yield _LazyBlock(partial(fetch, number), weights, span, engine, self.place)
 
     def _changed(self, values: Array, start: int) -> Array:
         for change in self._changes:
@@ -115,14 +117,17 @@ class StreamedRows(Rows):
         return values
 
     def _fill(self, result: Array, function: Callable[[Block], Array]) -> Array:
-        """With `function` of as many blocks as it is long."""
+        """Fills `result` with `function` of the leading blocks."""
         for block in self._each_block():
             if block.start < result.shape[0]:
                 result[block.start : block.start + block.n_rows, ...] = Place.of(result).put(function(block))
         return result
 
     def _on_host(self) -> HostArray | None:
-        """Decoding at every pass would take many times as long as the work. A map leaves memory to the system."""
+        """All rows decoded once, into a mapped file or into memory, or None if neither can hold them.
+
+        Decoding at every pass would take many times as long as the work.
+        """
         if self._source.is_ready and not self._changes:
             return np.asarray(self._source.array)
         n_bytes = self.n_rows * self._row_bytes()
@@ -137,8 +142,8 @@ class StreamedRows(Rows):
         result = copy.copy(self)
         if (array := StreamedRows(self._source, HOST, self.engine, None)._on_host()) is not None:
             result._source = Source(array)
-        room = usable_bytes(memory.free_bytes(self.place) - self.n_rows * STATE_BYTES)
-        n_blocks = int(room / WORKING_COPIES / self._row_bytes()) // self._step - 2  # two are under way at a time
+        usable = usable_bytes(memory.free_bytes(self.place) - self.n_rows * STATE_BYTES)
+        n_blocks = int(usable / WORKING_COPIES / self._row_bytes()) // self._step - 2  # Two more are in transit.
         if n_blocks > 0:
             count = min(n_blocks * self._step, self.n_rows)
             resident = result._fill(self.place.empty((count, self.n_columns), self.dtype), lambda block: block.values)

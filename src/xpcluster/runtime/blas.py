@@ -18,9 +18,11 @@ _PENDING_VALUES = 1 << 22
 
 
 class _Blas:
-    """Depending on the library, its thread count belongs to the process or to each thread, and only the
-    thread that set it may restore it. So callers take turns (each uses all cores), and every thread that
-    works for one sets the limit too."""
+    """The limit on BLAS's threads.
+
+    Depending on the library, the limit belongs to the process or to each thread, and only the thread that set it
+    may restore it. So callers take turns (each uses all cores), and every thread that works for one sets it too.
+    """
 
     def __init__(self) -> None:
         self._turn = threading.Lock()
@@ -46,7 +48,7 @@ class _Blas:
 
     @contextmanager
     def stepping_aside(self) -> Iterator[None]:
-        """For waiting on other threads, which may want a turn."""
+        """Gives up this thread's turn while it waits for other threads, which may want one."""
         had_turn = self._end_turn()
         try:
             yield
@@ -68,7 +70,7 @@ class _Blas:
             yield from self.run_all(function, blocks[wave])
 
     def run_aside(self, function: Callable[[], T]) -> T:
-        """For one long call. The caller only waits, and so sees Ctrl-C; the call then ends unheeded."""
+        """Runs one long call in another thread, so that the caller sees Ctrl-C. Its result is then dropped."""
         aside = ThreadPoolExecutor(1, initializer=lambda: self._libraries.limit(limits=1))
         try:
             with self.one_thread():
@@ -84,7 +86,7 @@ class _Blas:
         self._turn.acquire()
         self._holder = threading.get_ident()
         if is_alone.get() and all(library.num_threads == 1 for library in self._libraries.lib_controllers):
-            self._end_turn()  # with nothing to restore, as on a Dask worker, callers need not wait for each other
+            self._end_turn()  # With no limit to restore, as on a Dask worker, callers need not take turns.
         else:
             self._limit.enter_context(self._libraries.limit(limits=1))
 

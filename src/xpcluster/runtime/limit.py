@@ -1,4 +1,4 @@
-"""`memory_limit`."""
+"""A limit on the host memory that jobs plan with."""
 
 import re
 import threading

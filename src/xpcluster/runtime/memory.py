@@ -12,7 +12,7 @@ _CGROUPS = (
     ("/sys/fs/cgroup", "memory.max", "memory.current", ("inactive_file", "active_file")),
     ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_cache",)),
 )
-_ALWAYS_THERE = 1 << 26  # asking takes longer than a job this small
+_ALWAYS_THERE = 1 << 26  # So many bytes are assumed free: asking would take longer than such a job.
 
 # What `own_bytes` may rise to.
 ceiling: ContextVar[int | None] = ContextVar("ceiling", default=None)

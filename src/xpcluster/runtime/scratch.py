@@ -1,4 +1,4 @@
-"""Host arrays that lie in nameless temporary files where memory would not hold them."""
+"""Host arrays that are mapped from nameless temporary files if memory would not hold them."""
 
 import math
 import mmap
@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import IO, Any
 from weakref import WeakSet, finalize
 
@@ -91,13 +92,13 @@ class Stack:
 
 
 def watched(array: HostArray) -> HostArray:
-    """For a map that this package made, and that shares its pages with the file."""
+    """Lets `drop_pages` release this array's pages. It must be a shared map that this package made."""
     _maps.add(array.base)  # type: ignore[arg-type]
     return array
 
 
 def drop_pages() -> None:
-    """Out of the process; the system's cache may keep them."""
+    """Releases the mapped pages from this process. The system's cache may keep them."""
     for memory in list(_maps) if hasattr(mmap, "MADV_DONTNEED") else ():
         memory.madvise(mmap.MADV_DONTNEED)
 
@@ -111,7 +112,7 @@ def _file(n_bytes: int) -> IO[bytes]:
     if not suits_disk(n_bytes):
         raise MemoryError(
             f"An array of {n_bytes:,} bytes fits neither in memory nor in a mapped file in {_folder()}. "
-            "Point TMPDIR at a folder with more room, and lift any limit on address space (ulimit -v)."
+            "Point TMPDIR at a folder with more space, and lift any limit on address space (ulimit -v)."
         )
     return tempfile.TemporaryFile(dir=_folder())
 
@@ -125,7 +126,11 @@ def _naming_the_folder() -> Iterator[None]:
 
 
 def _folder() -> str:
+    return _on_disk(tempfile.gettempdir())
+
+
+@cache
+def _on_disk(folder: str) -> str:
     """Many systems keep /tmp in memory, and /var/tmp on a disk."""
-    folder = tempfile.gettempdir()
     in_memory = any(part.mountpoint == folder and part.fstype == "tmpfs" for part in psutil.disk_partitions(all=True))
     return "/var/tmp" if in_memory and folder == "/tmp" and os.access("/var/tmp", os.W_OK) else folder

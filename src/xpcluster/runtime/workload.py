@@ -43,12 +43,12 @@ class Workload(NamedTuple):
         return WORKING_COPIES * X.nbytes + STATE_BYTES * X.shape[0] + extra
 
     def peak_bytes(self, X: Array) -> float:
-        """With the temporary blocks."""
+        """`n_bytes` and the temporary blocks."""
         n_bytes = self.n_bytes(X)
         return n_bytes + min(_TEMPORARY_BYTES, _TEMPORARY_MULTIPLE * n_bytes)
 
     def seconds_saved(self, X: Array, gpu: int | None = None, streamed: bool = False) -> float:
-        """By moving the job to that GPU. Without one, by a GPU whose arithmetic takes no time."""
+        """The time saved by moving the job to that GPU. With none named, the most that any GPU could save."""
         operations = X.nbytes / 4 * self.operations
         copying = (_COPIES_IF_STREAMED if streamed else _COPIES_IF_IT_FITS) * X.nbytes / _COPIED_BYTES_PER_SECOND
         saved = operations / (_OPERATIONS_PER_CORE_SECOND * _CORES) - copying - _GPU_START_SECONDS
@@ -65,5 +65,5 @@ LIGHT = Workload()
 
 
 def usable_bytes(free_bytes: float) -> float:
-    """What is left for a job's own arrays, once there is room for the temporary blocks."""
+    """What is left for a job's own arrays, after memory is set aside for the temporary blocks."""
     return max(free_bytes - _TEMPORARY_BYTES, free_bytes / (1 + _TEMPORARY_MULTIPLE))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.backend.arrays import HostArray, is_in_row_order, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.engine.cpu.kernels import algebra, columns, projection
 from xpcluster.engine.cpu.kernels.jit import read_only
@@ -21,12 +21,12 @@ BLOCK_VALUES = 1 << 20
 
 class CpuLinalg(PortableLinalg):
     def in_row_order(self, X: HostArray) -> HostArray:
-        if X.flags.c_contiguous and X.flags.aligned:
+        if is_in_row_order(X):
             return X
-        # Data frames come by columns. Blocks that fit the cache turn round several times faster.
+        # Data frames come by columns. Blocks that fit the cache are transposed several times faster.
         result, blocks = np.empty(X.shape, X.dtype), spans(len(X), max((1 << 16) // X.shape[1], 32))
         if X.flags.f_contiguous and X.flags.aligned and X.size > BLOCK_VALUES:
-            run_all(lambda rows: columns.turn_round(read_only(X.T), rows.start, result[rows]), row_tasks(X, 8))
+            run_all(lambda rows: columns.transpose_rows(read_only(X.T), rows.start, result[rows]), row_tasks(X, 8))
         else:
             run_all(lambda rows: np.copyto(result[rows], X[rows]), list(blocks), 16 * X.size)
         return result

@@ -1,4 +1,4 @@
-"""Ruling out centres by products of 16-bit images.
+"""Ruling out centres by products of rows and centres that are rounded to 16-bit integers.
 
 Rows and centres are taken about an origin among the centres, scaled to one length, and rounded. That moves each by
 at most half a unit in each column, which bounds the error of |x|² − 2 x·c + |c|² by a share of |x|² + |c|².
@@ -11,6 +11,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray, cdiv
 from xpcluster.engine.cpu.kernels.distances import exact_total, fetch_ahead, transpose_tile
 from xpcluster.engine.cpu.kernels.formulas import SQUARES
+from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_pairs, pair_zeros, store_pairs
 from xpcluster.engine.cpu.kernels.jit import helper, kernel
 from xpcluster.engine.cpu.kernels.vectors import (
     lanes,
@@ -24,21 +25,20 @@ from xpcluster.engine.cpu.kernels.vectors import (
     value_at,
     zeros,
 )
-from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_words, store_words, word_zeros
 
-_LENGTH = 32_000  # no half overflows, and no sum of products
-_LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these
+_LENGTH = 32_000  # At this length no 16-bit integer overflows, and no 32-bit sum of their products.
+_LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # Squared lengths in this range are safe in float32.
 _MOST_COLUMNS, _LEAST_ROWS = 1 << 15, 32
-_LEAST_CENTERS, _LEAST_COLUMNS, _LEAST_VALUES = 16, 48, 1600  # that repay the rounding
+_LEAST_CENTERS, _LEAST_COLUMNS, _LEAST_VALUES = 16, 48, 1600  # Smaller problems do not repay the rounding.
 
 
 class Screen(NamedTuple):
-    """It is off if `words` is empty."""
+    """The rounded centres. Screening is off if `pairs` is empty."""
 
-    words: HostArray  # (slots, d / 2) int32
+    pairs: HostArray  # (slots, d / 2) int32: two columns in each
     terms: HostArray  # (slots, 2): each centre's squared length, and twice its unit
     origin: HostArray  # (1, padded d)
-    share: Any
+    share: Any  # the bound on the error, as a share of |x|² + |c|²
 
 
 def make_screen(table: HostArray, k: int, shape: tuple[int, int], is_wanted: bool) -> Screen:
@@ -47,12 +47,15 @@ def make_screen(table: HostArray, k: int, shape: tuple[int, int], is_wanted: boo
     pays = n >= _LEAST_ROWS and k >= _LEAST_CENTERS and k * d >= _LEAST_VALUES
     if not (is_wanted and pays and _LEAST_COLUMNS <= d <= _MOST_COLUMNS):
         return _OFF[table.itemsize]
-    halves, terms = np.zeros((len(table), 2 * cdiv(d, 2)), np.int16), np.full((len(table), 2), [np.inf, 0], table.dtype)
+    integers, terms = (
+        np.zeros((len(table), 2 * cdiv(d, 2)), np.int16),
+        np.full((len(table), 2), [np.inf, 0], table.dtype),
+    )
     origin, moved = np.sort(table[: k : k // 5][:5], axis=0)[2:3], 0.51 * d**0.5 / _LENGTH
-    if not _round_centers(table[:k], origin, halves, terms):
+    if not _round_centers(table[:k], origin, integers, terms):
         return _OFF[table.itemsize]
     share = moved * (2 + moved) + (d + 16) * np.finfo(table.dtype).eps
-    return Screen(halves.view(np.int32), terms, origin, table.dtype.type(share))
+    return Screen(integers.view(np.int32), terms, origin, table.dtype.type(share))
 
 
 _OFF = {
@@ -62,30 +65,30 @@ _OFF = {
 
 
 @kernel
-def _round_centers(table: HostArray, origin: HostArray, halves: HostArray, terms: HostArray) -> bool:
+def _round_centers(table: HostArray, origin: HostArray, integers: HostArray, terms: HostArray) -> bool:
     for slot in range(len(table)):
         square = exact_total(SQUARES, table, slot, origin, 0)
         if not square < _GREATEST_SQUARE:
             return False
         unit = np.sqrt(max(square, 1e-60)) / _LENGTH
         terms[slot, 0], terms[slot, 1], factor = square, 2 * unit, 1 / unit
-        for j in range(halves.shape[1]):
-            halves[slot, j] = np.int32(np.rint((np.float64(table[slot, j]) - origin[0, j]) * factor))
+        for j in range(integers.shape[1]):
+            integers[slot, j] = np.int32(np.rint((np.float64(table[slot, j]) - origin[0, j]) * factor))
     return True
 
 
 @helper
 def screen_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, screen: Screen, tile: HostArray) -> bool:
-    """As `measure_tile`, but a centre that cannot be nearest gets a lower bound, and one that must be an upper.
+    """As `measure_tile`, but a centre that cannot be nearest gets a lower bound, and a sure one an upper.
 
     Returns False if the rows are out of range, or too many centres stay open.
     """
-    words, terms, origin, share = screen
-    step, zero, n_words, totals = lanes(X), zeros(X), words.shape[1], tile[table.shape[1] :]
+    pairs, terms, origin, share = screen
+    step, zero, n_pairs, totals = lanes(X), zeros(X), pairs.shape[1], tile[table.shape[1] :]
     transpose_tile(X, rows, first, tile)
     fetch_ahead(X, rows, first)
     even = odd = zero
-    for j in range(0, 2 * n_words, 2):
+    for j in range(0, 2 * n_pairs, 2):
         low = load(zero, tile, j * step, step) - value_at(origin, j)
         high = load(zero, tile, (j + 1) * step, step) - value_at(origin, j + 1)
         even, odd = even + low * low, odd + high * high
@@ -94,30 +97,30 @@ def screen_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, scr
         return False
     units = sqrt(squares) / _LENGTH
     factors = 1 / units
-    for j in range(0, 2 * n_words, 2):
+    for j in range(0, 2 * n_pairs, 2):
         low = (load(zero, tile, j * step, step) - value_at(origin, j)) * factors
-        store_words(low, (load(zero, tile, (j + 1) * step, step) - value_at(origin, j + 1)) * factors, tile, j // 2)
-    for slot in range(0, len(words), 4):
-        a = b = c = e = word_zeros(X)
-        for j in range(n_words):
-            x, at = load_words(tile, j), slot * n_words + j
-            a, b = add_products(a, x, value_at(words, at)), add_products(b, x, value_at(words, at + n_words))
-            c = add_products(c, x, value_at(words, at + 2 * n_words))
-            e = add_products(e, x, value_at(words, at + 3 * n_words))
+        store_pairs(low, (load(zero, tile, (j + 1) * step, step) - value_at(origin, j + 1)) * factors, tile, j // 2)
+    for slot in range(0, len(pairs), 4):
+        a = b = c = e = pair_zeros(X)
+        for j in range(n_pairs):
+            x, at = load_pairs(tile, j), slot * n_pairs + j
+            a, b = add_products(a, x, value_at(pairs, at)), add_products(b, x, value_at(pairs, at + n_pairs))
+            c = add_products(c, x, value_at(pairs, at + 2 * n_pairs))
+            e = add_products(e, x, value_at(pairs, at + 3 * n_pairs))
         store(as_floats(zero, a), totals, slot * step)
         store(as_floats(zero, b), totals, (slot + 1) * step)
         store(as_floats(zero, c), totals, (slot + 2) * step)
         store(as_floats(zero, e), totals, (slot + 3) * step)
     ceiling = least = second = zero + np.inf
-    for slot in range(len(words)):
+    for slot in range(len(pairs)):
         both = squares + value_at(terms, 2 * slot)
         lows = both * (1 - share) - load(zero, totals, slot * step, step) * value_at(terms, 2 * slot + 1) * units
         store(lows, totals, slot * step)
         ceiling = minimum(lows + both * (2 * share), ceiling)
         least, second = minimum(lows, least), minimum(second, maximum(lows, least))
     store(ceiling, tile, 0)
-    is_open, n_left = lanes_not_above(second, ceiling), step * (2 + len(words) // 32)
-    for slot in range(len(words)):
+    is_open, n_left = lanes_not_above(second, ceiling), step * (2 + len(pairs) // 32)
+    for slot in range(len(pairs)):
         bits = lanes_not_above(load(zero, totals, slot * step, step), ceiling)
         while bits:
             lane, bits = lowest_bit(bits), bits & (bits - 1)

@@ -29,15 +29,15 @@ class CpuStatistics(PortableStatistics, CpuLinalg):
         if d <= _NARROW:
             products = run_all(lambda rows: _narrow_scatter(X[rows], mean), list(spans(len(X), 1 << 15)))
             return Moments(weight, mean, np.add.reduce(products))
+        dtype = np.dtype(np.float64 if precise else X.dtype)
+        if dtype == np.float64 and len(X) < d:  # With few rows, adding and scaling the matrix would take most time.
+            return Moments(weight, mean, self.gram((X - mean).T))
         # Powers of two bring every column near 1, so that float32 products cannot overflow.
         spread = np.ldexp(1.0, np.frexp(np.sqrt(squares / weight))[1])
-        dtype = np.dtype(np.float64 if precise else X.dtype)
 
         def centered(rows: slice) -> HostArray:
             return standardized(X[rows], mean, 1 / spread, np.empty(X[rows].shape, dtype))
 
-        if dtype == np.float64 and len(X) < d:  # few rows: the passes over the matrix are what takes time
-            return Moments(weight, mean, self.gram((X - mean).T))
         matrix, blocks = np.zeros((d, d)), list(spans(len(X), min(max(BLOCK_VALUES // d, 2048), 1 << 13)))
         if d > algebra.WIDEST_FOR_ONE_THREAD:
             parts: Iterable[HostArray] = (self.gram(centered(rows).T) for rows in blocks)

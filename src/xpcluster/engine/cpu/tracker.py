@@ -24,12 +24,12 @@ _FEW_ROWS, _FEW_PRODUCTS = 3, 1 << 17
 class CpuTracker:
     _bounds: search.Bounds
     _layout: search.Layout
-    _tally: ClusterSums
+    _sums: ClusterSums
 
     def __init__(
         self, X: HostArray, weights: HostArray | None, formula: Formula = SQUARES, bound_bytes: float = np.inf
     ) -> None:
-        """Under another norm, labels and distances are that norm's; sums and costs stay as they are."""
+        """With another norm as `formula`, labels and distances follow that norm. Sums stay squared Euclidean."""
         self._X, self._weights, self._formula = read_only(X), read_only(weights), formula
         self._lanes, self._rounding = VECTOR_BYTES // X.itemsize, search.Rounding.of(X.dtype, X.shape[1])
         self._most_groups = int(min(X.shape[1] // 2, 256, bound_bytes / X.itemsize))
@@ -41,23 +41,23 @@ class CpuTracker:
 
     def hold(self, X: HostArray | None) -> None:
         self._X = read_only(X)
-        if hasattr(self, "_tally"):
-            self._tally.X = self._X
+        if hasattr(self, "_sums"):
+            self._sums.X = self._X
 
     def assign(self, centers: HostArray) -> Clusters:
         centers = np.array(centers, order="C")
         if len(centers) == self._k:
-            before, shifts = self._tally.centers, self._tally.follow(centers)
+            before, shifts = self._sums.centers, self._sums.follow(centers)
             if self._formula.degree == 1:
                 shifts = measures.own_distances(self._formula, before, centers, np.arange(self._k, dtype=np.int32))
-            return self._tally.update(*self._follow(centers, shifts))
+            return self._sums.update(*self._follow(centers, shifts))
         self._start(centers, self._group_size(len(centers)))
         self._moves = search.Moves(
             *(np.zeros(size, self._X.dtype) for size in (len(centers), self._bounds.lower.shape[1]))
         )
-        self._rooms: dict[int, tuple[HostArray, HostArray]] = {}  # by thread
-        self._k, self._tally = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
-        return self._tally.update(np.arange(len(self._X), dtype=np.int32))
+        self._buffers: dict[int, tuple[HostArray, HostArray]] = {}  # by thread
+        self._k, self._sums = len(centers), ClusterSums(self._X, self._weights, centers, self._bounds.labels)
+        return self._sums.update(np.arange(len(self._X), dtype=np.int32))
 
     def reassign(self, centers: HostArray) -> HostArray:
         self.assign(centers)
@@ -73,8 +73,8 @@ class CpuTracker:
         numbers, (labels, _, _), layout = np.argsort(order).astype(np.int32), self._bounds, self._layout
         labels[:] = numbers.take(labels)
         self._layout = layout._replace(label_of=numbers[layout.label_of], slot_of=layout.slot_of[order])
-        self._tally.reorder(order)
-        return self.assign(self._tally.centers)
+        self._sums.reorder(order)
+        return self.assign(self._sums.centers)
 
     def nearest(self, centers: HostArray) -> tuple[HostArray, HostArray]:
         self.forget()
@@ -100,7 +100,7 @@ class CpuTracker:
         return n <= _FEW_ROWS or n * len(centers) * (d + 24) <= _FEW_PRODUCTS
 
     def _group_size(self, k: int) -> int:
-        """Bounds take at most half the room of the rows; narrow rows are cheaper to measure than to bound."""
+        """Bounds take at most half the memory of the rows. Narrow rows are cheaper to measure than to bound."""
         n_groups = self._most_groups // self._lanes * self._lanes
         size = cdiv(k, max(n_groups, 1))
         return size if size <= 2 or not n_groups else round_up(size, 4)
@@ -118,7 +118,7 @@ class CpuTracker:
             self._formula,
             self._screen(table, len(centers)),
         )
-        self.__dict__.pop("_bounds", None)  # or two sets would be held at once
+        self.__dict__.pop("_bounds", None)  # Otherwise two sets would be held at once.
         lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
         bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
         precise = read_only(None if distances is None else np.ascontiguousarray(centers, np.float64))
@@ -136,14 +136,14 @@ class CpuTracker:
         """Relabel for the moved centres. Returns the rows that changed, and their old labels."""
         X, bounds, layout, rounding = self._X, self._bounds, self._layout, self._rounding
         layout.table[: len(centers), : X.shape[1]] = centers[layout.label_of]
-        if layout.screen.words.size:
+        if layout.screen.pairs.size:
             layout = layout._replace(screen=self._screen(layout.table, len(centers)))
 
         def follow_span(span: slice) -> tuple[HostArray, HostArray]:
             rows, were = self._rows[span], self._were[span]
-            if (room := self._rooms.get(thread := threading.get_ident())) is None:
-                room = self._rooms[thread] = make_tile(layout.table), search.make_spare(layout)
-            count = search.follow(X, bounds, layout, rounding, self._moves, span.start, rows, were, *room)
+            if (buffers := self._buffers.get(thread := threading.get_ident())) is None:
+                buffers = self._buffers[thread] = make_tile(layout.table), search.make_spare(layout)
+            count = search.follow(X, bounds, layout, rounding, self._moves, span.start, rows, were, *buffers)
             return rows[:count], were[:count]
 
         search.measure_moves(shifts, layout.label_of, layout.group_size, rounding.of_distance, *self._moves)

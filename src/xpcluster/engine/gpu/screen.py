@@ -1,4 +1,4 @@
-"""The float16 image of rows and centres, and how far its distances can be from the true ones.
+"""The float16 copy of rows and centres, and how far its distances can be from the true ones.
 
 Values are moved to an origin, scaled, clamped to float16's range and rounded. Origin and scale come
 from a trimmed sample and affect only speed: a row that does not fit just has a large error.
@@ -63,7 +63,7 @@ def allowances(
     the tensor cores' sums, and whether the centre may have been clamped.
 
     `worst` holds the greatest error and squared length of any centre. These are bounded through the row's
-    length too, so one wild centre does not spoil all rows.
+    length too, so one far centre does not spoil all rows.
     """
     center_error, center_norm = tl.load(worst), tl.load(worst + 1)
     reach = 1.25 * (tl.sqrt(norm) + length) + WIDTH**0.5 * 2.0**-14
@@ -101,7 +101,7 @@ def _choose_frame(X: Pointer, frame: Pointer, n: Int, d: Int, SAMPLE: tl.constex
 
 
 @triton.jit
-def _halve(
+def _round_rows(
     X: Pointer, frame: Pointer, half: Pointer, norms: Pointer, errors: Pointer, n: Int, d: Int, COPIED: tl.constexpr,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, DEPTH: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -113,16 +113,16 @@ def _halve(
         scaled, _, rounded = to_half(values, frame, columns, d)
         if COPIED:
             tl.store(half + rows[:, None] * WIDTH + columns, rounded, (rows < n)[:, None])
-        kept = rounded.to(tl.float32)
-        squares += kept * kept
-        lost += (scaled - kept) * (scaled - kept)
+        stored = rounded.to(tl.float32)
+        squares += stored * stored
+        lost += (scaled - stored) * (scaled - stored)
     norm = tl.sum(squares, 1)
     tl.store(norms + rows, norm, rows < n)
     tl.store(errors + rows, rounding_length(tl.sum(lost, 1), norm), rows < n)
 
 
 class HalfRows:
-    """Each row's squared length and rounding error in float16 and, if there is room, the copy itself.
+    """Each row's squared length and rounding error in float16 and, if memory allows, the copy itself.
 
     Without the copy, kernels round the rows as they read them.
     """
@@ -130,12 +130,12 @@ class HalfRows:
     def __init__(self, X: Array) -> None:
         self.X, self.place, (n, d) = X, Place.of(X), X.shape
         xp, empty = self.place.xp, self.place.empty
-        room = int(0.6 * X.nbytes / n + _SPARE_BYTES / n)  # for each row
-        depths = [depth for depth in (64, 32) if 2 * cdiv(d, depth) * depth <= min(room, 3 * d + 16)]
+        budget = int(0.6 * X.nbytes / n + _SPARE_BYTES / n)  # Bytes for each row.
+        depths = [depth for depth in (64, 32) if 2 * cdiv(d, depth) * depth <= min(budget, 3 * d + 16)]
         self.depth = depths[0] if depths else 16
         self.width = cdiv(d, self.depth) * self.depth
-        self.copied = 2 * self.width <= room
-        self.most_groups = min(1 + (room - 2 * self.width * self.copied) // GROUP_BYTES, MOST_GROUPS)
+        self.copied = 2 * self.width <= budget
+        self.most_groups = min(1 + (budget - 2 * self.width * self.copied) // GROUP_BYTES, MOST_GROUPS)
         try:
             self.half = empty((n * self.copied, self.width), xp.float16)
             empty(n * (BASE_BYTES + GROUP_BYTES * (self.most_groups - 1)) // 4, xp.int32)  # will the rest fit?
@@ -147,7 +147,15 @@ class HalfRows:
         self._steps = (
             Launch(_choose_frame, 1, X, self.frame, n, d, warps=8, SAMPLE=_SAMPLE, COLUMNS=columns),
             Launch(
-                _halve, cdiv(n, rows), *arrays, n, d, COPIED=self.copied, WIDTH=self.width, ROWS=rows, DEPTH=self.depth
+                _round_rows,
+                cdiv(n, rows),
+                *arrays,
+                n,
+                d,
+                COPIED=self.copied,
+                WIDTH=self.width,
+                ROWS=rows,
+                DEPTH=self.depth,
             ),
         )
         self.refresh()

@@ -16,7 +16,7 @@ from xpcluster.rows import Rows
 from xpcluster.rows.tracker import RowTracker
 from xpcluster.runtime.progress import Progress
 
-_MEMORY_OF_A_PASS = 0.25  # rows of earlier passes were shared out among worse centres
+_MEMORY_OF_A_PASS = 0.25  # Earlier passes count for less, because they assigned their rows to worse centres.
 
 
 class Plan(NamedTuple):
@@ -39,15 +39,15 @@ class Plan(NamedTuple):
 
 class Descent(NamedTuple):
     clusters: Clusters
-    centers: Array  # in the data's own columns
-    costs: list[float]  # of the start and of each iteration
+    centers: Array  # In the data's own columns.
+    costs: list[float]  # Of the start and of each iteration.
     settled: bool
 
 
 def descend(
     transformed: Rows, tracker: RowTracker, start: Array, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Descent:
-    """`start` is in the data's own columns."""
+    """One run from `start`, which is in the data's own columns."""
     xp, (max_iter, tol) = transformed.place.xp, plan.stopping
     tracker.forget()
     clusters = tracker.assign(plan.distance.transformed(start))
@@ -57,10 +57,10 @@ def descend(
     in_batches = plan.batch_size is not None and plan.batch_size < transformed.n_rows
     while len(costs) <= max_iter and not settled:
         progress.show("iterations", len(costs) - 1, max_iter)
-        was_whole = not clusters.n_empty
+        had_no_empty = not clusters.n_empty
         try:
             if in_batches:
-                if not plan.textbook:  # the clusters have changed, and their scales with them
+                if not plan.textbook:  # The clusters have changed, and their scales with them.
                     optimizer = plan.optimizer(transformed, start, clusters.centers)
                 centers, seen = _pass_in_batches(
                     transformed, optimizer, clusters.centers, seen * _MEMORY_OF_A_PASS, plan, rng
@@ -74,13 +74,13 @@ def descend(
             raise _diverges(optimizer, costs, f"no number ({error})" if error.args else "infinity") from None
         if isinstance(optimizer, Textbook) and clusters.cost - costs[0] > abs(costs[0]) > 0:
             raise _diverges(optimizer, costs, f"{clusters.cost:.6g}")
-        # In full batches the default optimisers can rise by rounding alone.
+        # In full batches, the default optimisers' cost can rise only by rounding, which the history leaves out.
         costs.append(min(clusters.cost, costs[-1]) if optimizer.never_rises and not in_batches else clusters.cost)
         fall = costs[-2] - costs[-1]
         is_level = fall <= tol * abs(costs[-1]) if in_batches else at_rest and abs(fall) <= tol * abs(costs[-1])
-        settled = (is_level and was_whole and not clusters.n_empty) or clusters.cost == 0
+        settled = (is_level and had_no_empty and not clusters.n_empty) or clusters.cost == 0
     centers = xp.astype(optimizer.as_rows(clusters.centers), transformed.dtype)
-    if plan.distance.transform is not None:  # the labels must be those of the centres as they are stored
+    if plan.distance.transform is not None:  # The labels must be those of the centres as they are stored.
         clusters = tracker.assign(plan.distance.transformed(centers))
     return Descent(clusters, centers, costs, settled)
 

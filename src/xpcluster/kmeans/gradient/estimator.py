@@ -27,16 +27,17 @@ from xpcluster.estimator import (
 )
 from xpcluster.kmeans.applying import center_distances, nearest_centers, total_cost
 from xpcluster.kmeans.base import CenterEstimator
-from xpcluster.kmeans.fitting import beats
 from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
 from xpcluster.kmeans.gradient.scales import check_gradient
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.plus_plus import more_centers
+from xpcluster.kmeans.restarts import restart
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.runtime.progress import Progress
 
-_FEW_STEPS = 10  # whoever asks for no more wants to see the steps, and not the optimum
+_FEW_STEPS = 10  # Someone who asks for no more steps wants to watch them, and needs no warning of convergence.
+_GRADIENT_OPERATIONS = 8  # Estimated multiply-adds for each value of X in an iteration, besides one for each centre.
 
 
 @saveable
@@ -114,8 +115,9 @@ class GradientKMeans(CenterEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, n_runs, plan = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=3), self._plan()
-        work = measuring.workload(plan.distance, n_runs * min(plan.stopping.max_iter, 50) * (8 + k))
-        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
+        operations = n_runs * plan.stopping.usual_iterations * (_GRADIENT_OPERATIONS + k)
+        workload = measuring.workload(plan.distance, operations)
+        with Progress(self.progress) as progress, self._fitting(X, workload, sample_weight) as rows:
             self.distance_ = measuring.fitted_distance(rows, plan.distance)
             check_gradient(rows, self.distance_)
             plan = plan._replace(distance=self.distance_)
@@ -195,25 +197,24 @@ class GradientKMeans(CenterEstimator):
         return Plan(distances.get(self.distance), self.optimizer == "gd", rate, size, self._stopping())
 
     def _best_run(self, rows: Rows, k: int, n_runs: int, plan: Plan, progress: Progress) -> tuple[Descent, Array]:
-        xp, rng, distance = rows.place.xp, as_generator(self.random_state), plan.distance
-        transformed, best = measuring.transformed_rows(rows, distance).persist(), None
+        """The best of `n_runs` descents, and its labels."""
+        rng, distance = as_generator(self.random_state), plan.distance
+        transformed = measuring.transformed_rows(rows, distance).persist()
         tracker = transformed.tracker(distance)
-        for run in range(n_runs):
-            progress.prefix = f"run {run + 1}/{n_runs}, " * (n_runs > 1)
+
+        def one_run() -> Descent:
             if isinstance(self.init, str):
                 start = distance.restored(RANDOM_STARTS[self.init](transformed, tracker, k, rng, progress))
             else:
                 start = self._given_start(rows, transformed, k, distance)
-            result = descend(transformed, tracker, start, plan, rng, progress)
-            if best is None or beats(result.costs[-1], best[0].costs[-1]):
-                if isinstance(self.init, str):
-                    clusters, order = number_by_weight(result.clusters, transformed, tracker)
-                    result = result._replace(
-                        clusters=clusters, centers=xp.take(result.centers, rows.place.put(order), axis=0)
-                    )
-                best = result, tracker.labels()
-        assert best is not None
-        return best[0], transformed.joined(best[1])
+            return descend(transformed, tracker, start, plan, rng, progress)
+
+        best = restart(one_run, n_runs, tracker, progress)
+        clusters, centers = best.clusters(), best.run.centers
+        if isinstance(self.init, str):
+            clusters, order = number_by_weight(clusters, transformed, tracker)
+            centers = rows.place.xp.take(centers, rows.place.put(order), axis=0)
+        return best.run._replace(clusters=clusters, centers=centers), transformed.joined(tracker.labels())
 
     def _given_start(self, rows: Rows, transformed: Rows, k: int, distance: Distance) -> Array:
         if not distance.has_mean and as_floats(self.init, "init").ndim == 1:
@@ -228,7 +229,7 @@ class GradientKMeans(CenterEstimator):
 
 
 def _labels(distance: Distance, centers: Array, block: Block) -> Array:
-    if distance.measures_gaps and isinstance(distance.formula, Squares):  # with no pass to check or to measure
+    if distance.measures_gaps and isinstance(distance.formula, Squares):  # This needs no pass to check the rows.
         return nearest_centers(centers, block)
     return _closest(distance, centers, block)[0]
 

@@ -13,7 +13,7 @@ from xpcluster.rows.tracker import RowTracker
 
 _MOST_GROWTH = 4.0
 _PATIENCE = 10
-_TINY = 1e-307  # an empty cluster's sums are zeros
+_TINY = 1e-307  # Added to weights, so that an empty cluster divides 0 by this and not by 0.
 
 
 class Optimizer(Protocol):
@@ -44,7 +44,7 @@ class _OnTransformed:
         new = xp.maximum(old - steps, old * 1e-9) if self._distance.needs_positive_centers else old - steps
         if self._distance.transform is not None:
             new = self._distance.transformed(self._distance.restored(new))
-            new = xp.where(xp.isnan(new), old, new)  # directions that cancel
+            new = xp.where(xp.isnan(new), old, new)  # Rows whose directions cancel have no mean direction.
         return xp.astype(new, centers.dtype, copy=False)
 
 
@@ -83,14 +83,14 @@ class Secant(_OnTransformed):
         trial = self._moved(centers, self._rates * gradients)
         try:
             probed = tracker.probe(trial)
-        except (UndefinedDistanceError, NotFiniteError):  # the step left the function's domain
+        except (UndefinedDistanceError, NotFiniteError):  # The step left the function's domain.
             self._rates, self._growth = self._rates / 4, ones
             return centers, False
         is_taken = (probed.costs <= sums.costs)[:, None]
         left = _per_weight(probed, sums.weights) / xp.where(gradients == 0, ones, gradients)
         secants, overshot = 1 / xp.maximum(1 - left, 1 / self._growth), left < 0
         factors = xp.where(is_taken, secants, xp.minimum(secants, xp.where(overshot, ones * 0.5, ones * 0.8)))
-        # A step too small to be stored says nothing; it may grow only while there is a real pull.
+        # A step too small to change the stored centre tells nothing. Its rate grows only while the gradient is real.
         pull = abs(gradients) * self._scales.rates / self._scales.spread
         is_idle = (gradients == 0) | ((trial == centers) & (self._rates >= self._scales.rates))
         self._rates = self._rates * xp.where(is_idle, ones, maximum(factors, 0.01))
@@ -118,7 +118,7 @@ class Textbook:
         self._distance, self._scales, self._rows, self._transformed = distance, scales, as_float64(start), transformed
         safe = self._safe_rate(scales)
         self.rate = safe if rate is None else rate
-        self.pace = min(self.rate / safe, 1.0)  # small steps from a small rate are not rest
+        self.pace = min(self.rate / safe, 1.0)  # A small rate makes small steps, so the tolerance shrinks with it.
 
     def step(self, clusters: Clusters, tracker: RowTracker, tol: float) -> tuple[Array, bool]:
         centers = self.batch_step(clusters.centers, clusters.sums, None)
@@ -140,7 +140,7 @@ class Textbook:
         return xp.where(is_own, self._rows, as_float64(self._distance.restored(centers)))
 
     def _safe_rate(self, scales: Scales) -> float:
-        """That of the stiffest column, allowing for how much the transform stretches."""
+        """The rate of the column that needs the smallest, allowing for how much the transform stretches."""
         xp, stretch = namespace(scales.rates), 1.0
         if self._distance.transform is not None:
             stretch = self._distance.transform.greatest_stretch(self._rows)

@@ -1,4 +1,4 @@
-"""The units of a descent, from a sample of rows. Medians, so that wild rows do not set them."""
+"""The typical sizes in a descent. They are medians over a sample of rows, so that outliers do not set them."""
 
 from operator import add
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _CHECKED_PAIRS = 16
 
 
 class Scales(NamedTuple):
-    """Taken between rows of the same cluster, so that a far start does not inflate them."""
+    """They are measured between rows of the same cluster, so that a far start does not inflate them."""
 
     spread: Array  # (d,) the typical gap
     rates: Array  # (K, d) the typical gap ÷ slope: what would bring a centre onto one row in one step
@@ -64,7 +64,7 @@ def _sample(rows: Rows, count: int) -> Array:
 
 
 def _typical(values: HostArray, otherwise: HostArray | None = None) -> HostArray:
-    """The median of each column's finite, positive values; with none, `otherwise` or that of the other columns."""
+    """The median of each column's finite, positive values; a column with none gets `otherwise`, or the others'."""
     ordered = np.sort(np.where(values > 0, values, np.inf), axis=0)
     counts = np.isfinite(ordered).sum(axis=0)
     medians = ordered[np.maximum(counts - 1, 0) // 2, np.arange(len(counts))]

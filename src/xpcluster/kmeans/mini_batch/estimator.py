@@ -8,13 +8,7 @@ import numpy as np
 from xpcluster.backend.arrays import Array, cdiv, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, require_flag
 from xpcluster.engine.protocols.assignment import Clusters
-from xpcluster.estimator import (
-    FLOAT64,
-    Fields,
-    StateCheck,
-    saveable,
-    warn_of_fewer_clusters,
-)
+from xpcluster.estimator import FLOAT64, Fields, StateCheck, saveable, warn_of_fewer_clusters
 from xpcluster.kmeans.applying import total_cost
 from xpcluster.kmeans.base import EuclideanCenters
 from xpcluster.kmeans.fitting import fit_kmeans
@@ -23,13 +17,20 @@ from xpcluster.kmeans.mini_batch.steps import Plan, RunningMeans, take_steps
 from xpcluster.kmeans.numbering import number_by_weight
 from xpcluster.kmeans.plus_plus import draw_by_weight, evenly_spread
 from xpcluster.kmeans.starts import given_start
+from xpcluster.numbering import falling_weight_order
 from xpcluster.rows import Rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 
 _BRIEFLY = Stopping(max_iter=20, tol=1e-2)
 _START_ROWS_PER_CLUSTER = 16
-_REFINED_FROM = 4  # times the rows of the start; for fewer, the search would take most of the time
+# The start is refined only if X has this many times its rows. With fewer, refinement would take most of the time.
+_REFINED_FROM = 4
+
+
+def _one_pass(k: int) -> Workload:
+    """The batches cost little beside labelling the rows: a multiply-add for each value and centre."""
+    return Workload(operations=k)
 
 
 @saveable
@@ -102,7 +103,7 @@ class MiniBatchKMeans(EuclideanCenters):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). Rows are drawn in proportion to their weights."""
         k, plan, rng = positive_count(self.n_clusters, "n_clusters"), self._plan(), as_generator(self.random_state)
-        with Progress(self.progress) as progress, self._fitting(X, Workload(k), sample_weight) as rows:
+        with Progress(self.progress) as progress, self._fitting(X, _one_pass(k), sample_weight) as rows:
             checked_n_clusters(k, rows.n_rows)
             rows = rows.persist()
             means, n_empty = RunningMeans.of(self._start(rows, k, plan, rng, progress), rows), 0
@@ -113,7 +114,7 @@ class MiniBatchKMeans(EuclideanCenters):
                 means = RunningMeans(to_host(clusters.centers), to_host(clusters.weights), rows)
                 n_empty = clusters.n_empty
             elif isinstance(self.init, str):
-                order = np.argsort(-means.weights, kind="stable")
+                order = falling_weight_order(means.weights, np.zeros_like)  # Without labels, ties keep their order.
                 means = RunningMeans(means.means[order], means.weights[order], rows)
             self._keep(means, X)
         if n_empty:
@@ -127,7 +128,7 @@ class MiniBatchKMeans(EuclideanCenters):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step with all of X. Unless centres are given, the first call needs at least K rows."""
         k, plan = positive_count(self.n_clusters, "n_clusters"), self._plan()
-        with self._fitting(X, Workload(k), sample_weight, partial=True) as rows:
+        with self._fitting(X, _one_pass(k), sample_weight, partial=True) as rows:
             if self._is_fitted():
                 if k != self.cluster_centers_.shape[0]:
                     raise ValueError(f"n_clusters has changed from {self.cluster_centers_.shape[0]} to {k}; use fit.")

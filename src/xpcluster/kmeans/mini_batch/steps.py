@@ -15,9 +15,10 @@ from xpcluster.kmeans.plus_plus import draw_by_weight
 from xpcluster.rows import Block, Rows
 from xpcluster.runtime.progress import Progress
 
-_FIRST_DRAW, _MOST_DRAWN = 16, 1 << 20  # batches, and rows
+_FIRST_DRAW = 16  # Batches that are drawn together at first.
+_MOST_DRAWN = 1 << 20  # The most rows that are drawn together.
 _LEAST_GAIN = 1e-3
-_LEAST_ROWS_PER_CLUSTER = 128  # a mean of n rows costs 1/n more than the best centre
+_LEAST_ROWS_PER_CLUSTER = 128  # A mean of n rows costs a share of 1/n more than the best centre.
 
 
 class Plan(NamedTuple):
@@ -27,7 +28,10 @@ class Plan(NamedTuple):
 
 
 class RunningMeans:
-    """Host arrays, changed in place. `means` are float64, or small steps would be lost; `centers` are them rounded."""
+    """Host arrays that change in place.
+
+    `means` are float64, so that small steps are not lost. `centers` are the means in the rows' type.
+    """
 
     def __init__(self, means: HostArray, weights: HostArray, rows: Rows) -> None:
         self.means, self.weights = np.array(means, np.float64), np.array(weights)
@@ -38,7 +42,10 @@ class RunningMeans:
         return RunningMeans(to_host(start), np.zeros(start.shape[0]), rows)
 
     def absorb(self, rows: Rows, memory: float = 1.0) -> tuple[float, float]:
-        """Returns the rows' cost before the step, and the step's square. Old rows keep `memory` of their weight."""
+        """Adds the rows to the means of their nearest centres. Earlier rows keep `memory` of their weight.
+
+        Returns the rows' cost before the step, and the centres' summed squared moves.
+        """
         used, sums = rows.reduce(partial(_sums_of_used, self.centers), _add_sums)
         cost, before = require_finite(float(sums.costs.sum())), self.means[used]
         self.weights *= memory
@@ -50,9 +57,8 @@ class RunningMeans:
             tracker, centers = rows.tracker(), rows.place.put(self.centers)
             tracker.assign(centers)
             if len(farthest := farthest_rows(rows, tracker, centers, len(unused))):
-                self.centers[unused[: len(farthest)]] = self.means[unused[: len(farthest)]] = to_host(
-                    rows.take(farthest)
-                )
+                repaired = unused[: len(farthest)]
+                self.centers[repaired] = self.means[repaired] = to_host(rows.take(farthest))
         return cost, float(np.einsum("ij,ij->", steps, steps))
 
 
@@ -69,11 +75,13 @@ def _add_sums(*parts: tuple[HostArray, Sums]) -> tuple[HostArray, Sums]:
 
 
 def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Generator, progress: Progress) -> int:
-    """Returns how many. Afterwards the means stand for the rows' total weight."""
+    """Returns the number of batches taken. Afterwards the means' weights add up to the rows' total weight."""
     size, (max_iter, tol) = min(plan.batch_size, rows.n_rows), plan.stopping
     most, pace = max_iter * rows.n_rows // size, min(2 * size / (rows.n_rows + 1), 1)
     fewest = min(_LEAST_ROWS_PER_CLUSTER * len(means.means), 2 * rows.n_rows) // size
-    smoothed, least, last, n_idle, progress.prefix = 0.0, np.inf, np.inf, 0, ""
+    smoothed, n_idle = 0.0, 0
+    least = last = np.inf
+    progress.prefix = ""
     for step, batch in enumerate(_batches(rows, size, most, rng), 1):
         progress.show("mini-batches", step, most)
         # The first batches were shared out among worse centres, so a batch counts in proportion to its number.
@@ -81,7 +89,7 @@ def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Gener
         smoothed += (cost - smoothed) * max(pace, 1 / step)
         least, n_idle = (smoothed, 0) if smoothed < least * (1 - _LEAST_GAIN) else (least, n_idle + 1)
         is_at_rest = not cost or shift <= tol * cost / size
-        if size == rows.n_rows:  # with no noise to smooth, this is Lloyd's loop
+        if size == rows.n_rows:  # With all rows in each batch, the cost has no noise to smooth.
             is_at_rest, last = is_at_rest or cost > last * (1 - _LEAST_GAIN), cost
         if is_at_rest or (plan.patience is not None and n_idle >= plan.patience and step >= fewest):
             break
@@ -90,7 +98,7 @@ def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Gener
 
 
 def _batches(rows: Rows, size: int, count: int, rng: np.random.Generator) -> Iterator[Rows]:
-    """Drawn by weight, and so without weights of their own."""
+    """Rows are drawn in proportion to their weights, so a batch is unweighted unless it is all rows."""
     engine = rows.engine.for_batches()
     if size == rows.n_rows:
         yield from repeat(Rows([rows.whole()], engine, rows.whole_weights()), count)

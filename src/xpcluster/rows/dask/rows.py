@@ -41,7 +41,7 @@ class DaskRows(Rows):
         self._starts = list(accumulate(filter(None, X.chunks[0]), initial=0))
         self._chunks: Any = self._parts(X)
         self._homes: list[Any] = [None] * len(self._filled)
-        self._trackers: list[str] = []  # shared with the copies of these rows
+        self._trackers: list[str] = []  # Their names. Copies of these rows share the list.
         self._weights: Any = [None] * len(self._filled)
         if self.is_weighted:
             given = self.column_of(
@@ -65,7 +65,7 @@ class DaskRows(Rows):
         )
 
     def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *columns: Column) -> T:
-        """In a tree that the chunks alone decide, so that it does not matter where they lie."""
+        """Results are combined in a fixed tree, so it does not matter which worker has which chunk."""
         if len(self._chunks) <= _COMBINED_AT_ONCE:
             return super().reduce(function, combine, *columns)
         return self._combined(self._by_chunk(partial(tasks.fetched, function), *columns), combine)
@@ -82,7 +82,8 @@ class DaskRows(Rows):
 
     def joined(self, column: Column) -> Array:
         meta, name = self._meta(None), f"labels-{uuid.uuid4().hex}"
-        done = self._scheduler.finished(list(self.column(partial(tasks.like, meta), column)))  # while trackers last
+        # The labels must be computed now, while the workers still have their trackers.
+        done = self._scheduler.finished(list(self.column(partial(tasks.like, meta), column)))
         parts = dict(zip(self._filled, done, strict=True))
         graph = {(name, number): parts.get(number, meta) for number in range(self._array.numblocks[0])}
         return da.Array(graph, name, self._array.chunks[:1], meta=meta)
@@ -98,12 +99,15 @@ class DaskRows(Rows):
         return X.map_blocks(of_chunk, meta=meta, name=f"xpcluster-{uuid.uuid4().hex}", **shape)
 
     def persist(self) -> Rows:
-        """On the workers. With none, in this process if it has room; else each pass computes the chunks again."""
+        """Stores the chunks on the workers, or without a cluster in this process.
+
+        If they do not fit its memory, each pass computes them again.
+        """
         scheduler, result = self._scheduler, copy.copy(self)
         if not (scheduler.is_cluster or scratch.suits_memory(self.n_rows * self.n_columns * self.dtype.itemsize)):
             return self
         result._chunks = scheduler.stored(self._chunks)
-        # A second name for a chunk that is ready would count twice against its worker's memory.
+        # Chunks that need no conversion are not stored again, as Dask would count their memory twice.
         if not all(result.map(lambda block, chunk: block.values is chunk, result._chunks)):
             result._chunks, result._recipe = (
                 result.column(lambda block: block.values),
@@ -115,7 +119,7 @@ class DaskRows(Rows):
         return result
 
     def find_homes(self) -> None:
-        """Tasks go to the worker that has their chunk, and with it their tracker."""
+        """Notes which worker has each chunk. Tasks are sent there, and so find the chunk's tracker too."""
         self._homes = self._scheduler.homes(self._chunks)
 
     def in_memory(self) -> Rows:

@@ -13,7 +13,7 @@ from xpcluster.runtime.blas import blas
 
 
 class LocalScheduler:
-    """Tasks are delayed calls. Trackers live in this process, so its threads serve unless one is asked for."""
+    """Tasks are delayed calls. Trackers live in this process, so tasks run in its threads."""
 
     is_cluster = False
 
@@ -33,7 +33,7 @@ class LocalScheduler:
         return stored
 
     def homes(self, stored: list[Any]) -> list[Any]:
-        """Each one's worker and one of its threads, if known."""
+        """For each stored result, its worker and one of that worker's threads, if known."""
         return [None] * len(stored)
 
     def everywhere(self, function: Callable[..., None], *arguments: Any) -> None:

@@ -23,7 +23,7 @@ class Recipe(NamedTuple):
     """How a chunk becomes a block."""
 
     backend: Backend
-    on_cluster: bool  # where each task has one core
+    on_cluster: bool  # On a cluster, each task has one core.
     changes: tuple[Callable[[Block], Array], ...] = ()
 
     def run(self, function: Callable[..., Any], start: int, chunk: Array, weights: Array | None, *parts: Any) -> Any:
@@ -66,7 +66,7 @@ def where(recipe: Recipe, example: Array) -> tuple[str, str]:
 
 
 def output_of(chunk: Array, recipe: Recipe, function: Callable[[Block], Array], start: int, empty: Array) -> Array:
-    """Nobody waits for a lazy result, so its task names a fault itself."""
+    """A lazy result is computed after its call has returned, so the task itself names a cell with NaN."""
 
     def named(block: Block) -> Array:
         with naming_faults(Rows([block.values], block.engine), first_row=block.start):

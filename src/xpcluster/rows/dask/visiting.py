@@ -19,7 +19,7 @@ _ATTEMPTS, _SECONDS_FOR_A_WORKER = 3, 60
 
 
 def on_cluster(client: Any, matrix: HostArray, job: Callable[[Any], T]) -> T:
-    """`job` of the matrix as a Dask array. Rows that were sent die with their worker, so it may start again."""
+    """Calls `job` with the matrix as a Dask array. If a worker dies its rows are lost, and the job starts again."""
     for _ in range(_ATTEMPTS):
         try:
             with client.as_current():
@@ -30,7 +30,7 @@ def on_cluster(client: Any, matrix: HostArray, job: Callable[[Any], T]) -> T:
 
 
 def _scattered(matrix: HostArray, client: Any) -> Any:
-    """The matrix alone decides the chunks, and so the result's last bits."""
+    """The chunks depend only on the matrix, so the result's last bits do not depend on the cluster."""
     if not client.nthreads():
         warnings.warn(f"The scheduler has no workers; waiting up to {_SECONDS_FOR_A_WORKER} s for one.", stacklevel=2)
     try:

@@ -44,8 +44,8 @@ def standardize(X: HostArray, shift: HostArray, factor: HostArray, result: HostA
 
 
 @kernel
-def turn_round(by_column: HostArray, start: int, result: HostArray) -> None:
-    """Rows from `start` on, in squares that read and write whole cache lines."""
+def transpose_rows(by_column: HostArray, start: int, result: HostArray) -> None:
+    """Transposes the rows from `start` on, in squares that read and write whole cache lines."""
     (n, d), height = result.shape, by_column.shape[1]
     for first in range(0, n, 256):
         for left in range(0, d, 8):
@@ -56,7 +56,7 @@ def turn_round(by_column: HostArray, start: int, result: HostArray) -> None:
 
 @kernel
 def add_products(X: HostArray, mean: HostArray, gaps: HostArray, sums: HostArray) -> None:
-    """Add Σ(x − mean)(x − mean)ᵀ in float64, for rows too narrow for BLAS. `gaps` has room for four of them."""
+    """Add Σ(x − mean)(x − mean)ᵀ in float64, for rows too narrow for BLAS. `gaps` is a buffer for four rows."""
     (n, d), step, zero, width = X.shape, lanes(sums), zeros(sums), sums.shape[1]
     for first in range(0, n, 4):
         for i in range(4):

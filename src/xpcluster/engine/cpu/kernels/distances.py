@@ -48,7 +48,7 @@ def make_table(centers: HostArray, n_slots: int) -> HostArray:
 
 
 def make_tile(table: HostArray) -> HostArray:
-    """Room for `measure_tile`: a vector for each column, then one for each slot."""
+    """A buffer for `measure_tile`: a vector for each column, then one for each slot."""
     return aligned_empty((sum(table.shape), VECTOR_BYTES // table.itemsize), table.dtype)
 
 

@@ -38,8 +38,8 @@ def project(X: HostArray, mean: HostArray, axes: HostArray, offset: HostArray | 
     inputs = mean, panels, offset
 
     def project_span(rows: slice) -> bool:
-        room = aligned_empty((5, round_up(d, step)), X.dtype)
-        return _project(*map(read_only, (X[rows], *inputs)), room, result[rows])
+        buffer = aligned_empty((5, round_up(d, step)), X.dtype)
+        return _project(*map(read_only, (X[rows], *inputs)), buffer, result[rows])
 
     if not all(run_all(project_span, row_tasks(X, round_up(k, step)))):
         raise NotFiniteError
@@ -47,43 +47,43 @@ def project(X: HostArray, mean: HostArray, axes: HostArray, offset: HostArray | 
 
 
 @helper
-def _put(values: Any, offset: HostArray, column: int, room: HostArray, result: HostArray, row: int) -> Any:
+def _put(values: Any, offset: HostArray, column: int, buffer: HostArray, result: HostArray, row: int) -> Any:
     """Returns zeros if all is finite."""
-    step, count, spare = lanes(result), result.shape[1] - column, 4 * room.shape[1]
-    store(values, room, spare)
+    step, count, spare = lanes(result), result.shape[1] - column, 4 * buffer.shape[1]
+    store(values, buffer, spare)
     if offset.size:
         wide = wide_zeros(result)
-        store(load(wide, room, spare, step) + load(wide, offset, column, count), room, spare)
-        values = load(values, room, spare, step)
+        store(load(wide, buffer, spare, step) + load(wide, offset, column, count), buffer, spare)
+        values = load(values, buffer, spare, step)
     if row < len(result):
         if count >= step:
             store(values, result, row * result.shape[1] + column)
         else:
             for i in range(count):
-                store(value_at(room, spare + i), result, row * result.shape[1] + column + i)
+                store(value_at(buffer, spare + i), result, row * result.shape[1] + column + i)
     return values * 0.0
 
 
 @kernel
 def _project(
-    X: HostArray, mean: HostArray, panels: HostArray, offset: HostArray, room: HostArray, result: HostArray
+    X: HostArray, mean: HostArray, panels: HostArray, offset: HostArray, buffer: HostArray, result: HostArray
 ) -> bool:
-    (n, d), k, step, zero, wide, width = X.shape, result.shape[1], lanes(X), zeros(X), wide_zeros(X), room.shape[1]
+    (n, d), k, step, zero, wide, width = X.shape, result.shape[1], lanes(X), zeros(X), wide_zeros(X), buffer.shape[1]
     poison = zero
     for first in range(0, n, 4):
         for i in range(4):
             start = min(first + i, n - 1) * d
             for j in range(0, d, step):
                 prefetch(X, start + 4 * d + j)
-                store(load(wide, X, start + j, d - j) - load(wide, mean, j, d - j), room, i * width + j)
+                store(load(wide, X, start + j, d - j) - load(wide, mean, j, d - j), buffer, i * width + j)
         for column in range(0, k, step):
             a = b = c = e = zero
             for j in range(d):
                 some = load(zero, panels, column * d + j * step, step)
-                a, b = a + some * value_at(room, j), b + some * value_at(room, width + j)
+                a, b = a + some * value_at(buffer, j), b + some * value_at(buffer, width + j)
                 keep_order()
-                c, e = c + some * value_at(room, 2 * width + j), e + some * value_at(room, 3 * width + j)
+                c, e = c + some * value_at(buffer, 2 * width + j), e + some * value_at(buffer, 3 * width + j)
             for i in range(4):
                 values = a if i == 0 else b if i == 1 else c if i == 2 else e
-                poison = poison + _put(values, offset, column, room, result, first + i)
+                poison = poison + _put(values, offset, column, buffer, result, first + i)
     return add_lanes(poison) == 0

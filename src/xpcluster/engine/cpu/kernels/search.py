@@ -71,7 +71,7 @@ class Rounding(NamedTuple):
 
 
 def make_spare(layout: Layout) -> HostArray:
-    """Room for the slots that one row is measured against, then for a block's undecided rows."""
+    """A buffer for the slots that one row is measured against, then for a block's undecided rows."""
     return np.empty(len(layout.table) + layout.group_size + _FEW_SLOTS + 4 + BLOCK_ROWS, np.int32)
 
 
@@ -229,7 +229,7 @@ def search_all(
     labels, upper, lower = bounds
     table, label_of, _, size, formula, screen = layout
     k, step, zero, squared = label_of.size, lanes(X), zeros(X), tile[table.shape[1] :]
-    next_screened = 0 if screen.words.size else rows.size
+    next_screened = 0 if screen.pairs.size else rows.size
     for first in range(0, rows.size, step):
         if first < next_screened or not screen_tile(X, rows, first, table, screen, tile):
             measure_tile(formula, X, rows, first, table, tile)
@@ -239,7 +239,7 @@ def search_all(
             values = load(zero, squared, slot * step, step)
             best = if_less(values, least, slot, best)
             least, second = minimum(values, least), minimum(second, maximum(values, least))
-        # The rows' values have served, and their room now carries each lane's results.
+        # The rows' values are no longer needed, so their part of the tile now carries each lane's results.
         highs = _above(formula, least, rounding)
         store(best, tile, 0)
         store(highs, tile, step)

@@ -93,17 +93,21 @@ def lanes(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes_of(array))
 
 
+def zeros_of(dtype: Any, array: Any) -> Any:
+    """The body of an intrinsic that gives zeros of this type, in as many lanes as the array's values fill."""
+    vector = Vector(dtype, lanes_of(array))
+    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+
+
 @intrinsic
 def zeros(_: Any, array: Any) -> Any:
-    vector = Vector(array.dtype, lanes_of(array))
-    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+    return zeros_of(array.dtype, array)
 
 
 @intrinsic
 def wide_zeros(_: Any, array: Any) -> Any:
     """As many float64 lanes as `zeros(array)` has lanes."""
-    vector = Vector(types.float64, lanes_of(array))
-    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+    return zeros_of(types.float64, array)
 
 
 @intrinsic

@@ -39,7 +39,7 @@ class Search:
         maxima, counts = place.zeros(2 * MOST_GROUPS, xp.float32), place.zeros(2 * MOST_GROUPS, xp.int32)
         alone = n_groups == 1
         open_lists = screened if alone else lists  # whichever is free by then
-        images = rows.X, rows.frame, rows.half, rows.norms, center_half, center_norms, label_of, maxima
+        rounded = rows.X, rows.frame, rows.half, rows.norms, center_half, center_norms, label_of, maxima
         shape = {"WIDTH": rows.width, "GROUP": group}
         packing = {**shape, "SLOT_MASK": power_of_two(group) - 1}
         by_row, open_tile = tiles.by_groups(n_groups), tiles.settle(d, tile["SLOTS"], rows.depth)
@@ -61,12 +61,12 @@ class Search:
         ]  # fmt: skip
         rest = [
             Launch(
-                kernels.screen, list_programs(tile, 32 if alone else 64), *images, rows.errors, lists, open_lists,
+                kernels.screen, list_programs(tile, 32 if alone else 64), *rounded, rows.errors, lists, open_lists,
                 counts, keys, upper, lower, seconds, n, d, n_groups, label_mask, ALONE=alone, COPIED=rows.copied,
                 **packing, **tile,
             ),
             Launch(
-                kernels.settle, list_programs(open_tile, 32), *images, self.centers, open_lists, counts, seconds, keys,
+                kernels.settle, list_programs(open_tile, 32), *rounded, self.centers, open_lists, counts, seconds, keys,
                 n, k, d, n_groups, label_mask, COPIED=rows.copied, **shape, **open_tile,
             ),
         ]  # fmt: skip

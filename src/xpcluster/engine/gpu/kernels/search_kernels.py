@@ -49,7 +49,7 @@ def prepare(
     shifts: Pointer, maxima: Pointer, counts: Pointer, k: Int, d: Int, group_size: Int, WIDTH: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Take in one slot's new centre: how far it went, and its float16 image."""
+    """Take in one slot's new centre: how far it went, and its float16 copy."""
     slot = tl.program_id(0)
     label = tl.load(label_of + slot)
     moved = tl.zeros((COLUMNS,), tl.float64)
@@ -63,10 +63,10 @@ def prepare(
         tl.debug_barrier()  # several warps may read what one writes
         tl.store(centers + cells, new, inside)
         _, clamped, rounded = to_half(new, frame, columns, d)
-        clamped, kept = tl.where(inside, clamped, 0.0), tl.where(inside, rounded.to(tl.float32), 0.0)
-        tl.store(center_half + slot * WIDTH + columns, kept.to(tl.float16), columns < WIDTH)
-        squares += kept * kept
-        lost += (clamped - kept) * (clamped - kept)
+        clamped, stored = tl.where(inside, clamped, 0.0), tl.where(inside, rounded.to(tl.float32), 0.0)
+        tl.store(center_half + slot * WIDTH + columns, stored.to(tl.float16), columns < WIDTH)
+        squares += stored * stored
+        lost += (clamped - stored) * (clamped - stored)
     norm, shift = tl.sum(squares, 0), (tl.sqrt(tl.sum(moved, 0)) * (1 + 4 * EPS)).to(tl.float32)
     tl.store(center_norms + slot, tl.where(slot < k, norm, 1e30))
     tl.store(shifts + label, shift, slot < k)
@@ -122,7 +122,10 @@ def _record(
     keys: Pointer, upper: Pointer, limits: Pointer, maxima: Pointer, rows: Block, active: Block, is_open: Block,
     label: Block, label_mask: Int, high: Block, norm: Block, error: Block, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    """An open row gets a key that any measured one beats, and the most that a centre within `high` can screen at."""
+    """An undecided row gets a key that any measured key beats.
+
+    It also gets the greatest float16 distance that a centre within `high` of it can have.
+    """
     margin, slack, _ = allowances(norm, error, high + error, maxima + _CENTERS, WIDTH)
     tl.store(limits + rows, (high + margin) * (high + margin) * (1 + 4 * EPS) + slack, is_open)
     tl.store(keys + rows, tl.where(is_open, 0x7FFFFFFFFFFFFFFF - label_mask.to(tl.int64), 0) | label, active)
@@ -162,7 +165,7 @@ def screen(
             # Without their sign, floats are ordered as their bits are.
             packed = (squared.to(tl.uint32, bitcast=True) & (0x7FFFFFFF - SLOT_MASK)) | members.to(tl.uint32)[None, :]
             best = tl.min(packed, 1)
-            # Less one more than itself, the least wraps round and leaves the second.
+            # Subtracting one more than the least makes it wrap round, so the minimum is then the second least.
             next_best = tl.min(packed - (best + 1)[:, None], 1) + (best + 1)
             second = tl.minimum(tl.minimum(second, next_best), tl.maximum(least, best))
             least = tl.minimum(least, best)
