@@ -24,6 +24,8 @@ R = TypeVar("R", bound=_Run)
 class BestRun(Generic[R]):
     """The best of the runs that one tracker makes. Of runs with equal cost, it keeps the first."""
 
+    _tracked: Clusters | None  # The best run's clusters, while the tracker still holds them.
+
     def __init__(self, tracker: RowTracker, first: R) -> None:
         self._tracker = tracker
         self._keep(first)
@@ -41,7 +43,7 @@ class BestRun(Generic[R]):
 
     def _keep(self, run: R) -> None:
         self.run = run
-        self._tracked: Clusters | None = run.clusters
+        self._tracked = run.clusters
         self._centers = copy_of(run.clusters.centers)  # The tracker's next run may overwrite its arrays.
 
 

@@ -32,7 +32,8 @@ class TrialFits:
 
     def _tracker_for(self, k: int) -> RowTracker:
         """Most centres keep their number and place from one start to the next, so a tracker's bounds carry over."""
-        tracker = self._trackers[k] = self._trackers.pop(k, None) or self._rows.tracker()
+        tracker = self._trackers.pop(k) if k in self._trackers else self._rows.tracker()
+        self._trackers[k] = tracker
         if len(self._trackers) > _MOST_TRACKERS:
             del self._trackers[next(iter(self._trackers))]
         return tracker

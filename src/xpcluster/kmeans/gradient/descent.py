@@ -48,7 +48,8 @@ def descend(
     transformed: Rows, tracker: RowTracker, start: Array, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Descent:
     """One run from `start`, which is in the data's own columns."""
-    xp, (max_iter, tol) = transformed.place.xp, plan.stopping
+    xp = transformed.place.xp
+    max_iter, tol = plan.stopping.max_iter, plan.stopping.tol
     tracker.forget()
     clusters = tracker.assign(plan.distance.transformed(start))
     optimizer, costs, settled = plan.optimizer(transformed, start, clusters.centers), [clusters.cost], False

@@ -76,7 +76,8 @@ def _add_sums(*parts: tuple[HostArray, Sums]) -> tuple[HostArray, Sums]:
 
 def take_steps(rows: Rows, means: RunningMeans, plan: Plan, rng: np.random.Generator, progress: Progress) -> int:
     """Returns the number of batches taken. Afterwards the means' weights add up to the rows' total weight."""
-    size, (max_iter, tol) = min(plan.batch_size, rows.n_rows), plan.stopping
+    size = min(plan.batch_size, rows.n_rows)
+    max_iter, tol = plan.stopping.max_iter, plan.stopping.tol
     most, pace = max_iter * rows.n_rows // size, min(2 * size / (rows.n_rows + 1), 1)
     fewest = min(_LEAST_ROWS_PER_CLUSTER * len(means.means), 2 * rows.n_rows) // size
     smoothed, n_idle = 0.0, 0
