@@ -112,7 +112,8 @@ def test_neighbours_are_exact_across_tiles_and_chunks(device, n, ward):
     X[[250, 333], 5] = 1e30, -1e9
     weights = np.random.default_rng(0).uniform(0.1, 50, n) if ward else None
     with device.open(X) as rows:
-        found, distances = rows.engine.centroids(xc.distances.get("euclidean"), rows.whole(), weights).nearest(queries)
+        index = rows.engine.neighbor_index(xc.distances.get("euclidean"), rows.whole(), weights)
+        found, distances = index.nearest(queries)
     expected = squared_distances(X[queries], X) / (0.5 / weights[queries, None] + 0.5 / weights if ward else 1)
     expected[np.arange(len(queries)), queries] = np.inf
     np.testing.assert_allclose(distances**2, expected.min(axis=1), rtol=1e-12)

@@ -174,38 +174,38 @@ def some_merges(case):
     return kept, gone, case.rng.choice([0.125, 0.5], len(kept)), np.setdiff1d(np.arange(case.n), gone)
 
 
-@pytest.mark.parametrize("ward", [False, True])
-def test_centroids_find_their_neighbours_before_and_after_merges(cases, ward):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_index_finds_neighbours_before_and_after_points_move_and_go(cases, weighted):
     for engine, case in cases:
-        metric = "euclidean" if ward or case.metric not in ("manhattan", "chebyshev") else case.metric
-        X, weights, everyone = case.X.copy(), case.weights + 0.5, np.arange(case.n)
+        metric = "euclidean" if weighted or case.metric not in ("manhattan", "chebyshev") else case.metric
+        X, weights, ages = case.X.copy(), case.weights + 0.5, np.arange(case.n)
+        index = engine.neighbor_index(xc.distances.get(metric), case.rows, weights if weighted else None)
+        assert_index_answers(index, X, metric, weights if weighted else None, ages, np.arange(case.n))
+        moved, removed, fractions, present = some_merges(case)
+        if len(moved):
+            X[moved] += (X[removed] - X[moved]) * fractions[:, None]
+            weights[moved] *= 3
+            ages[moved] = case.n + np.arange(len(moved))
+            index.move_toward(moved, removed, fractions, weights[moved] if weighted else None)
+            index.remove(removed)
+            assert_index_answers(index, X, metric, weights if weighted else None, ages, present)
 
-        def gaps(alive, X=X, weights=weights, metric=metric):
-            factor = np.sqrt(2 / (1 / weights[alive, None] + 1 / weights)) if ward else 1
-            is_other = np.isin(np.arange(len(X)), alive) & (alive[:, None] != np.arange(len(X)))
-            return np.where(is_other, TERMS[metric](X[alive, None] - X) * factor, np.inf)
 
-        arguments = xc.distances.get(metric), case.rows, weights.copy() if ward else None
-        if not ward:
-            groups = everyone % 2
-            found = engine.centroids(*arguments).nearest_outside(everyone, groups, np.full(case.n, np.inf))
-            assert_neighbours(*found, np.where(groups[:, None] != groups, gaps(everyone), np.inf))
-            older = np.where(everyone[:, None] > everyone, gaps(everyone), np.inf)
-            assert_neighbours(*engine.centroids(*arguments).all_nearest_older(everyone[1:]), older[1:])
-        clusters = engine.centroids(*arguments)
-        assert_neighbours(*clusters.nearest(everyone), gaps(everyone))
-        kept, gone, shares, alive = some_merges(case)
-        if len(kept):
-            clusters.merge(kept, gone, shares)
-            X[kept] += (X[gone] - X[kept]) * shares[:, None]
-            weights[kept] += weights[gone]
-            assert_neighbours(*clusters.nearest(alive), gaps(alive))
+def assert_index_answers(index, X, metric, weights, ages, present):
+    factor = 1 if weights is None else np.sqrt(2 / (1 / weights[present, None] + 1 / weights))
+    distances = np.where(np.isin(np.arange(len(X)), present), TERMS[metric](X[present, None] - X) * factor, np.inf)
+    assert_neighbours(*index.nearest(present), np.where(ages[present, None] != ages, distances, np.inf))
+    if weights is None:
+        groups = np.arange(len(X)) % 2
+        found = index.nearest_in_other_group(present, groups, np.full(len(present), np.inf))
+        assert_neighbours(*found, np.where(groups[present, None] != groups, distances, np.inf))
+        assert_neighbours(*index.nearest_older(present), np.where(ages[present, None] > ages, distances, np.inf))
 
 
 def test_matrices_find_their_neighbours_after_merges(cases):
     for engine, case in cases:
         joining = (Average(), Farthest())[case.rng.integers(2)]
-        clusters = engine.matrix(xc.distances.get(case.metric), case.rows, joining)
+        clusters = engine.cluster_matrix(xc.distances.get(case.metric), case.rows, joining)
         matrix, (kept, gone, shares, alive) = TERMS[case.metric](case.X[:, None] - case.X), some_merges(case)
         if len(kept):
             clusters.merge(kept, gone, shares)

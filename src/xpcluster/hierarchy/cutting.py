@@ -6,14 +6,14 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import as_floats, as_weights, checked_n_clusters, real_number
-from xpcluster.engine.host.linkage_matrix import clusters_after, first_fault
+from xpcluster.hierarchy.linkage_matrix import clusters_after, first_invalid_row
 from xpcluster.numbering import falling_weight_numbers
 
 
 def cut(Z: Any, n_clusters: int | None = None, height: float | None = None, *, sample_weight: Any = None) -> HostArray:
     """The clusters that a tree has once it stops merging.
 
-    Merges are taken in order, so trees whose heights can fall are cut rightly too.
+    Merges are taken in order, so the cut is also correct for trees whose heights can fall.
 
     Parameters
     ----------
@@ -22,7 +22,8 @@ def cut(Z: Any, n_clusters: int | None = None, height: float | None = None, *, s
     n_clusters : int, optional
         Stop with this many clusters left.
     height : float, optional
-        Stop before the first merge above it. The first stop reached wins; with neither, two clusters are left.
+        Stop before the first merge above it. If both are given, the first that is reached applies. If neither
+        is given, two clusters are left.
     sample_weight : array of shape (N,), optional
         Used only to number the clusters.
 
@@ -41,11 +42,12 @@ def cut(Z: Any, n_clusters: int | None = None, height: float | None = None, *, s
 
 
 def leading(marks: HostArray) -> int:
-    """How many are true before the first that is not."""
+    """The number of true values before the first false one."""
     return int(np.argmin(np.append(marks, False)))
 
 
 def labels_after(tree: HostArray, n_merges: int, weights: HostArray | None) -> HostArray:
+    """The leaves' labels after the first `n_merges` merges, numbered by falling weight."""
     labels = clusters_after(tree, n_merges)
     return falling_weight_numbers(labels, len(labels) - n_merges, weights).take(labels)
 
@@ -55,6 +57,6 @@ def checked_tree(Z: Any) -> HostArray:
     if tree.ndim != 2 or tree.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix, of shape (N − 1, 4); got shape {tree.shape}.")
     tree = np.ascontiguousarray(tree, np.float64)
-    if (row := first_fault(tree)) >= 0:
-        raise ValueError(f"Z is not a linkage matrix: row {row} does not merge two clusters that exist, at a height.")
+    if (row := first_invalid_row(tree)) >= 0:
+        raise ValueError(f"Z is not a linkage matrix: row {row} must merge two existing clusters and have a height.")
     return tree

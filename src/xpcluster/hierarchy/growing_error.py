@@ -7,21 +7,25 @@ from xpcluster.distances import Distance
 from xpcluster.rows import Rows, measuring
 from xpcluster.runtime.progress import Progress
 
-# Sums that are kept up to date differ from fresh ones by rounding, which must not move a stop.
+# A running sum differs from a fresh one by rounding, and that must not change where merging stops.
 ERROR_SLACK = 1 + 1e-12
 
 
 def merges_within(rows: Rows, distance: Distance, tree: HostArray, max_error: float, progress: Progress) -> int:
     """How many merges of `tree` (all or its first rows) come before one that lifts the error above `max_error`.
 
-    The error can fall too, so every merge is measured, on its own rows.
+    The error can also fall, so it is measured after every merge, on the rows of the new cluster only.
     """
-    n, place, X, weights = rows.n_rows, rows.place, rows.whole(), rows.host_weights()
+    n, place = rows.n_rows, rows.place
+    X = rows.whole()
+    weights = rows.host_weights()
     starts, stops = _leaf_spans(tree, n)
     order = np.argsort(starts[:n])
-    transformed, ordered_weights = measuring.transformed_rows(rows, distance).take(order), place.put(weights[order])
-    labels, limit = place.zeros(n, place.xp.int32), max_error * weights.sum() * ERROR_SLACK
-    clusters: dict[int, tuple[float, HostArray, float]] = {}  # weight, mean and error sum of the merged ones
+    transformed = measuring.transformed_rows(rows, distance).take(order)
+    ordered_weights = place.put(weights[order])
+    labels = place.zeros(n, place.xp.int32)
+    limit = max_error * weights.sum() * ERROR_SLACK
+    clusters: dict[int, tuple[float, HostArray, float]] = {}  # The weight, mean and error sum of each union.
     total = 0.0
     for step, sides in enumerate(tree[:, :2].astype(np.intp).tolist()):
         progress.show("errors", step, len(tree))
@@ -33,7 +37,8 @@ def merges_within(rows: Rows, distance: Distance, tree: HostArray, max_error: fl
             distance, transformed[span, :], distance.transformed_means(mean[None, :]), labels[span]
         )
         error = float(place.xp.sum(own * ordered_weights[span]))
-        clusters[n + step], total = (light + heavy, mean, error), total + (error - light_error - heavy_error)
+        clusters[n + step] = light + heavy, mean, error
+        total += error - light_error - heavy_error
         if total > limit:
             return step
     return len(tree)
@@ -41,7 +46,9 @@ def merges_within(rows: Rows, distance: Distance, tree: HostArray, max_error: fl
 
 def _leaf_spans(tree: HostArray, n: int) -> tuple[list[int], list[int]]:
     """Where each cluster's rows lie, in an order that keeps every cluster together."""
-    sizes, starts, free = [1] * n + tree[:, 3].astype(np.intp).tolist(), [-1] * (n + len(tree)), 0
+    sizes = [1] * n + tree[:, 3].astype(np.intp).tolist()
+    starts = [-1] * (n + len(tree))
+    free = 0
     sides = tree[:, :2].astype(np.intp).tolist()
     for cluster in reversed(range(len(starts))):
         if starts[cluster] < 0:

@@ -8,27 +8,31 @@ from xpcluster.distances.precomputed import Precomputed
 from xpcluster.rows import Rows
 
 
-def hosts(rows: Rows, transformed: Rows, distance: Distance) -> HostArray:
-    """For each row, itself or the row that stands for it."""
-    result, counts = np.arange(rows.n_rows), rows.host_weights() > 0
-    counted, weightless = np.flatnonzero(counts), np.flatnonzero(~counts)
+def representatives(rows: Rows, transformed: Rows, distance: Distance) -> HostArray:
+    """For each row, the row that stands for it in the tree. For most rows that is the row itself."""
+    result = np.arange(rows.n_rows)
+    has_weight = rows.host_weights() > 0
+    counted = np.flatnonzero(has_weight)
+    weightless = np.flatnonzero(~has_weight)
     if not isinstance(distance, Precomputed):
-        keys = _keys(rows)
+        keys = _hashes(rows)
         order = counted[np.argsort(keys[counted], kind="stable")]
         repeats = np.flatnonzero(np.diff(keys[order]) == 0)
-        leaders = np.arange(len(order))
-        leaders[repeats[_are_equal(rows, order[repeats], order[repeats + 1])] + 1] = 0
-        result[order] = order[np.maximum.accumulate(leaders)]
+        # In this order equal rows are consecutive, and the first of each run stands for the others.
+        run_starts = np.arange(len(order))
+        run_starts[repeats[_are_equal(rows, order[repeats], order[repeats + 1])] + 1] = 0
+        result[order] = order[np.maximum.accumulate(run_starts)]
     if len(weightless):
         nearest, _ = rows.engine.closest(distance, transformed.take(weightless), transformed.take(counted))
         result[weightless] = result[counted[to_host(nearest)]]
     return result
 
 
-def _keys(rows: Rows) -> HostArray:
-    """Equal for equal rows, and rarely otherwise. A repeat that is missed costs time alone."""
+def _hashes(rows: Rows) -> HostArray:
+    """A number that is the same for equal rows, and rarely for others. A repeat that is missed costs only time."""
     X, xp = rows.whole(), rows.place.xp
-    factors, origin = rows.place.put(np.sqrt(np.arange(rows.n_columns) + np.pi)), as_float64(X[0, :])
+    factors = rows.place.put(np.sqrt(np.arange(rows.n_columns) + np.pi))
+    origin = as_float64(X[0, :])
     parts = spans(rows.n_rows, block_rows(X, 8 * rows.n_columns))
     return to_host(xp.concat([xp.sum((X[part, :] - origin) * factors, axis=1) for part in parts]))
 

@@ -10,11 +10,12 @@ from xpcluster.backend.checks import as_floats, as_matrix, require_finite
 from xpcluster.backend.warning import warn
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import Precomputed, as_square, is_precomputed
-from xpcluster.engine.host.linkage_matrix import linkage_matrix
+from xpcluster.hierarchy.centroids import Centroids, WardCentroids
 from xpcluster.hierarchy.from_distances import ImpliedCentroids
 from xpcluster.hierarchy.gaussians import Gaussians, standardized
 from xpcluster.hierarchy.in_order import merge_in_order
-from xpcluster.hierarchy.leaves import hosts
+from xpcluster.hierarchy.leaves import representatives
+from xpcluster.hierarchy.linkage_matrix import linkage_matrix
 from xpcluster.hierarchy.merges import NO_MERGES, Merges
 from xpcluster.hierarchy.methods import DEFAULT_REG, Method, as_distance, checked_method
 from xpcluster.hierarchy.rounds import merge_in_rounds
@@ -82,7 +83,7 @@ def linkage(
 
 
 def _as_rows(X: Any) -> Array:
-    """SciPy takes distances where rows are expected, so they may arrive here."""
+    """SciPy's `linkage` also takes distances in place of rows, so input that looks like distances gets advice."""
     if len(getattr(X, "shape", ())) == 2 and not isinstance(X, np.ndarray):
         X = as_whole(X)
     values, advice = as_floats(X, "X"), "pass metric='precomputed'"
@@ -91,12 +92,13 @@ def _as_rows(X: Any) -> Array:
     if values.ndim == 2 and values.shape[0] == values.shape[1] > 3:
         corner = to_host(values[: min(values.shape[0], 32), : min(values.shape[0], 32)])
         if corner.any() and not corner.diagonal().any() and (corner == corner.T).all() and (corner >= 0).all():
-            warn(f"X looks like a matrix of distances, but is taken as rows; else {advice}.")
+            warn(f"X looks like a matrix of distances, but is taken as rows. If it holds distances, {advice}.")
     return as_matrix(values)
 
 
 def tree_workload(X: Array, method: Method, metric: Any) -> Workload:
-    (n, d), distance = X.shape, as_distance(metric, None)
+    n, d = X.shape
+    distance = as_distance(metric, None)
     if method.joining is not None:
         workload = measuring.workload(distance, n, bytes_per_row=8 * n)._replace(in_float64=True)
     else:
@@ -116,64 +118,77 @@ def require_matrix_memory(place: Place, n: int, method: Method) -> None:
 
 
 def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progress) -> HostArray:
+    """SciPy's linkage matrix for these rows."""
     require_matrix_memory(rows.place, rows.n_rows, method)
     if method.is_sequential and distance.formula is not None:
-        rows = rows.off_gpu()  # Only prototypes and the like still lie on a GPU here.
+        rows = rows.off_gpu()  # Rows that were computed on a GPU, such as prototypes, are still there.
     transformed = measuring.transformed_rows(rows, distance)
     _require_symmetric(transformed, distance)
     if rows.n_rows > 1 and not rows.is_weighted:
-        shares = rows.host_weights() if method.by_weight else None
-        if (merges := rows.engine.small_tree(distance, transformed.whole(), method.name, shares)) is not None:
+        merges = rows.engine.small_tree(distance, transformed.whole(), method.name, method.by_weight)
+        if merges is not None:
             require_finite(merges[:, 2].sum())
             return linkage_matrix(*merges.T)
-    host_of = hosts(rows, transformed, distance)
-    is_leaf = host_of == np.arange(rows.n_rows)
-    leaves, guests = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)
-    weights = np.bincount(host_of, rows.host_weights())[leaves]
-    tree = _merge(rows, transformed, leaves, weights, method, distance, progress) if len(leaves) > 1 else NO_MERGES
+    return linkage_matrix(*find_merges(rows, transformed, method, distance, progress))
+
+
+def find_merges(rows: Rows, transformed: Rows, method: Method, distance: Distance, progress: Progress) -> Merges:
+    """All merges in order. Repeated rows and rows of no weight come first, at height 0."""
+    represented_by = representatives(rows, transformed, distance)
+    is_leaf = represented_by == np.arange(rows.n_rows)
+    leaves = np.flatnonzero(is_leaf)
+    others = np.flatnonzero(~is_leaf)
+    weights = np.bincount(represented_by, rows.host_weights())[leaves]
+    tree = NO_MERGES
+    if len(leaves) > 1:
+        tree = _merge_leaves(rows, transformed, leaves, weights, method, distance, progress)
     require_finite(tree.heights.sum())
-    at_zero = Merges(guests, host_of[guests], np.zeros(len(guests)))
+    at_zero = Merges(others, represented_by[others], np.zeros(len(others)))
     above = Merges(leaves[tree.first], leaves[tree.second], np.maximum(tree.heights, 0))
-    return linkage_matrix(*Merges.join([at_zero, above]))
+    return Merges.join([at_zero, above])
 
 
-def _merge(
+def _merge_leaves(
     rows: Rows,
     transformed: Rows,
     leaves: HostArray,
     weights: HostArray,
     method: Method,
     distance: Distance,
-    bar: Progress,
+    progress: Progress,
 ) -> Merges:
-    engine, n, shares = rows.engine, len(leaves), weights if method.by_weight else None
+    """Choose how the linkage's clusters are held, and the algorithm that merges them."""
+    engine, n = rows.engine, len(leaves)
+    sizes = weights if method.by_weight else None
 
     def of_leaves(X: Array) -> Array:
         return X if n == rows.n_rows else engine.take(X, leaves)
 
     if method.joining is not None:
-        return merge_in_rounds(engine.matrix(distance, of_leaves(transformed.whole()), method.joining), n, shares, bar)
+        matrix = engine.cluster_matrix(distance, of_leaves(transformed.whole()), method.joining)
+        return merge_in_rounds(matrix, n, sizes, progress)
     if method.name == "single":
-        return spanning_tree(
-            engine.centroids(distance.without_transform(), of_leaves(transformed.whole()), None), n, bar
-        )
+        index = engine.neighbor_index(distance.without_transform(), of_leaves(transformed.whole()))
+        return spanning_tree(index, n, progress)
     if method.name == "bhattacharyya":
-        return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), weights, method), n, shares, bar)
+        return merge_in_order(Gaussians(rows, of_leaves(standardized(rows)), weights, method), n, sizes, progress)
     if isinstance(distance, Precomputed):
-        clusters = ImpliedCentroids(
-            distance, of_leaves(transformed.whole()), weights if method.name == "ward" else None
-        )
-        return merge_in_order(clusters, n, shares, bar)
+        implied = ImpliedCentroids(distance, of_leaves(transformed.whole()), weights if method.name == "ward" else None)
+        return merge_in_order(implied, n, sizes, progress)
     points = _near_zero(of_leaves(rows.whole()), rows) if distance.measures_gaps else of_leaves(rows.whole())
     if method.name != "ward":
-        return merge_in_order(engine.centroids(distance, points, None), n, shares, bar)
-    root = 2.0 ** (math.frexp(np.median(weights))[1] // 2)  # weights near 1 cannot overflow a screen
-    tree = merge_in_rounds(engine.centroids(distance, points, weights / root**2), n, shares, bar)
+        return merge_in_order(Centroids(engine, distance, points), n, sizes, progress)
+    # The weights are scaled to lie near 1, so that a search in low precision cannot overflow. The scaling is exact.
+    root = 2.0 ** (math.frexp(np.median(weights))[1] // 2)
+    tree = merge_in_rounds(WardCentroids(engine, distance, points, weights / root**2), n, sizes, progress)
     return tree._replace(heights=tree.heights * root)
 
 
 def _near_zero(X: Array, rows: Rows) -> Array:
-    """Means far from zero lose digits. Columns that lie within a factor of two are moved there, which is exact."""
+    """Shift columns that lie far from zero toward it, because their means would lose digits.
+
+    Only columns whose values are within a factor of two of each other are shifted, as that subtraction is exact.
+    """
     xp = rows.place.xp
     low, high = xp.min(X, axis=0), xp.max(X, axis=0)
     is_far = high - low <= xp.minimum(xp.abs(low), xp.abs(high))

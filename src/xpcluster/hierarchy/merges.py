@@ -1,4 +1,4 @@
-"""What the ways of building a tree return."""
+"""The list of merges that each algorithm for building a tree returns."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The linkages, and which distances each has a meaning for."""
+"""The linkages, and the distances that each of them accepts."""
 
 from typing import Any, NamedTuple
 
@@ -14,9 +14,9 @@ _WIDEST_FULL_COVARIANCE = 16
 
 class Method(NamedTuple):
     name: str
-    by_weight: bool = True  # otherwise two clusters have equal shares in their union
-    joining: Joining | None = None  # for those that need the matrix of all distances
-    only_euclidean: str = ""  # the reason
+    by_weight: bool = True  # If false, two clusters have equal shares in their union.
+    joining: Joining | None = None  # Set for the linkages that need the matrix of all distances.
+    only_euclidean: str = ""  # If the linkage takes no other distance, the reason why.
     reg: float = DEFAULT_REG
     covariance: str = "auto"
 
@@ -39,7 +39,7 @@ METHODS = {
         Method("centroid"),
         Method("median", by_weight=False, only_euclidean="it is defined by midpoints in Euclidean space"),
         Method("ward", only_euclidean="it measures the growth of Euclidean variance"),
-        Method("bhattacharyya", only_euclidean="it compares normal distributions, and no rows"),
+        Method("bhattacharyya", only_euclidean="it compares normal distributions rather than rows"),
     )
 }
 
@@ -52,7 +52,7 @@ def checked_method(name: Any, metric: Any, reg: Any, covariance: Any) -> Method:
     method = METHODS[name]._replace(reg=real_number(reg, "reg"), covariance=covariance)
     distance = as_distance(metric, None)
     if is_precomputed(metric) and name in ("ward", "centroid", "median"):
-        return method  # Euclidean distances between rows imply those between their means
+        return method  # Euclidean distances between rows determine those between their means.
     if method.only_euclidean and not (isinstance(distance.formula, Euclidean) and distance.name != "mahalanobis"):
         raise ValueError(
             f"{name.capitalize()} linkage has no meaning with the {distance.name} distance: {method.only_euclidean}. "
@@ -64,7 +64,7 @@ def checked_method(name: Any, metric: Any, reg: Any, covariance: Any) -> Method:
 
 
 def as_distance(metric: Any, X: Any) -> Distance:
-    """For the callers that also take "precomputed"."""
+    """Like `distances.get`, but it also takes "precomputed", for which X is the matrix of distances."""
     return Precomputed(X) if is_precomputed(metric) else distances.get(metric)
 
 

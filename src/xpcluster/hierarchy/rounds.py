@@ -8,52 +8,64 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import require_finite
-from xpcluster.engine.protocols.neighbors import InRounds
+from xpcluster.engine.protocols.linkage import Clusters
 from xpcluster.hierarchy.merges import Merges
 from xpcluster.runtime.progress import Progress
 
-# Were every cluster that lost its neighbour to search again, one that all point to would make the tree cubic.
+# The searches of a round are limited. If one cluster were the nearest to all others, and they all searched again
+# each time it merged, the tree would take cubic time.
 _SEARCHES_PER_MERGE, _SEARCHES_PER_ROUND = 4, 8
-_SMALLEST_SHARE = 1e-300  # zero times a matrix's infinity would be NaN
+_SMALLEST_SHARE = 1e-300  # A share of zero times an infinite entry of a matrix would be NaN.
 
 
-def merge_in_rounds(clusters: InRounds, n: int, weights: HostArray | None, progress: Progress) -> Merges:
-    """Without weights, both sides have equal shares in a union."""
-    neighbors, distances, heights = np.zeros(n, np.intp), np.zeros(n), np.zeros(n)
-    is_known, is_alive = np.zeros(n, bool), np.ones(n, bool)
-    sizes, rounds = np.ones(n) if weights is None else weights.copy(), []
-    alive = wanted = np.arange(n)
-    while len(alive) > 1:
-        progress.show("merges", n - len(alive), n - 1)
+def merge_in_rounds(clusters: Clusters, n: int, weights: HostArray | None, progress: Progress) -> Merges:
+    """All n − 1 merges, sorted by height. Without `weights`, both sides have equal shares in a union."""
+    neighbors = np.zeros(n, np.intp)
+    distances = np.zeros(n)
+    is_known = np.zeros(n, bool)  # Whether a cluster's entries in those two are up to date.
+    is_active = np.ones(n, bool)
+    heights = np.zeros(n)  # The height at which each cluster was formed.
+    sizes = np.ones(n) if weights is None else weights.copy()
+    rounds = []
+    active = wanted = np.arange(n)
+    while len(active) > 1:
+        progress.show("merges", n - len(active), n - 1)
         for batch in progress.batches("neighbours", wanted, n):
             neighbors[batch], distances[batch] = clusters.nearest(batch)
         require_finite(distances[wanted].max())
         is_known[wanted] = True
-        known = alive[is_known[alive]]
+        known = active[is_known[active]]
         targets = neighbors[known]
-        # As near as its neighbour's own nearest: mutual, in a way that ties and rounding cannot deadlock.
+        # A cluster is ready if its neighbour has nothing nearer. Asking instead that the two name each other could
+        # leave no pair ready, because of ties or rounding.
         ready = known[is_known[targets] & (distances[known] <= distances[targets])]
         first = _disjoint(ready, neighbors[ready], n)
         second = neighbors[first]
-        kept = np.where(sizes[first] >= sizes[second], first, second)
-        gone = first + second - kept
-        if len(kept):
-            heights[kept] = np.maximum(distances[first], np.maximum(heights[kept], heights[gone]))
-            rounds.append(Merges(kept, gone, heights[kept]))
-            sizes[kept] += sizes[gone]
-            shares = np.full(len(kept), 0.5) if weights is None else sizes[gone] / sizes[kept]
-            clusters.merge(kept, gone, np.maximum(shares, _SMALLEST_SHARE))
+        survivors = np.where(sizes[first] >= sizes[second], first, second)
+        absorbed = first + second - survivors
+        if len(survivors):
+            heights[survivors] = np.maximum(distances[first], np.maximum(heights[survivors], heights[absorbed]))
+            rounds.append(Merges(survivors, absorbed, heights[survivors]))
+            sizes[survivors] += sizes[absorbed]
+            shares = np.full(len(survivors), 0.5) if weights is None else sizes[absorbed] / sizes[survivors]
+            clusters.merge(survivors, absorbed, np.maximum(shares, _SMALLEST_SHARE))
             was_known = is_known[targets]
-            is_known[kept] = is_known[gone] = is_alive[gone] = False
+            is_known[survivors] = is_known[absorbed] = is_active[absorbed] = False
+            # The clusters whose neighbour has just merged must search again.
             is_known[known[was_known & ~is_known[targets]]] = False
-            alive = alive[is_alive[alive]]
-        wanted = _next_searches(alive, kept, is_known, neighbors, distances)
+            active = active[is_active[active]]
+        wanted = _next_searches(active, survivors, is_known, neighbors, distances)
     return Merges.join(rounds).by_height()
 
 
 def _disjoint(first: HostArray, second: HostArray, n: int) -> HostArray:
-    """The first sides of some pairs that share no cluster. Scrambled ranks keep a good part of a row of ties."""
-    ranks, claims = first.astype(np.int64) * 2654435761 % 2**32, np.empty(n, np.int64)
+    """Choose pairs that share no cluster, and return their first sides.
+
+    A cluster goes to the pair of lowest rank that claims it. The ranks are scrambled, because in plain order only
+    one pair in a chain of equal distances would win.
+    """
+    ranks = first.astype(np.int64) * 2654435761 % 2**32
+    claims = np.empty(n, np.int64)
     claims[second] = 2**32
     claims[first] = ranks
     np.minimum.at(claims, second, ranks)
@@ -61,14 +73,17 @@ def _disjoint(first: HostArray, second: HostArray, n: int) -> HostArray:
 
 
 def _next_searches(
-    alive: HostArray, new: HostArray, is_known: HostArray, neighbors: HostArray, distances: HostArray
+    active: HostArray, unions: HostArray, is_known: HostArray, neighbors: HostArray, distances: HostArray
 ) -> HostArray:
-    """New clusters, and a bounded number of others: first those that hold up the closest pairs."""
-    knows = is_known[alive]
-    waiting, count = alive[~knows], _SEARCHES_PER_MERGE * len(new) + _SEARCHES_PER_ROUND
+    """The clusters to search for next: the new unions, then those that hold up the closest pairs, up to a limit."""
+    has_neighbor = is_known[active]
+    waiting = active[~has_neighbor]
+    count = _SEARCHES_PER_MERGE * len(unions) + _SEARCHES_PER_ROUND
     if len(waiting) <= count:
         return waiting
-    urgency, known = np.empty(len(is_known)), alive[knows]
-    urgency[alive], urgency[new] = np.inf, -np.inf
+    known = active[has_neighbor]
+    urgency = np.empty(len(is_known))  # The lowest goes first.
+    urgency[active] = np.inf
+    urgency[unions] = -np.inf
     np.minimum.at(urgency, neighbors[known], distances[known])
     return waiting[np.argpartition(urgency[waiting], count)[:count]]

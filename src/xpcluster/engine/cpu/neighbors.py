@@ -1,14 +1,185 @@
-"""Finding each point's nearest neighbours."""
+"""Exact neighbour search in a k-d tree, for distances that are a power of a norm of x − y."""
 
-from xpcluster.backend.arrays import HostArray
+import math
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, cdiv, round_up, spans
 from xpcluster.distances import Distance
-from xpcluster.engine.cpu.centroids import CpuCentroids
+from xpcluster.distances.formulas import Euclidean, Formula
+from xpcluster.engine.cpu.kernels import algebra, index
+from xpcluster.engine.cpu.kernels.distances import aligned_empty
+from xpcluster.engine.cpu.kernels.index import COORDINATES, LANES, SLOT_OF_POINT, STATE_SIZE, TAG, KdTree
+from xpcluster.engine.cpu.kernels.kd_order import kd_order
 from xpcluster.engine.portable.neighbors import PortableNeighbors
-from xpcluster.engine.protocols.neighbors import Centroids
+from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
+from xpcluster.runtime.threads import run_all
+
+_BOX_COLUMNS = 12
+_SAMPLE = 1024
+_QUERIES_TOGETHER = 64
+_LEAST_FILL = 0.7  # The tree is rebuilt once a smaller share of its slots is in use.
 
 
 class CpuNeighbors(PortableNeighbors):
-    def centroids(self, distance: Distance, points: HostArray, ward_weights: HostArray | None) -> Centroids:
+    def neighbor_index(self, distance: Distance, points: HostArray, weights: HostArray | None = None) -> NeighborIndex:
         if distance.formula is None or not distance.measures_gaps:
-            return super().centroids(distance, points, ward_weights)
-        return CpuCentroids(distance.formula, points, ward_weights)
+            return super().neighbor_index(distance, points, weights)
+        return CpuIndex(distance.formula, points, weights)
+
+
+class CpuIndex:
+    """The tree marks each point with a tag, by which a query skips it: its age or its group, as the query needs."""
+
+    def __init__(self, formula: Formula, points: HostArray, weights: HostArray | None) -> None:
+        n = len(points)
+        self._formula = formula
+        self._points = np.array(points, np.float64, order="C")
+        self._aligned, self._scale = _aligned_copy(self._points, rotate=formula.degree == 2)
+        self._aligned[:, -1] = 1 if weights is None else weights
+        self._is_weighted = weights is not None
+        self._is_present = np.ones(n, bool)
+        self._n_present = n
+        self._tags = self._births = np.arange(n)  # A younger point has a higher birth number.
+        self._next_birth = n
+        self._build()
+        self._single_query = np.empty(1, np.intp), np.empty(1, np.intp), np.empty(1), *self._work_space(1)
+
+    def nearest(self, points: HostArray) -> Found:
+        return self._search(points, self._births, np.full(len(points), np.inf), only_older=False)
+
+    def nearest_older(self, points: HostArray) -> Found:
+        return self._search(points, self._births, np.full(len(points), np.inf), only_older=True)
+
+    def nearest_older_of_one(self, point: int) -> tuple[int, float]:
+        if self._tags is not self._births:
+            self._use_tags(self._births)
+        query, neighbor, distance, probes, states, nodes = self._single_query
+        query[0] = point
+        distance[0] = math.inf
+        index.search(self._formula, self._tree, True, query, neighbor, distance, probes, states, nodes)
+        return neighbor.item(), distance.item()
+
+    def nearest_in_other_group(self, points: HostArray, groups: HostArray, limits: HostArray) -> Found:
+        neighbors, distances = self._search(points, groups, _totals_for(self._formula, limits), only_older=False)
+        return neighbors, np.where(neighbors < 0, limits, distances)
+
+    def move_toward(
+        self, points: HostArray, targets: HostArray, fractions: HostArray, weights: HostArray | None = None
+    ) -> None:
+        if weights is not None:
+            self._aligned[points, -1] = weights
+        self._use_tags(self._births)
+        index.move_all(self._tree, points, targets, fractions, self._births, self._next_birth)
+        self._next_birth += len(points)
+
+    def move_one_toward(self, point: int, target: int, fraction: float) -> None:
+        if self._tags is not self._births:
+            self._use_tags(self._births)
+        self._births[point] = birth = self._next_birth
+        self._next_birth = birth + 1
+        index.move(self._tree, point, target, fraction, birth)
+
+    def remove(self, points: HostArray) -> None:
+        index.remove(self._tree, points, self._is_present)
+        self._n_present -= len(points)
+        if LANES * LANES < self._n_present < self._rebuild_below:
+            self._build()
+
+    def remove_one(self, point: int) -> None:
+        slot = self._tree.slots.item(SLOT_OF_POINT, point)
+        self._tree.tiles[slot // LANES, TAG, slot % LANES] = math.nan  # This costs less than a call of the kernel.
+        self._is_present[point] = False
+        self._n_present -= 1
+        if LANES * LANES < self._n_present < self._rebuild_below:
+            self._build()
+
+    def _use_tags(self, tags: HostArray) -> None:
+        if tags is not self._tags:
+            self._tags = tags
+            self._order = self._order[self._is_present[self._order]]
+            self._fill()
+
+    def _build(self) -> None:
+        present = np.flatnonzero(self._is_present)
+        n_columns = min(self._aligned.shape[1] - 1, _BOX_COLUMNS)
+        self._order = present[kd_order(self._aligned[present, :n_columns], LANES)]
+        self._rebuild_below = _LEAST_FILL * len(present)
+        self._fill()
+
+    def _fill(self) -> None:
+        """Write the points into new tiles and boxes, in the current order and with the current tags."""
+        n, d = self._points.shape
+        n_tiles = cdiv(len(self._order), LANES)
+        n_nodes = cdiv(n_tiles, LANES)
+        tiles = _lane_array(n_tiles, COORDINATES + self._aligned.shape[1] - 1)
+        tiles[-1] = 0
+        tiles[-1, TAG] = np.nan
+        boxes = _lane_array(n_nodes + cdiv(n_nodes, LANES), 2, COORDINATES + min(d, _BOX_COLUMNS))
+        boxes[:, 0] = np.inf
+        boxes[:, 1] = -np.inf
+        slots = np.empty((2, n), np.intp)
+        self._tree = KdTree(self._points, self._aligned, tiles, boxes, slots, self._scale, n_nodes, self._is_weighted)
+        index.fill(self._tree, self._order, self._tags)
+
+    def _work_space(self, n_queries: int) -> tuple[HostArray, HostArray, HostArray]:
+        probes = np.empty((n_queries, self._tree.tiles.shape[1]), np.float32)
+        return probes, np.empty((n_queries, STATE_SIZE)), np.empty(n_queries, np.intp)
+
+    def _search(self, points: HostArray, tags: HostArray, totals: HostArray, only_older: bool) -> Found:
+        """`totals` are the formula's sums that a neighbour must beat."""
+        self._use_tags(tags)
+        tree = self._tree
+        order = np.argsort(tree.slots[SLOT_OF_POINT, points])  # Queries that lie close together visit the same nodes.
+        queries = points[order]
+        distances = totals[order]
+        neighbors = np.empty(len(order), np.intp)
+        per_task = _QUERIES_TOGETHER * min(max((1 << 20) // tree.tiles.size, 1), 8)
+
+        def search(span: slice) -> None:
+            results = neighbors[span], distances[span]
+            index.search(self._formula, tree, only_older, queries[span], *results, *self._work_space(per_task))
+
+        run_all(search, list(spans(len(order), per_task)))
+        found = np.empty_like(neighbors), np.empty_like(distances)
+        found[0][order] = neighbors
+        found[1][order] = distances
+        return found
+
+
+def _totals_for(formula: Formula, distances: HostArray) -> HostArray:
+    """The inverse of the formula's `finish`, which for a norm is a square root or a constant factor."""
+    if isinstance(formula, Euclidean):
+        return distances**2
+    return distances / formula.finish(1.0, formula.p)
+
+
+def _lane_array(*shape: int) -> HostArray:
+    """An empty float32 array of this shape, with a last axis of `LANES` added."""
+    return aligned_empty((math.prod(shape), LANES), np.float32).reshape(*shape, LANES)
+
+
+def _aligned_copy(points: HostArray, rotate: bool) -> tuple[HostArray, float]:
+    """The points centred and scaled to a size near 1, with the directions that vary most first; and that scale.
+
+    The columns are padded to a multiple of four, and one more is left for the weights. The choice of centre, scale
+    and directions affects only the speed of a search.
+    """
+    n, d = points.shape
+    few = points[:: cdiv(n, 64)]
+    origin = np.sort(few, axis=0)[len(few) // 2]
+    sample = points[:: cdiv(n, _SAMPLE)] - origin
+    sizes = np.abs(sample).max(axis=1)
+    typical = np.sort(sizes)[len(sizes) * 3 // 4] or sizes.max() or 1.0
+    scale = float(np.ldexp(1.0, np.clip(-np.frexp(typical)[1], -500, 500)))
+    sample /= np.maximum(sizes, typical)[:, None]  # An outlier then counts no more than a typical row.
+    aligned = np.zeros((n, round_up(d, 4) + 1))
+    if rotate and n >= max(_SAMPLE // 2, 4 * d) and d > 2:
+        axes = algebra.eigh(algebra.gram(sample.T))[1][:, ::-1] * scale
+        blocks = list(spans(n, max((1 << 16) // d, 512)))
+        algebra.blas.run_all(lambda rows: np.matmul(points[rows] - origin, axes, out=aligned[rows, :d]), blocks)
+    else:
+        columns = np.argsort(-np.abs(sample).sum(axis=0), kind="stable")
+        for rows in spans(n, (1 << 16) // d):
+            aligned[rows, :d] = ((points[rows] - origin) * scale)[:, columns]
+    return aligned, scale

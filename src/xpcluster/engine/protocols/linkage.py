@@ -1,25 +1,40 @@
-"""Distances between clusters that merge."""
+"""Distances between clusters that merge. A cluster is named by the number of one of its rows."""
 
 from typing import Protocol
 
 from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.protocols.neighbors import InRounds
+from xpcluster.engine.protocols.neighbors import Found
+
+
+class Clusters(Protocol):
+    """Clusters of which many pairs can merge at once."""
+
+    def nearest(self, clusters: HostArray) -> Found:
+        """For each of `clusters`, the nearest other cluster."""
+
+    def merge(self, survivors: HostArray, absorbed: HostArray, shares: HostArray) -> None:
+        """Merge disjoint pairs. Each union takes its survivor's number.
+
+        `shares` are the absorbed clusters' shares of the unions, and are at most a half.
+        """
 
 
 class Linkage(Protocol):
-    def matrix(self, distance: Distance, X: Array, joining: Joining) -> InRounds:
-        """One cluster for each row. Takes 8 N² bytes."""
+    def cluster_matrix(self, distance: Distance, X: Array, joining: Joining) -> Clusters:
+        """One cluster for each transformed row, held as the matrix of all distances. It takes 8 N² bytes."""
 
-    def small_tree(self, distance: Distance, X: Array, linkage: str, weights: HostArray | None) -> HostArray | None:
-        """If the rows are so few that the engine does it faster in one go: the (N − 1, 3) merges, in order.
+    def small_tree(self, distance: Distance, X: Array, linkage: str, by_size: bool) -> HostArray | None:
+        """A fast path for `hierarchy.linkage.find_merges` on a few unweighted rows, or None if it does not apply.
 
-        Each has a row of either side, and the height. Without weights, both sides have equal shares in a union.
+        It gives the (N − 1, 3) merges in order: a row of each side, and the height. If `by_size`, the two sides
+        count in their union by their sizes. Otherwise they count equally.
         """
 
     def separations(self, means: Array, covariances: Array, one: int, others: Array) -> tuple[Array, Array]:
-        """Δᵀ Σ⁻¹ Δ and ln det Σ, where Δ is the gap between two means and Σ the mean of their covariances.
+        """Δᵀ Σ⁻¹ Δ and ln det Σ between one normal distribution and each of `others`.
 
-        `covariances` is (N, d) for diagonal ones, or (N, d, d).
+        Δ is the difference of their means and Σ the mean of their covariances. `covariances` has shape
+        (N, d, d), or (N, d) if they are diagonal.
         """

@@ -25,24 +25,25 @@ _STEPS_PER_TASK = 1 << 18
 
 
 def separations(means: HostArray, covariances: HostArray, one: int, others: HostArray) -> tuple[HostArray, HostArray]:
-    d, (squares, logarithms) = means.shape[1], np.empty((2, len(others) + 8))
+    d = means.shape[1]
+    squares, log_determinants = np.empty((2, len(others) + 8))  # The kernels write whole vectors.
     full = covariances.ndim == 3
     per_task = max(_STEPS_PER_TASK // (d * d * (d + 16) // 16 if full else d) // 8, 1) * 8
 
     def measure(span: slice) -> None:
-        arguments = means, covariances, one, others[span], squares[span.start :], logarithms[span.start :]
+        arguments = means, covariances, one, others[span], squares[span.start :], log_determinants[span.start :]
         if full:
             _full(*arguments, np.empty(((d + 1) * d, 8)))
         else:
             _diagonal(*arguments)
 
     run_all(measure, list(spans(len(others), per_task)))
-    return squares[: len(others)], logarithms[: len(others)]
+    return squares[: len(others)], log_determinants[: len(others)]
 
 
 @helper
 def _multiply(product: tuple[float, float], factor: float) -> tuple[float, float]:
-    """A product as a fraction and a count of twos: it cannot overflow, and needs one logarithm at the end."""
+    """A running product is held as a mantissa and an exponent, so it cannot overflow and needs only one logarithm."""
     fraction = product[0] * factor
     return mantissa(fraction), product[1] + (exponent(fraction) - EXPONENT_BASE)
 
@@ -54,7 +55,7 @@ def _logarithm(product: tuple[float, float]) -> float:
 
 @kernel
 def _diagonal(
-    means: HostArray, variances: HostArray, one: int, others: HostArray, squares: HostArray, logarithms: HostArray
+    means: HostArray, variances: HostArray, one: int, others: HostArray, squares: HostArray, log_determinants: HostArray
 ) -> None:
     d, step, zero = means.shape[1], lanes(means), zeros(means)
     for item, other in enumerate(others):
@@ -64,7 +65,7 @@ def _diagonal(
             pooled = (load(zero, variances, one * d + j, d - j) + load(zero, variances, other * d + j, d - j)) * 0.5
             pooled = if_less(lane_numbers(zero), d - j, pooled, 1.0)
             total, product = total + gap * gap / pooled, _multiply(product, pooled)
-        squares[item], logarithms[item] = add_lanes(total), add_lanes(_logarithm(product))
+        squares[item], log_determinants[item] = add_lanes(total), add_lanes(_logarithm(product))
 
 
 @kernel
@@ -74,10 +75,13 @@ def _full(
     one: int,
     others: HostArray,
     squares: HostArray,
-    logarithms: HostArray,
+    log_determinants: HostArray,
     factors: HostArray,
 ) -> None:
-    """Cholesky's factors, one pair in each lane. The gap goes along as a last row, and comes out whitened."""
+    """Factorise the pooled covariances by Cholesky's method, with one pair of distributions in each vector lane.
+
+    The difference of the means is appended as a last row, which the same steps turn into L⁻¹ Δ.
+    """
     d, step, zero = means.shape[1], lanes(means), zeros(means)
     for first in range(0, others.size, step):
         for lane in range(step):
@@ -101,4 +105,4 @@ def _full(
             whitened = load(zero, factors, (d * d + j) * step, step)
             total = total + whitened * whitened
         store(total, squares, first)
-        store(_logarithm(product), logarithms, first)
+        store(_logarithm(product), log_determinants, first)

@@ -1,8 +1,8 @@
-"""Exact nearest neighbours, screened by float32 images.
+"""Exact nearest neighbours in a k-d tree, screened in float32.
 
-Points lie in k-d order in tiles of 16, one in each lane. A node holds the bounding boxes of 16 tiles, and a
-top those of 16 nodes. A search skips boxes that are out of reach, and leaves a tile as soon as the columns
-so far put all its points out of reach. What is left is measured in float64.
+The points lie in k-d order in tiles of 16, one in each vector lane. A node holds the bounding boxes of 16 tiles,
+and a top node those of 16 nodes. A search skips the boxes that are out of its reach, and leaves a tile as soon as
+the columns read so far put all its points out of reach. The points that remain are measured in float64.
 """
 
 from typing import Any, NamedTuple
@@ -27,47 +27,49 @@ from xpcluster.engine.cpu.kernels.vectors import (
 )
 
 LANES = 16
-# A tile's rows: each point's tag (NaN in a free lane), its inverse weight for Ward, then its image.
-TAG, INVERSE, IMAGE = 0, 1, 2
-# Float32 numbers are ordered as their bits are; tags are whole numbers in the bits of normal ones.
+# The rows of a tile: each point's tag (NaN in a free lane), its inverse weight, and then its coordinates.
+TAG, INVERSE, COORDINATES = 0, 1, 2
+# A tag is a whole number stored in the bits of a normal float32, as positive floats are ordered as their bits are.
 FIRST_TAG = 1 << 23
-_LARGEST = 1e15  # images are clamped, which only shortens distances, so that their squares add up safely
+POINT_IN_SLOT, SLOT_OF_POINT = 0, 1
+_LARGEST = 1e15  # Coordinates are clamped to this so that their squares add up safely. That only shortens distances.
 _COLUMNS_PER_CHECK = 16
 
-# A query's row of `state`: its best total, its image's error, its inverse weight, and its reach, which is
-# NEAR + FAR × the other's inverse weight.
+# A query's state: its best total so far, the rounding error of its coordinates, its inverse weight, and its reach.
+# The reach is the greatest float32 total that may still win: _NEAR + _FAR × the other point's inverse weight.
 _BEST, _ERROR, _INVERSE, _NEAR, _FAR = range(5)
-STATE = 5
+STATE_SIZE = 5
 
 
-class Index(NamedTuple):
-    points: HostArray  # (N, d) float64, by cluster
-    images: HostArray  # (N, width) float64: the points centred, rotated and times `scale`, then their weights
-    tiles: HostArray  # (tiles, IMAGE + width, LANES) float32
-    boxes: HostArray  # (nodes + tops, 2, rows, LANES) float32: least and greatest of a tile's first rows
-    places: HostArray  # (2, N): each slot's cluster, and each cluster's slot
+class KdTree(NamedTuple):
+    points: HostArray  # (N, d) float64.
+    aligned: HostArray  # (N, width + 1) float64: the points centred, rotated and times `scale`; then their weights.
+    tiles: HostArray  # (tiles, COORDINATES + width, LANES) float32.
+    boxes: HostArray  # (nodes + top nodes, 2, rows, LANES) float32: the least and greatest of a tile's first rows.
+    slots: HostArray  # (2, N): the point in each slot, and the slot of each point.
     scale: float
     n_nodes: int
-    ward: bool
+    is_weighted: bool
 
 
 @helper
-def _inverse_weight(index: Index, cluster: int) -> float:
-    return 0.5 / index.images[cluster, -1] if index.ward else 0.0
+def _inverse_weight(tree: KdTree, point: int) -> float:
+    return 0.5 / tree.aligned[point, -1] if tree.is_weighted else 0.0
 
 
 @helper
-def _put(index: Index, cluster: int, slot: int, tag: int) -> None:
+def _put(tree: KdTree, point: int, slot: int, tag: int) -> None:
     """Write a point into its lane, and widen the boxes round it."""
-    tile, lane, boxes = index.tiles[slot // LANES], slot % LANES, index.boxes
-    index.places[0, slot], index.places[1, cluster] = cluster, slot
+    tile, lane, boxes = tree.tiles[slot // LANES], slot % LANES, tree.boxes
+    tree.slots[POINT_IN_SLOT, slot] = point
+    tree.slots[SLOT_OF_POINT, point] = slot
     tile[TAG, lane] = np.int32(FIRST_TAG + tag).view(np.float32)
-    tile[INVERSE, lane] = maximum(_inverse_weight(index, cluster), 1e-30)
-    for j in range(tile.shape[0] - IMAGE):
-        store(minimum(maximum(index.images[cluster, j], -_LARGEST), _LARGEST), tile, (IMAGE + j) * LANES + lane)
+    tile[INVERSE, lane] = maximum(_inverse_weight(tree, point), 1e-30)
+    for j in range(tile.shape[0] - COORDINATES):
+        store(minimum(maximum(tree.aligned[point, j], -_LARGEST), _LARGEST), tile, (COORDINATES + j) * LANES + lane)
     for box, side in (
         (slot // LANES**2, slot // LANES % LANES),
-        (index.n_nodes + slot // LANES**3, slot // LANES**2 % LANES),
+        (tree.n_nodes + slot // LANES**3, slot // LANES**2 % LANES),
     ):
         for j in range(boxes.shape[2]):
             boxes[box, 0, j, side] = minimum(tile[j, lane], boxes[box, 0, j, side])
@@ -75,40 +77,54 @@ def _put(index: Index, cluster: int, slot: int, tag: int) -> None:
 
 
 @kernel
-def fill(index: Index, clusters: HostArray, tags: HostArray) -> None:
-    for slot, cluster in enumerate(clusters):
-        _put(index, cluster, slot, tags[cluster])
+def fill(tree: KdTree, points: HostArray, tags: HostArray) -> None:
+    for slot, point in enumerate(points):
+        _put(tree, point, slot, tags[point])
 
 
 @kernel
-def merge(index: Index, kept: int, gone: int, share: float, tag: int) -> None:
-    weight = index.images[kept, -1] + index.images[gone, -1]
-    for table in (index.points, index.images):
-        target, source = table[kept], table[gone]
-        for j in range(target.size):
-            target[j] += (source[j] - target[j]) * share
-    index.images[kept, -1], slot = weight, index.places[1, gone]
-    index.tiles[slot // LANES, TAG, slot % LANES] = np.nan
-    _put(index, kept, np.intp(index.places[1, kept]), tag)
+def move(tree: KdTree, point: int, target: int, fraction: float, tag: int) -> None:
+    weight = tree.aligned[point, -1]
+    for table in (tree.points, tree.aligned):
+        start, end = table[point], table[target]
+        for j in range(start.size):
+            start[j] += (end[j] - start[j]) * fraction
+    tree.aligned[point, -1] = weight
+    _put(tree, point, np.intp(tree.slots[SLOT_OF_POINT, point]), tag)
 
 
 @kernel
-def merge_all(index: Index, kept: HostArray, gone: HostArray, shares: HostArray, first_tag: int) -> None:
-    for pair in range(kept.size):
-        merge(index, kept[pair], gone[pair], shares[pair], first_tag + pair)
+def move_all(
+    tree: KdTree, points: HostArray, targets: HostArray, fractions: HostArray, tags: HostArray, first_tag: int
+) -> None:
+    """The points get consecutive tags, which are also written to `tags`."""
+    for item, point in enumerate(points):
+        tags[point] = first_tag + item
+        move(tree, point, targets[item], fractions[item], first_tag + item)
+
+
+@kernel
+def remove(tree: KdTree, points: HostArray, is_present: HostArray) -> None:
+    for point in points:
+        slot = tree.slots[SLOT_OF_POINT, point]
+        tree.tiles[slot // LANES, TAG, slot % LANES] = np.nan
+        is_present[point] = False
 
 
 @helper
-def _narrow(formula: Formula, index: Index, state: HostArray, best: float) -> None:
-    """Set the greatest total of images at which a point may still beat `best`.
+def _set_best(formula: Formula, tree: KdTree, state: HostArray, best: float) -> None:
+    """Record the best total so far, and set the reach within which another point may still beat it.
 
-    An image is off by a share of its length, and a point in reach is at most so much longer than the query.
+    A point's float32 error is proportional to its length, and a point within reach is longer than the query by at
+    most that reach. So the query's own error and a relative margin cover both.
     """
-    state[_BEST], own, squared = best, state[_INVERSE], degree(formula) == 2
-    least = best * own if index.ward else best  # for the heaviest neighbour
-    reach = root(formula, least) * index.scale + state[_ERROR]
-    reach = (reach * reach if squared else reach) * (1 + (index.tiles.shape[1] + 16) * 2.0**-23) + 1e-36
-    state[_NEAR], state[_FAR] = reach if best > 0 else -1.0, reach / own + 1e-36 if index.ward and best > 0 else 0.0
+    state[_BEST] = best
+    own = state[_INVERSE]
+    least = best * own if tree.is_weighted else best  # With weights, this is the reach to an infinitely heavy point.
+    reach = root(formula, least) * tree.scale + state[_ERROR]
+    reach = (reach * reach if degree(formula) == 2 else reach) * (1 + (tree.tiles.shape[1] + 16) * 2.0**-23) + 1e-36
+    state[_NEAR] = reach if best > 0 else -1.0
+    state[_FAR] = reach / own + 1e-36 if tree.is_weighted and best > 0 else 0.0
 
 
 @helper
@@ -117,11 +133,14 @@ def _reach(state: HostArray, inverses: Any) -> Any:
 
 
 @helper
-def _boxes_in_reach(formula: Formula, index: Index, box: int, probe: HostArray, state: HostArray) -> int:
-    """A bit for each. A probe is laid out as a tile's lane is, but for the two tags that bound the barred ones."""
-    boxes, zero, rows = index.boxes, zeros(index.boxes), index.boxes.shape[2]
+def _boxes_in_reach(formula: Formula, tree: KdTree, box: int, probe: HostArray, state: HostArray) -> int:
+    """One bit for each of a node's 16 boxes that the query must look into.
+
+    `probe` holds the lowest and the highest tag that the query skips, and then its coordinates.
+    """
+    boxes, zero, rows = tree.boxes, zeros(tree.boxes), tree.boxes.shape[2]
     low, high, total = 2 * box * rows * LANES, (2 * box + 1) * rows * LANES, zero
-    for j in range(IMAGE, rows):
+    for j in range(COORDINATES, rows):
         x = value_at(probe, j)
         edge = minimum(
             maximum(load(zero, boxes, low + j * LANES, LANES), x), load(zero, boxes, high + j * LANES, LANES)
@@ -135,15 +154,15 @@ def _boxes_in_reach(formula: Formula, index: Index, box: int, probe: HostArray, 
 
 
 @helper
-def _search_tile(formula: Formula, index: Index, tile: int, query: int, probe: HostArray, state: HostArray) -> int:
+def _search_tile(formula: Formula, tree: KdTree, tile: int, query: int, probe: HostArray, state: HostArray) -> int:
     """A nearer neighbour than the best so far, or −1."""
-    tiles, zero, rows = index.tiles, zeros(index.tiles), index.tiles.shape[1]
+    tiles, zero, rows = tree.tiles, zeros(tree.tiles), tree.tiles.shape[1]
     start = tile * rows * LANES
     tags, inverses = load(zero, tiles, start, LANES), load(zero, tiles, start + INVERSE * LANES, LANES)
     reach = _reach(state, inverses)
     reach = if_less(tags, probe[0], reach, if_less(probe[1], tags, reach, -1))
     a = b = c = e = total = zero
-    for first in range(IMAGE, rows, _COLUMNS_PER_CHECK):
+    for first in range(COORDINATES, rows, _COLUMNS_PER_CHECK):
         for j in range(first, min(first + _COLUMNS_PER_CHECK, rows), 4):
             at = start + j * LANES
             a = add_term(formula, a, load(zero, tiles, at, LANES), value_at(probe, j))
@@ -155,54 +174,54 @@ def _search_tile(formula: Formula, index: Index, tile: int, query: int, probe: H
             return -1
     found, bits = -1, lanes_not_above(total, reach)
     while bits:
-        other = value_at(index.places, tile * LANES + lowest_bit(bits))
+        other = value_at(tree.slots, tile * LANES + lowest_bit(bits))
         bits &= bits - 1
-        exact = exact_total(formula, index.points, query, index.points, other)
-        if index.ward:
-            exact /= state[_INVERSE] + _inverse_weight(index, other)
+        exact = exact_total(formula, tree.points, query, tree.points, other)
+        if tree.is_weighted:
+            exact /= state[_INVERSE] + _inverse_weight(tree, other)
         if exact < state[_BEST]:
             found = other
-            _narrow(formula, index, state, exact)
+            _set_best(formula, tree, state, exact)
             bits &= lanes_not_above(total, _reach(state, inverses))
     return found
 
 
 @helper
 def _search_node(
-    formula: Formula, index: Index, node: int, query: int, probe: HostArray, state: HostArray, found: int
+    formula: Formula, tree: KdTree, node: int, query: int, probe: HostArray, state: HostArray, found: int
 ) -> int:
-    bits, home = _boxes_in_reach(formula, index, node, probe, state), index.places[1, query] // LANES
+    bits, home = _boxes_in_reach(formula, tree, node, probe, state), tree.slots[SLOT_OF_POINT, query] // LANES
     if node == home // LANES:
         bits &= ~(1 << home % LANES)
     while bits:
         tile = node * LANES + lowest_bit(bits)
         bits &= bits - 1
-        nearer = _search_tile(formula, index, tile, query, probe, state)
+        nearer = _search_tile(formula, tree, tile, query, probe, state)
         found = found if nearer < 0 else nearer
     return found
 
 
 @helper
-def _aim(
-    formula: Formula, index: Index, query: int, older: bool, limit: float, probe: HostArray, state: HostArray
+def _start_query(
+    formula: Formula, tree: KdTree, query: int, only_older: bool, limit: float, probe: HostArray, state: HostArray
 ) -> None:
-    slot, length = index.places[1, query], 0.0
-    probe[0] = index.tiles[slot // LANES, TAG, slot % LANES]
-    probe[1] = np.inf if older else probe[0]
-    for j in range(probe.size - IMAGE):
-        value = index.images[query, j]
-        probe[IMAGE + j] = minimum(maximum(value, -_LARGEST), _LARGEST)
+    slot, length = tree.slots[SLOT_OF_POINT, query], 0.0
+    probe[0] = tree.tiles[slot // LANES, TAG, slot % LANES]
+    probe[1] = np.inf if only_older else probe[0]
+    for j in range(probe.size - COORDINATES):
+        value = tree.aligned[query, j]
+        probe[COORDINATES + j] = minimum(maximum(value, -_LARGEST), _LARGEST)
         length += value * value if degree(formula) == 2 else abs(value)
     state[_ERROR] = root(formula, length) * 2.0**-22
-    state[_INVERSE] = _inverse_weight(index, query)
-    _narrow(formula, index, state, limit)
+    state[_INVERSE] = _inverse_weight(tree, query)
+    _set_best(formula, tree, state, limit)
 
 
 @kernel
 def search(
     formula: Formula,
-    index: Index,
-    older: bool,
+    tree: KdTree,
+    only_older: bool,
     queries: HostArray,
     neighbors: HostArray,
     distances: HostArray,
@@ -210,26 +229,30 @@ def search(
     states: HostArray,
     nodes: HostArray,
 ) -> None:
-    """`distances` come in as the totals to beat. Queries go through each node together, to share it in the cache."""
+    """Write each query's neighbour and distance. On entry, `distances` holds the totals to beat.
+
+    Each query first searches its own tile and node. Then all go through the other nodes together, so that a node
+    is loaded into the cache once. `probes`, `states` and `nodes` are working space.
+    """
     for item, query in enumerate(queries):
-        probe, state, slot = probes[item], states[item], np.intp(index.places[1, query])
-        _aim(formula, index, query, older, distances[item], probe, state)
-        found = _search_tile(formula, index, slot // LANES, query, probe, state)
-        neighbors[item] = _search_node(formula, index, slot // LANES**2, query, probe, state, found)
-    n_tops, home = index.boxes.shape[0] - index.n_nodes, index.places[1, queries[0]] // LANES**2
+        probe, state, slot = probes[item], states[item], np.intp(tree.slots[SLOT_OF_POINT, query])
+        _start_query(formula, tree, query, only_older, distances[item], probe, state)
+        found = _search_tile(formula, tree, slot // LANES, query, probe, state)
+        neighbors[item] = _search_node(formula, tree, slot // LANES**2, query, probe, state, found)
+    n_tops, home = tree.boxes.shape[0] - tree.n_nodes, tree.slots[SLOT_OF_POINT, queries[0]] // LANES**2
     for turn in range(n_tops):
         top, wanted = (home // LANES + turn) % n_tops, 0
         for item, query in enumerate(queries):
-            bits = _boxes_in_reach(formula, index, index.n_nodes + top, probes[item], states[item])
-            own = index.places[1, query] // LANES**2
+            bits = _boxes_in_reach(formula, tree, tree.n_nodes + top, probes[item], states[item])
+            own = tree.slots[SLOT_OF_POINT, query] // LANES**2
             nodes[item] = bits & ~(1 << own % LANES) if own // LANES == top else bits
             wanted |= nodes[item]
         for step in range(LANES if wanted else 0):
-            side = step ^ home % LANES  # in k-d order, the nearest first
+            side = step ^ home % LANES  # In k-d order, this visits the nearest nodes first.
             for item in range(queries.size if wanted >> side & 1 else 0):
                 if nodes[item] >> side & 1:
                     neighbors[item] = _search_node(
-                        formula, index, top * LANES + side, queries[item], probes[item], states[item], neighbors[item]
+                        formula, tree, top * LANES + side, queries[item], probes[item], states[item], neighbors[item]
                     )
     for item in range(queries.size):
         distances[item] = finish(formula, states[item, _BEST])

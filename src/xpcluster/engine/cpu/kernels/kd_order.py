@@ -1,4 +1,4 @@
-"""Putting neighbouring points side by side."""
+"""Ordering points as the leaves of a k-d tree, so that neighbours lie side by side."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def _arrange(keys: HostArray, order: HostArray, run: int) -> None:
 
 @helper
 def _widest(keys: HostArray) -> int:
-    """By gaps between sampled points, which one wild reading barely changes."""
+    """The column with the greatest spread, measured between sampled points so that one outlier matters little."""
     widest, widest_spread, stride = 0, -1.0, max(len(keys) // 64, 1)
     for j in range(keys.shape[1]):
         spread = 0.0
@@ -40,7 +40,7 @@ def _widest(keys: HostArray) -> int:
 
 @helper
 def _select(keys: HostArray, order: HostArray, column: int, low: int, high: int, middle: int) -> None:
-    """Hoare's selection: nothing before `middle` is above anything from it on."""
+    """Hoare's selection: reorder the rows so that none before `middle` exceeds any from there on."""
     while low < high:
         pivot, i, j = keys[low + (high * 2654435761 + low) % (high - low + 1), column], low, high
         while i <= j:
