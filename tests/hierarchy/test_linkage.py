@@ -10,7 +10,7 @@ from tree_oracle import assert_greedy
 
 import xpcluster as xc
 from xpcluster.engine.cpu.fast_paths import small_trees
-from xpcluster.hierarchy import rounds
+from xpcluster.engine.cpu.linkage import CpuClusterMatrix
 
 CLASSIC = ["single", "complete", "average", "weighted", "centroid", "median", "ward"]
 ALL = [*CLASSIC, "bhattacharyya"]
@@ -26,12 +26,12 @@ HAR_HEIGHTS = {
 TUNED = pytest.mark.parametrize("device", ["numpy", pytest.param("cupy", marks=pytest.mark.heavy)], indirect=True)
 
 
-@pytest.fixture(autouse=True, params=["as usual", "as if large"])
-def _way(request, monkeypatch):
-    """The CPU builds small trees in a kernel of their own."""
-    if request.param == "as if large":
+@pytest.fixture(autouse=True, params=["with the fast path", "without it"])
+def _small_tree_fast_path(request, monkeypatch):
+    """The CPU builds small trees in one kernel, so each test also runs with that switched off."""
+    if request.param == "without it":
         if request.node.callspec.params.get("device", "numpy") != "numpy" or "data_file" in request.fixturenames:
-            pytest.skip("there is only one way")
+            pytest.skip("the fast path does not apply here")
         monkeypatch.setattr(small_trees, "MOST_ROWS", 0)
 
 
@@ -191,15 +191,15 @@ def test_ties(device, method):
 
 @pytest.mark.parametrize("shape", ["chain", "star"])
 def test_searches_grow_as_the_rows_do(shape, monkeypatch):
-    """One merge a round; in the star, every cluster loses its neighbour in each."""
-    n, searched, choose = 400, [], rounds._next_searches
-    monkeypatch.setattr(rounds, "_next_searches", lambda *state: searched.append(choose(*state)) or searched[-1])
+    """These trees have one merge in each round. In the star, every cluster loses its neighbour each time."""
+    n, searched, nearest = 400, [], CpuClusterMatrix.nearest
+    monkeypatch.setattr(CpuClusterMatrix, "nearest", lambda self, some: searched.append(some) or nearest(self, some))
     lengths = 1.05 ** np.arange(n)
     distances = abs(lengths - lengths[:, None]) if shape == "chain" else (lengths + lengths[:, None]) * (1 - np.eye(n))
     assert_same_tree(
         xc.linkage(distances, "average", "precomputed"), hierarchy.linkage(distances[np.triu_indices(n, 1)], "average")
     )
-    assert sum(map(len, searched)) < 25 * n
+    assert n <= sum(map(len, searched)) < 25 * n
 
 
 def test_scipy_takes_the_tree():

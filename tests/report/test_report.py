@@ -39,6 +39,9 @@ def test_every_part_is_there_and_nothing_is_fetched(page):
         "Clusters over time", "What sets each cluster apart", "Against the known labels",
     ]  # fmt: skip
     assert "<script" not in text
+    assert text.startswith("<!doctype html>")
+    assert "<title>&lt;script&gt;" in text
+    assert "<th>&lt;script&gt;" in text
     assert set(re.findall(r'(?:src|href)="(\w+)', text)) == {"data"}
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from oracle import same_partition
 
 import xpcluster as xc
-from xpcluster.report.words import fit_lines, predict_lines
+from xpcluster.report.text import fit_lines, predict_lines
 from xpcluster.tables.frames import as_table
 
 STATE = np.arange(600) // 50 % 2

@@ -6,7 +6,7 @@ import pytest
 from oracle import same_partition
 
 import xpcluster as xc
-from xpcluster.report.words import fit_lines
+from xpcluster.report.text import fit_lines
 from xpcluster.tables.frames import as_table
 from xpcluster.workflows.auto.columns import left_out_columns
 from xpcluster.workflows.auto.readings import find_readings

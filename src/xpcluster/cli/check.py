@@ -7,10 +7,11 @@ from xpcluster.backend.devices import devices
 from xpcluster.check.running import Checker, Result, targets
 
 
-def run(backend: str, as_json: bool) -> int:
+def check_devices(backend: str, as_json: bool) -> int:
     """The exit status is 1 if a result is wrong, or if a tuned engine cannot start."""
     show: Callable[[str], None] = (lambda _: None) if as_json else (lambda line: print(line, flush=True))
-    checker, reports, failures = Checker(), [], []
+    checker = Checker()
+    reports, failures = [], []
     for target in targets(backend):
         show(f"{target.backend}: {target.name}, {target.engine} engine")
         if target.problem:
@@ -20,7 +21,8 @@ def run(backend: str, as_json: bool) -> int:
         for result in checker.results(target):
             show(_line(result, beside_cpu=target.backend != "numpy"))
             results.append(result._asdict())
-            failures += [f"{result.family} is wrong on {target.backend}."] * (not result.right)
+            if not result.right:
+                failures.append(f"{result.family} is wrong on {target.backend}.")
         reports.append({**target._asdict(), "results": results})
     notes = [device.note for device in devices() if not device.available and backend.startswith("auto")]
     for note in notes:

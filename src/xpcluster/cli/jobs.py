@@ -3,7 +3,6 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xpcluster.cli.errors import naming_source
 from xpcluster.cli.reading import RESULTS, input_files, table_of, wanted_progress
 from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.persistence.archive import load, write_model
 from xpcluster.report.page import render
-from xpcluster.report.words import Lines, cluster_lines, fit_lines, predict_lines
+from xpcluster.report.text import Lines, cluster_lines, fit_lines, predict_lines
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.labels_file import write_csv
 from xpcluster.tables.options import Reading
@@ -28,22 +28,38 @@ from xpcluster.workflows.auto.room import pieces
 from xpcluster.workflows.auto.settings import settle
 from xpcluster.workflows.auto.summary import added_summaries
 
-_PARAMETERS = "method", "distance", "scale", "pca", "within", "use", "ignore", "known", "time", "missing", "fill"
-
 
 def fit(options: Namespace, table: Table, client: Any) -> None:
-    parameters = {name: getattr(options, name) for name in _PARAMETERS}
-    parameters |= {"novelty_rate": options.novelty, "n_prototypes": options.prototypes, "random_state": options.seed}
-    parameters |= {"codes": _codes(options), "long": options.long}
-    model = AutoCluster(options.k, **parameters, backend=options.backend, progress=wanted_progress(options))
-    settle(model)  # so that a bad option is not blamed on the file
+    model = AutoCluster(
+        options.k,
+        method=options.method,
+        distance=options.distance,
+        scale=options.scale,
+        pca=options.pca,
+        within=options.within,
+        use=options.use,
+        ignore=options.ignore,
+        known=options.known,
+        time=options.time,
+        missing=options.missing,
+        fill=options.fill,
+        codes=_codes(options),
+        long=options.long,
+        novelty_rate=options.novelty,
+        n_prototypes=options.prototypes,
+        random_state=options.seed,
+        backend=options.backend,
+        progress=wanted_progress(options),
+    )
+    settle(model)  # The options are checked first, so that the message for a bad one does not name the file.
     like = None if options.like is None else _load(options.like, options.backend)
-    with _naming(options.data):
+    with naming_source(_source_names(options)):
         model.fit(table, like=like, client=client)
     _write_results(model, some_of([path.absolute().name for path in options.data]), options)
 
 
 def _codes(options: Namespace) -> dict[str, list[float]] | str | None:
+    """Repeated --codes for one column add up, and COLUMN=none clears those given before it."""
     codes: dict[str, list[float]] = {}
     for name, values in options.codes or ():
         codes[name] = codes.get(name, []) + values if values else []
@@ -68,7 +84,7 @@ def predict(options: Namespace) -> None:
     summaries = []
 
     def frames(progress: Progress) -> Iterator[pd.DataFrame]:
-        with _naming(options.data):
+        with naming_source(_source_names(options)):
             for piece in pieces(table, in_groups=model.within is not None):
                 progress.show("labelling rows", piece.first_row, len(table))
                 rows, summary = model.assess(piece)
@@ -91,12 +107,8 @@ def _load(path: Path, backend: str) -> AutoCluster:
     return model
 
 
-@contextmanager
-def _naming(sources: list[Path]) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{some_of(list(map(str, sources)))}: {error}") from None
+def _source_names(options: Namespace) -> str:
+    return some_of([str(path) for path in options.data])
 
 
 def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
@@ -113,5 +125,5 @@ def _print(summary: dict[str, Any], lines: Lines, paths: list[Path], as_json: bo
     if as_json:
         print(json.dumps({**summary, "files": list(map(str, paths))}, indent=1))
         return
-    for head, text in [*lines, *cluster_lines(summary), ("Wrote", ", ".join(map(str, paths)))]:
-        print(f"{head:11} {''.join(letter if letter.isprintable() else ' ' for letter in text)}".rstrip())
+    for heading, text in [*lines, *cluster_lines(summary), ("Wrote", ", ".join(map(str, paths)))]:
+        print(f"{heading:11} {''.join(letter if letter.isprintable() else ' ' for letter in text)}".rstrip())

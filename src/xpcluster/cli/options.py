@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from xpcluster import __version__
+from xpcluster.cli import commands
 
 METHODS = (
     "kmeans",
@@ -31,48 +32,84 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    whole = _Parser(prog="xpcluster", description="Cluster sensor data on the CPU or a GPU.")
-    whole.add_argument("--version", action="version", version=f"xpcluster {__version__}")
-    commands = whole.add_subparsers(dest="command", required=True)
-    fit = commands.add_parser("fit", help="cluster a table; writes labels.csv, model.npz and report.html")
-    predict = commands.add_parser("predict", help="apply a saved model to another table")
-    quantize = commands.add_parser("quantize", help="reduce an image to a few colours")
-    demo = commands.add_parser("demo", help="fit generated sensor data")
-    check = commands.add_parser("check", help="test every operation on each device against float64")
-    check.add_argument("--backend", metavar="B", type=_backend, default="auto", help="one device (default: all)")
-    check.add_argument("--json", action="store_true", help="print the results as JSON")
-    commands.add_parser("devices", help="say what works here, and what to install")
+    """The parsed options have the subcommand's function as `run`."""
+    program = _Parser(prog="xpcluster", description="Cluster sensor data on the CPU or a GPU.")
+    program.add_argument("--version", action="version", version=f"xpcluster {__version__}")
+    add = program.add_subparsers(dest="command", required=True).add_parser
+    _define_fit(add("fit", help="cluster a table; writes labels.csv, model.npz and report.html"))
+    _define_predict(add("predict", help="apply a saved model to another table"))
+    _define_quantize(add("quantize", help="reduce an image to a few colours"))
+    _define_demo(add("demo", help="fit generated sensor data"))
+    _define_check(add("check", help="test every operation on each device against float64"))
+    add("devices", help="say what works here, and what to install").set_defaults(run=commands.list_devices)
+    return program
 
-    predict.add_argument("model", metavar="MODEL", type=Path, help="the model.npz that fit wrote")
-    for command in (fit, predict):
-        _add_reading(command)
-    fit.add_argument("--out", metavar="DIR", type=Path, required=True, help="folder for the results")
-    _add_fitting(fit)
-    predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="CSV file for the labels")
-    quantize.add_argument("image", metavar="IMAGE", type=Path)
-    quantize.add_argument("--colors", metavar="N", type=_at_least(1), required=True, help="most colours to keep")
-    quantize.add_argument("--out", metavar="FILE", type=Path, required=True, help=".png, .tif, .webp, .gif or .bmp")
-    demo.add_argument("--out", metavar="DIR", type=Path, default=Path("xpcluster-demo"), help="default: xpcluster-demo")
-    for command in (fit, quantize):
-        command.add_argument("--seed", metavar="S", type=_at_least(0), default=0, help="seed of all draws (default: 0)")
-    for command in (fit, predict, quantize, demo):
-        command.add_argument(
-            "--backend", metavar="B", type=_backend, default="auto", help="auto (default), numpy, cupy or cupy:N"
-        )
-    for command in (fit, predict):
-        add = command.add_argument_group("large files").add_argument
-        add("--memory-limit", metavar="SIZE", help="for the data, such as 4GB; the rest goes to temporary files")
-        add(
-            "--progress",
-            action=argparse.BooleanOptionalAction,
-            help="show a bar (default: on long jobs, in a terminal)",
-        )
-        if command is fit:
-            add("--scheduler", metavar="ADDRESS", help="run PCA and the clustering on this Dask cluster")
-            add("--prototypes", metavar="N", type=_at_least(1), help="build a linkage's tree over N k-means centres")
-    for command in (fit, predict, demo):
-        command.add_argument("--json", action="store_true", help="print the summary as JSON")
-    return whole
+
+def _define_fit(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=commands.fit)
+    _add_reading(command)
+    command.add_argument("--out", metavar="DIR", type=Path, required=True, help="folder for the results")
+    _add_fitting(command)
+    _add_seed(command)
+    _add_backend(command)
+    add = _add_large_files(command)
+    add("--scheduler", metavar="ADDRESS", help="run PCA and the clustering on this Dask cluster")
+    add("--prototypes", metavar="N", type=_at_least(1), help="build a linkage's tree over N k-means centres")
+    _add_json(command)
+
+
+def _define_predict(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=commands.predict)
+    command.add_argument("model", metavar="MODEL", type=Path, help="the model.npz that fit wrote")
+    _add_reading(command)
+    command.add_argument("--out", metavar="FILE", type=Path, required=True, help="CSV file for the labels")
+    _add_backend(command)
+    _add_large_files(command)
+    _add_json(command)
+
+
+def _define_quantize(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=commands.quantize)
+    command.add_argument("image", metavar="IMAGE", type=Path)
+    command.add_argument("--colors", metavar="N", type=_at_least(1), required=True, help="most colours to keep")
+    command.add_argument("--out", metavar="FILE", type=Path, required=True, help=".png, .tif, .webp, .gif or .bmp")
+    _add_seed(command)
+    _add_backend(command)
+
+
+def _define_demo(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=commands.demo)
+    command.add_argument("--out", metavar="DIR", type=Path, default=Path("xpcluster-demo"), help="default: %(default)s")
+    _add_backend(command)
+    _add_json(command)
+
+
+def _define_check(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=commands.check)
+    command.add_argument("--backend", metavar="B", type=_backend, default="auto", help="one device (default: all)")
+    command.add_argument("--json", action="store_true", help="print the results as JSON")
+
+
+def _add_seed(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--seed", metavar="S", type=_at_least(0), default=0, help="seed of all draws (default: 0)")
+
+
+def _add_backend(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--backend", metavar="B", type=_backend, default="auto", help="auto (default), numpy, cupy or cupy:N"
+    )
+
+
+def _add_json(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print the summary as JSON")
+
+
+def _add_large_files(command: argparse.ArgumentParser) -> Callable[..., Any]:
+    """Returns the group's `add_argument`, for more options."""
+    add = command.add_argument_group("large files").add_argument
+    add("--memory-limit", metavar="SIZE", help="for the data, such as 4GB; the rest goes to temporary files")
+    add("--progress", action=argparse.BooleanOptionalAction, help="show a bar (default: on long jobs, in a terminal)")
+    return add
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
@@ -142,7 +179,7 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
         action="append",
         help="the column's codes for no reading, or COLUMN=none; may be repeated (default: detected)",
     )
-    add("--no-codes", action="store_true", help="take no value for a code")
+    add("--no-codes", action="store_true", help="do not treat any value as a code for no reading")
 
 
 def _at_least(least: int) -> Callable[[str], int]:

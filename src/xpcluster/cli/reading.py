@@ -1,4 +1,4 @@
-"""Reading the command's table while the rest of the program loads. That takes as long as a large file does."""
+"""Reading the command's table. The imports take as long as a large file does, so they run at the same time."""
 
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
@@ -14,22 +14,22 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import require_distinct
 
 RESULTS = "labels.csv", "model.npz", "report.html"
-_READING_OPTIONS = "part", "header", "encoding", "header_line", "skip_lines", "decimal"
 
 
 def table_to_fit(options: Namespace) -> Table:
-    """Bad options do not wait for the file."""
+    """Options are checked first, so that a bad one is reported without waiting for the file."""
     require_distinct([options.out / name for name in RESULTS], input_files(options))
     distances.get(options.distance or "euclidean")
     if (backend := Backend.parse(options.backend)).library == "cupy":
         backend.gpu()
-    keys = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
-    with ThreadPoolExecutor(1) as aside:
-        aside.submit(load_the_rest)
-        return table_of(options, Reading(missing=options.missing or (), as_text=keys, long=options.long))
+    text_columns = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
+    with ThreadPoolExecutor(1) as background:
+        background.submit(import_jobs)
+        return table_of(options, Reading(missing=options.missing or (), as_text=text_columns, long=options.long))
 
 
-def load_the_rest() -> None:
+def import_jobs() -> None:
+    """Load the slow imports that a job needs, such as scikit-learn and Matplotlib."""
     for name in ("cli.jobs", "report.figures"):
         import_module(f"xpcluster.{name}")
 
@@ -39,10 +39,17 @@ def input_files(options: Namespace) -> list[Path]:
 
 
 def table_of(options: Namespace, reading: Reading) -> Table:
-    """`reading` has what a model may know already, and the options add the rest."""
-    given = {name: getattr(options, name) for name in _READING_OPTIONS}
+    """`reading` holds the settings that a model may supply, and the options add the others."""
+    reading = reading._replace(
+        part=options.part,
+        header=options.header,
+        encoding=options.encoding,
+        header_line=options.header_line,
+        skip_lines=options.skip_lines,
+        decimal=options.decimal,
+    )
     with Progress(wanted_progress(options)) as progress:
-        return read_table(options.data, reading._replace(**given), progress)
+        return read_table(options.data, reading, progress)
 
 
 def wanted_progress(options: Namespace) -> bool | str:

@@ -1,25 +1,24 @@
-"""The memory and the cluster that the command may use."""
+"""The memory and the Dask cluster that the command may use."""
 
-from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from xpcluster.cli.reading import load_the_rest
+from xpcluster.cli.reading import import_jobs
 from xpcluster.runtime.limit import bytes_in, memory_limit
 
 _SECONDS_TO_CONNECT = 10
 
 
-def within_limit(options: Namespace) -> AbstractContextManager[None]:
-    """The limit is for the data, so the program loads first."""
-    if options.memory_limit is not None:
-        bytes_in(options.memory_limit)
-        load_the_rest()
-    return memory_limit(options.memory_limit)
+def within_limit(size: str | None) -> AbstractContextManager[None]:
+    """The limit applies to the data, so the program is imported before it takes effect."""
+    if size is not None:
+        bytes_in(size)  # A bad size is reported before the slow imports.
+        import_jobs()
+    return memory_limit(size)
 
 
-def joined_cluster(options: Namespace) -> AbstractContextManager[Any]:
-    if (address := getattr(options, "scheduler", None)) is None:
+def dask_client(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
         return nullcontext()
     try:
         from distributed import Client

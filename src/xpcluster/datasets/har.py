@@ -42,7 +42,7 @@ def _opened(path: Path) -> Any:
 
 
 def _find(folder: Any, depth: int = 2) -> Any:
-    """UCI wraps the authors' zip in another."""
+    """The folder that holds features.txt, or None. UCI's download has the authors' zip inside another zip."""
     if (folder / "features.txt").is_file():
         return folder
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name) if depth else ():

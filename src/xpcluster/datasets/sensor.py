@@ -8,8 +8,8 @@ from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.runtime.memory import require_memory
 
-_CAUSES = 12
-_MEAN_STAY = 100  # rows
+_CAUSES = 12  # The number of hidden factors that the channels are mixed from.
+_MEAN_STAY = 100  # The mean number of rows for which a state lasts.
 
 
 def make_sensor_data(

@@ -47,15 +47,15 @@ class AgglomerativeClustering(PathOverK, Clusterer):
     max_error : float, optional
         Stop before the first merge that would lift the clustering error above this.
     n_prototypes : int, optional
-        For more rows than a tree can take: its leaves are then so many k-means centres, weighted by their
-        rows, and each row gets the label of its nearest. X may be streamed, or Dask's.
+        Use this for more rows than a tree can take. The leaves are then this many k-means centres, weighted by
+        their rows, and each row gets the label of its nearest centre. X may then be streamed, or a Dask array.
     random_state, backend, progress
         As for `KMeans`. Only prototypes are drawn at random.
 
     Attributes
     ----------
     labels_ : int32 array of shape (N,)
-        Numbered by falling total weight, then by first row. Equal rows are never parted.
+        Numbered by falling total weight, then by first row. Equal rows are always in the same cluster.
     n_clusters_ : int
     linkage_matrix_ : NumPy array of shape (N − 1, 4)
         The whole tree, for `xpcluster.cut` and for SciPy.
@@ -110,7 +110,8 @@ class AgglomerativeClustering(PathOverK, Clusterer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d), or (N, N) if precomputed. The model keeps a copy of the tree's leaves."""
-        method, k = checked_method(self.linkage, self.metric, self.reg, self.covariance), self._checked_stops()
+        method = checked_method(self.linkage, self.metric, self.reg, self.covariance)
+        k = self._checked_stops()
         with Progress(self.progress) as progress:
             if self.n_prototypes is None:
                 self._fit_rows(X, sample_weight, method, k, progress)
@@ -124,7 +125,8 @@ class AgglomerativeClustering(PathOverK, Clusterer):
         """The label of each row's nearest training row, or prototype."""
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
-        n_known, workload = len(self._row_labels), measuring.workload(self._distance, len(self._row_labels))
+        n_known = len(self._row_labels)
+        workload = measuring.workload(self._distance, n_known)
         # The training rows go to the device too.
         with self._predicting(X, workload.with_extra(lambda n, d: 24 * n_known * d)) as rows:
             return like_input(rows.output(self._labelling(rows), None), X)
@@ -172,7 +174,7 @@ class AgglomerativeClustering(PathOverK, Clusterer):
         with self._fitting(X, workload, sample_weight, in_memory=True) as rows:
             checked_n_clusters(k or 1, rows.n_rows)
             distance = measuring.fitted_distance(rows, as_distance(self.metric, rows.whole()))
-            self.labels_ = like_input(self._grow(rows, distance, method, k, progress, X), X)
+            self.labels_ = like_input(self._build_and_cut(rows, distance, method, k, progress, X), X)
             self.prototypes_ = self.prototype_weights_ = self.prototype_labels_ = None
 
     def _fit_prototypes(self, X: Any, sample_weight: Any, method: Method, k: int | None, progress: Progress) -> None:
@@ -187,27 +189,38 @@ class AgglomerativeClustering(PathOverK, Clusterer):
             require_matrix_memory(rows.place, count, method)
             distance = measuring.fitted_distance(rows, as_distance(self.metric, None))
             leaves = prototypes(rows, distance, count, as_generator(self.random_state), progress)
-            labels = self._grow(leaves, distance, method, k, progress, X)
+            labels = self._build_and_cut(leaves, distance, method, k, progress, X)
+            # The rows are measured again, as in `predict`, so that ties agree with it and Dask's labels stay lazy.
             self.labels_ = like_input(rows.output(self._labelling(rows), None), X)
-            self.prototypes_, self.prototype_labels_ = like_input(leaves.whole(), X), like_input(labels, X)
+            self.prototypes_ = like_input(leaves.whole(), X)
+            self.prototype_labels_ = like_input(labels, X)
             self.prototype_weights_ = like_input(leaves.host_weights(), X)
 
-    def _grow(
+    def _build_and_cut(
         self, leaves: Rows, distance: Distance, method: Method, k: int | None, progress: Progress, X: Any
     ) -> HostArray:
-        """Returns the leaves' labels."""
-        n, weights = leaves.n_rows, leaves.host_weights()
+        """Build the tree, store it with what `predict` needs, and return the labels of its leaves."""
+        n = leaves.n_rows
+        weights = leaves.host_weights()
         tree = build_tree(leaves, method, distance, progress)
         n_merges = self._merges_to_make(leaves, distance, tree, max(n - (k or 1), 0), progress)
         labels = labels_after(tree, n_merges, weights)
-        self.linkage_matrix_, self.n_leaves_, self.n_clusters_ = tree, n, n - n_merges
-        self.children_, self.distances_ = tree[:, :2].astype(np.intp), tree[:, 2].copy()
-        self._distance, self._rows, self._row_labels = None, None, labels[:0]
-        if not is_precomputed(self.metric):
-            # In order of label, so that a tie goes to the lowest.
+        self.linkage_matrix_ = tree
+        self.n_leaves_ = n
+        self.n_clusters_ = n - n_merges
+        self.children_ = tree[:, :2].astype(np.intp)
+        self.distances_ = tree[:, 2].copy()
+        if is_precomputed(self.metric):
+            self._distance: Distance | None = None
+            self._rows = None
+            self._row_labels = labels[:0]
+        else:
+            # The leaves are stored in the order of their labels, so that a tie in `predict` goes to the lowest label.
             counted = np.flatnonzero(weights)
-            kept = counted[np.argsort(labels[counted], kind="stable")]
-            self._distance, self._rows, self._row_labels = distance, like_input(leaves.take(kept), X), labels[kept]
+            order = counted[np.argsort(labels[counted], kind="stable")]
+            self._distance = distance
+            self._rows = like_input(leaves.take(order), X)
+            self._row_labels = labels[order]
         return labels
 
     def _labelling(self, rows: Rows) -> Callable[[Block], Array]:
@@ -224,6 +237,7 @@ class AgglomerativeClustering(PathOverK, Clusterer):
         return label
 
     def _merges_to_make(self, rows: Rows, distance: Distance, tree: HostArray, most: int, progress: Progress) -> int:
+        """How many merges come before the first stop. Merges at height 0 are always made."""
         if self.distance_threshold is not None:
             most = min(most, leading(tree[:, 2] < self.distance_threshold))
         if self.max_error is not None:

@@ -11,7 +11,6 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number
 from xpcluster.distances import Distance
-from xpcluster.engine.host.linkage_matrix import linkage_matrix
 from xpcluster.estimator import (
     FLOATS,
     Clusterer,
@@ -27,6 +26,7 @@ from xpcluster.estimator import (
     warn_of_fewer_clusters,
 )
 from xpcluster.hierarchy.growing_error import ERROR_SLACK
+from xpcluster.hierarchy.linkage_matrix import linkage_matrix
 from xpcluster.hierarchy.methods import as_distance, require_mean
 from xpcluster.hierarchy.path import distance_to_means, steps_of_cuts
 from xpcluster.hierarchy.splitting import split
@@ -40,11 +40,11 @@ from xpcluster.runtime.progress import Progress
 @saveable
 @dataclass
 class Splits(Saveable):
-    """Split i parts a cluster: the rows nearer to its second centre become cluster i + 1."""
+    """Split i divides `clusters[i]`: the rows nearer to the second of `centers[i]` become cluster i + 1."""
 
     clusters: list[int]
     centers: list[HostArray]
-    errors: list[float]  # the clustering error before each split, then after the last
+    errors: list[float]  # The clustering error before each split, and then after the last.
 
     def validate_state(self, check: StateCheck) -> None:
         clusters = check.items("clusters", int)
@@ -63,7 +63,7 @@ class DivisiveClustering(PathOverK, Clusterer):
         Stop once the clustering error, the mean distance from a row to its cluster's mean, is at most this.
     split : {"total_error", "mean_error"}, default="total_error"
         The worst cluster has the greatest sum, or the greatest mean, of those distances. The mean tends to
-        peel off outliers.
+        split off outliers.
     metric : str or Distance, default="euclidean"
         Measures the errors, and so chooses among eight 2-means splits, tried on at most 1,024 sampled rows.
     random_state, backend, progress
@@ -114,7 +114,9 @@ class DivisiveClustering(PathOverK, Clusterer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
-        k, distance, rng = self._checked_stops(), as_distance(self.metric, None), as_generator(self.random_state)
+        k = self._checked_stops()
+        distance = as_distance(self.metric, None)
+        rng = as_generator(self.random_state)
         require_mean(distance, "Divisive clustering")
         work = measuring.workload(distance, 100 * (k or 64).bit_length(), bytes_per_value=8)
         with Progress(self.progress) as progress, self._fitting(X, work, sample_weight, in_memory=True) as rows:
@@ -122,8 +124,11 @@ class DivisiveClustering(PathOverK, Clusterer):
             distance = measuring.fitted_distance(rows, distance)
             labels, means, splits = self._divide(rows, distance, most, rng, progress)
             numbers = falling_weight_numbers(labels, len(means), rows.host_weights())
-            self._distance, self._splits, self._numbers = distance, splits, numbers
-            self.labels_, self.n_clusters_ = like_input(numbers[labels], X), len(means)
+            self._distance = distance
+            self._splits = splits
+            self._numbers = numbers
+            self.labels_ = like_input(numbers[labels], X)
+            self.n_clusters_ = len(means)
             self.cluster_centers_ = like_input(rows.place.put(np.array(means)[np.argsort(numbers)], rows.dtype), X)
             self.clustering_error_ = splits.errors[-1]
             merges = numbers[splits.clusters], numbers[1:], np.array(splits.errors[:-1])
@@ -172,30 +177,31 @@ class DivisiveClustering(PathOverK, Clusterer):
     def _divide(
         self, rows: Rows, distance: Distance, most: int, rng: np.random.Generator, progress: Progress
     ) -> tuple[HostArray, list[HostArray], Splits]:
+        """Each row's cluster and each cluster's mean, numbered in the order of the splits; and those splits."""
         whole = Partition.of(rows, np.zeros(rows.n_rows, np.int32), 1)
-        weight, sums = whole.weights[0], whole.error_sums(distance, measuring.transformed_rows(rows, distance)).tolist()
+        weight = whole.weights[0]
+        sums = whole.error_sums(distance, measuring.transformed_rows(rows, distance)).tolist()
         members = [np.arange(rows.n_rows)]
         means = list(to_host(whole.means))
         splits = Splits([], [], [sums[0] / weight])
-        worst_first, enough = [(0.0, 0)], -np.inf if self.max_error is None else self.max_error * ERROR_SLACK
+        worst_first = [(0.0, 0)]
+        enough = -np.inf if self.max_error is None else self.max_error * ERROR_SLACK
         while worst_first and len(members) < most and splits.errors[-1] > enough:
             progress.show("splits", len(members) - 1, most - 1)
             cluster, new = heapq.heappop(worst_first)[1], len(members)
             own = members[cluster]
             if len(own) == 1 or (result := split(rows.subset(own), distance, rng)) is None:
                 continue
-            centers, sides, half_means, weights, errors = result
-            for values, (first, second) in (
-                (members, (own[sides == 0], own[sides == 1])),
-                (means, half_means),
-                (sums, errors.tolist()),
-            ):
-                values[cluster] = first
-                values.append(second)
-            for half, badness in zip(
-                (cluster, new), errors / (1 if self.split == "total_error" else weights), strict=True
-            ):
-                heapq.heappush(worst_first, (-badness, half))
+            centers, sides, part_means, weights, errors = result
+            members[cluster] = own[sides == 0]
+            members.append(own[sides == 1])
+            means[cluster] = part_means[0]
+            means.append(part_means[1])
+            sums[cluster] = float(errors[0])
+            sums.append(float(errors[1]))
+            priorities = errors if self.split == "total_error" else errors / weights
+            heapq.heappush(worst_first, (-priorities[0], cluster))
+            heapq.heappush(worst_first, (-priorities[1], new))
             splits.clusters.append(cluster)
             splits.centers.append(centers)
             splits.errors.append(max(sum(sums), 0) / weight)
@@ -203,7 +209,9 @@ class DivisiveClustering(PathOverK, Clusterer):
 
 
 def _descend(distance: Distance, splits: Splits, numbers: HostArray, block: Block) -> Array:
-    transformed, members = measuring.checked_transform(block, distance), [np.arange(block.n_rows)]
+    """The labels of a block of new rows, found by repeating the splits on them."""
+    transformed = measuring.checked_transform(block, distance)
+    members = [np.arange(block.n_rows)]
     for cluster, centers in zip(splits.clusters, splits.centers, strict=True):
         own = sides = members[cluster]
         if len(own):

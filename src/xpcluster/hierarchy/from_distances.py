@@ -18,12 +18,8 @@ class ImpliedCentroids(SearchedOneByOne):
         self._place = Place.of(transformed)
         n = transformed.shape[0]
         xp = self._place.xp
-        require_memory(
-            self._place,
-            8 * n * n,
-            f"A tree from the distances of {n:,} rows",
-            "Pass the rows instead of their distances, which needs far less.",
-        )
+        advice = "Pass the rows instead of their distances, which needs far less."
+        require_memory(self._place, 8 * n * n, f"A tree from the distances of {n:,} rows", advice)
         self._squares = self._place.empty((n, n), xp.float64)
         for rows in spans(n, block_rows(transformed, 4 * n)):
             self._squares[rows, :] = distance.between(transformed[rows, :], transformed) ** 2

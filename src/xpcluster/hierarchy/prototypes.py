@@ -11,17 +11,19 @@ from xpcluster.kmeans.plus_plus import plus_plus
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.runtime.progress import Progress
 
-_STOPPING = Stopping(max_iter=10, tol=1e-2)  # they need only cover the rows
+_STOPPING = Stopping(max_iter=10, tol=1e-2)  # The centres need only cover the rows, so a rough fit will do.
 
 
 def prototypes(rows: Rows, distance: Distance, count: int, rng: np.random.Generator, progress: Progress) -> Rows:
-    """K-means centres of the images, each with the weight of the rows that are nearest to it by `distance`."""
-    transformed, progress.prefix = measuring.transformed_rows(rows, distance).persist(), "prototypes, "
+    """K-means centres of the transformed rows, each weighted by the rows that are nearest to it by `distance`."""
+    transformed = measuring.transformed_rows(rows, distance).persist()
+    progress.prefix = "prototypes, "
     tracker = transformed.tracker()
     clusters, _ = lloyd(
         transformed, tracker, plus_plus(transformed, tracker, count, rng, progress), _STOPPING, progress
     )
-    points, progress.prefix = rows.place.xp.astype(distance.restored(copy_of(clusters.centers)), rows.dtype), ""
+    progress.prefix = ""
+    points = rows.place.xp.astype(distance.restored(copy_of(clusters.centers)), rows.dtype)
     centers = distance.transformed_means(points)
 
     def weigh(block: Block) -> HostArray:

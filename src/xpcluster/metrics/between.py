@@ -17,7 +17,7 @@ from xpcluster.rows import Rows, measuring, open_rows, retrying
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime.progress import Progress
 
-_LEAST_VARIANCE = 1e-13  # of a direction, as a share of the columns' own
+_LEAST_VARIANCE = 1e-13  # A covariance is singular if its least eigenvalue is below this share of its greatest.
 
 
 @retrying
@@ -63,7 +63,7 @@ def cluster_distance(
 
 
 def _distance(rows: Rows, n: int, method: Method, distance: Distance) -> float:
-    """Between the first n rows and the rest."""
+    """The distance between the cluster of the first n rows and the cluster of the others."""
     if method.name == "bhattacharyya":
         return _bhattacharyya(rows, n, method)
     sides = [rows.subset(numbers) for numbers in np.split(np.arange(rows.n_rows), [n])]
@@ -88,7 +88,9 @@ def _shares(rows: Rows, method: Method, distance: Distance) -> HostArray:
 
 
 def _over_pairs(transformed: list[Rows], shares: list[HostArray], method: Method, distance: Distance) -> float:
-    (A, B), (engine, place) = (side.whole() for side in transformed), (transformed[0].engine, transformed[0].place)
+    """The least, the greatest or the weighted mean of the distances between the rows of two clusters."""
+    A, B = (side.whole() for side in transformed)
+    engine, place = transformed[0].engine, transformed[0].place
 
     def summary(rows: slice, columns: slice) -> float:
         tile = engine.distances(distance, A[rows, :], B[columns, :])
@@ -102,7 +104,8 @@ def _over_pairs(transformed: list[Rows], shares: list[HostArray], method: Method
 
 
 def _bhattacharyya(rows: Rows, n: int, method: Method) -> float:
-    xp, engine, X = rows.place.xp, rows.engine, standardized(rows)
+    xp, engine = rows.place.xp, rows.engine
+    X = standardized(rows)
     if not X.shape[1]:
         return 0.0
 

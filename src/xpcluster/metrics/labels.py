@@ -44,9 +44,9 @@ def _as_labels(labels: Any, n_rows: int, name: str) -> HostArray:
 
 
 def ranked(labels: Any, n_rows: int, name: str = "labels", first_row: int = 0) -> tuple[HostArray, HostArray]:
-    """The distinct labels in order, and each row's place among them."""
+    """The distinct labels in order, and each row's index among them."""
     values = _as_labels(labels, n_rows, name)
-    if values.dtype.kind in "iu" and int(values.min()) == 0 and values.max() < n_rows:  # no need to sort
+    if values.dtype.kind in "iu" and int(values.min()) == 0 and values.max() < n_rows:  # Counting avoids a sort.
         is_used = np.bincount(values.astype(np.intp, copy=False)) > 0
         return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[values]
     if values.dtype.kind in "fO":
@@ -62,7 +62,7 @@ def ranked(labels: Any, n_rows: int, name: str = "labels", first_row: int = 0) -
 
 
 def require_clusters(weights: HostArray, score: str, n_rows: float = np.inf) -> None:
-    """`weights` are the clusters'."""
+    """Refuse too few or too many clusters for a score. `weights` has the total weight of each cluster."""
     count = np.count_nonzero(weights)
     if not 2 <= count < n_rows:
         most = "" if n_rows == np.inf else f", and fewer clusters than rows (or their total weight, {n_rows:g})"

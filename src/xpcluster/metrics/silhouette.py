@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where, like_input, namespace, to_host
 from xpcluster.backend.checks import as_generator, positive_count, require_finite
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
@@ -16,7 +16,8 @@ from xpcluster.metrics.labels import ranked, require_clusters
 from xpcluster.rows import Rows, as_rows, as_whole, measuring, open_rows, retrying
 from xpcluster.runtime.progress import Progress
 
-_FLOAT32_FROM = 1 << 32  # N² d: from here float32 rows are subtracted in float32, and errors average out
+# Once N² d reaches this, float32 rows are subtracted in float32. The rounding errors average out over so many pairs.
+_FLOAT32_FROM = 1 << 32
 
 
 def silhouette_samples(
@@ -33,7 +34,7 @@ def silhouette_samples(
     a is its mean distance to the other rows of its cluster, and b the least mean distance to the rows of
     another. A row alone in its cluster gets 0. `metric` may be "precomputed", with X of shape (N, N).
 
-    A row of weight w counts as w copies of it, so w − 1 of them are among its neighbours; a lighter row is not.
+    A row of weight w counts as w copies of it, so its own cluster holds w − 1 other copies, or none if w < 1.
     """
     return like_input(_silhouettes_of(X, labels, metric, sample_weight, None, None, backend, progress)[0], X)
 
@@ -58,8 +59,9 @@ def silhouette_score(
 def _silhouettes_of(
     X: Any, labels: Any, metric: Any, sample_weight: Any, size: Any, seed: Any, backend: str, progress: bool | str
 ) -> tuple[HostArray, HostArray]:
-    X = X
-    matrix, rng = as_whole(X) if size is None or is_precomputed(metric) else as_rows(X), as_generator(seed)
+    """The silhouettes and the weights of all rows, or of a sample of `size` rows."""
+    matrix = as_whole(X) if size is None or is_precomputed(metric) else as_rows(X)
+    rng = as_generator(seed)
     n = matrix.shape[0]
     count = n if size is None else min(positive_count(size, "sample_size"), n)
     # The rows are copied in the order of their clusters.
@@ -89,9 +91,14 @@ def _require_a_useful_sample(sizes: HostArray, labels: HostArray, weights: HostA
 
 
 def silhouettes(transformed: Rows, distance: Distance, labels: HostArray, progress: Progress) -> HostArray:
-    """Rows are sorted by cluster, so that a tile of distances meets few clusters, and each in one run."""
-    order, engine = np.argsort(labels, kind="stable"), transformed.engine
-    X, weights = transformed.take(order), transformed.host_weights()[order]
+    """Each row's silhouette, from tiles of distances that are measured in turn.
+
+    The rows are sorted by cluster, so a tile meets few clusters, and each of them in one run of columns.
+    """
+    engine = transformed.engine
+    order = np.argsort(labels, kind="stable")
+    X = transformed.take(order)
+    weights = transformed.host_weights()[order]
     clusters = np.concatenate([[0], np.cumsum(np.diff(labels[order]) != 0)])
     sizes = np.bincount(clusters, weights)
     require_clusters(sizes, "The silhouette", max(len(order), sizes.sum()))
@@ -108,54 +115,67 @@ def silhouettes(transformed: Rows, distance: Distance, labels: HostArray, progre
         tallies[i].add(by_row, sides[j])
         if distance.is_symmetric and i != j:
             tallies[j].add(by_column, sides[i])
-    within, nearest = (
-        to_host(transformed.place.xp.concat(parts))
-        for parts in zip(*(tally.totals() for tally in tallies), strict=True)
-    )
+    xp = transformed.place.xp
+    within = to_host(xp.concat([tally.within for tally in tallies]))
+    nearest = to_host(xp.concat([tally.nearest for tally in tallies]))
     require_finite(within.max() + nearest.max())
     result = np.empty(len(order))
-    result[order] = _widths(within, nearest, clusters, weights)
+    result[order] = _silhouette_values(within, nearest, clusters, weights)
     return result
 
 
 def silhouettes_of_matrix(engine: Engine, matrix: Array, labels: HostArray) -> HostArray:
-    """For trying many labellings on the same few rows."""
-    members, rows = labels == np.arange(labels.max() + 1)[:, None], np.arange(len(labels))
-    sums = to_host(engine.multiply(Place.of(matrix).put(members * 1.0), matrix.T))
-    means = np.where(members | ~members.any(axis=1, keepdims=True), np.inf, sums / members.sum(axis=1, keepdims=True))
-    return _widths(sums[labels, rows], means.min(axis=0), labels, np.ones(len(labels)))
+    """Each row's silhouette, from distances that are known already. It serves to score many labellings of few rows."""
+    sizes = np.bincount(labels)
+    is_member = labels == np.arange(len(sizes))[:, None]
+    sums = to_host(engine.multiply(Place.of(matrix).put(is_member * 1.0), matrix.T))
+    within, nearest = _within_and_nearest(sums.T, is_member.T, sizes * 1.0)
+    return _silhouette_values(within, nearest, labels, np.ones(len(labels)))
 
 
-def _widths(within: HostArray, nearest: HostArray, clusters: HostArray, weights: HostArray) -> HostArray:
-    """From each row's sum of distances in its own cluster, and its least mean distance to another."""
+def _within_and_nearest(sums: Array, is_own: Array, sizes: Array) -> tuple[Array, Array]:
+    """Each row's sum of distances to its own cluster, and its least mean distance to another.
+
+    `sums` has the sum of distances from each row to each of some clusters. Clusters of size 0 are skipped.
+    """
+    xp = namespace(sums)
+    within = xp.sum(xp.where(is_own, sums, xp.zeros_like(sums)), axis=1)
+    means = fill_where(sums / sizes, is_own | (sizes == 0), np.inf)
+    return within, xp.min(means, axis=1)
+
+
+def _silhouette_values(within: HostArray, nearest: HostArray, clusters: HostArray, weights: HostArray) -> HostArray:
+    """(b − a) / max(a, b), from the results of `_within_and_nearest` over all clusters."""
     has_others = (np.bincount(clusters, weights > 0)[clusters] > (weights > 0)) | (weights > 1)
     within = within / (np.bincount(clusters, weights)[clusters] - np.minimum(weights, 1))
     return np.where(has_others & (within != nearest), (nearest - within) / np.maximum(within, nearest), 0)
 
 
 class _Tally:
-    """For some rows, the sum of distances to their own cluster and the least mean to another.
+    """Accumulates `_within_and_nearest` for some rows, over consecutive spans of columns.
 
-    Sums arrive for consecutive spans of columns, so only the last cluster of a span can be unfinished.
+    The columns are sorted by cluster, so only the last cluster of a span can continue in the next.
     """
 
     def __init__(self, transformed: Rows, clusters: HostArray, sizes: HostArray, rows: slice) -> None:
-        self._place, self._clusters, self._sizes = transformed.place, clusters, sizes
-        self._own = transformed.place.put(clusters[rows])[:, None]
-        self._within = self._unfinished = transformed.place.zeros(rows.stop - rows.start, transformed.place.xp.float64)
-        self._nearest = self._within + np.inf
+        self._place = place = transformed.place
+        self._clusters = clusters
+        self._sizes = sizes
+        self._own = place.put(clusters[rows])[:, None]
+        self.within = self._carried = place.zeros(rows.stop - rows.start, place.xp.float64)
+        self.nearest = self.within + np.inf
 
     def add(self, sums: Array, columns: slice) -> None:
-        xp, put, clusters = self._place.xp, self._place.put, self._clusters
+        """`sums` has a column for each cluster in this span, and is overwritten."""
+        put, clusters = self._place.put, self._clusters
         numbers = np.arange(clusters[columns.start], clusters[columns.stop - 1] + 1)
-        is_own, sizes = self._own == put(numbers), self._sizes[numbers]
-        self._within = self._within + xp.sum(xp.where(is_own, sums, xp.zeros_like(sums)), axis=1)
-        sums[:, 0] = sums[:, 0] + self._unfinished
-        goes_on = columns.stop < len(clusters) and clusters[columns.stop] == numbers[-1]
-        self._unfinished, sizes[-1] = sums[:, -1] * float(goes_on), sizes[-1] * (not goes_on)
-        counted = put(sizes)
-        means = fill_where(sums / counted, is_own | (counted == 0), np.inf)
-        self._nearest = xp.minimum(self._nearest, xp.min(means, axis=1))
-
-    def totals(self) -> tuple[Array, Array]:
-        return self._within, self._nearest
+        sizes = self._sizes[numbers]
+        continues = columns.stop < len(clusters) and clusters[columns.stop] == numbers[-1]
+        sums[:, 0] = sums[:, 0] + self._carried
+        self._carried = sums[:, -1] * float(continues)
+        if continues:  # This cluster is counted in the span where it ends.
+            sums[:, -1] = 0.0
+            sizes[-1] = 0
+        within, nearest = _within_and_nearest(sums, self._own == put(numbers), put(sizes))
+        self.within = self.within + within
+        self.nearest = self._place.xp.minimum(self.nearest, nearest)

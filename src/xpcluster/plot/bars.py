@@ -38,7 +38,10 @@ def silhouettes(values: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
             f"values must be one silhouette for each row, from silhouette_samples; got shape {widths.shape}."
         )
     names, ranks = ranked(labels, len(widths))
-    sizes, palette, top, middles = np.bincount(ranks), colors_of(names), 0.0, []
+    sizes = np.bincount(ranks)
+    palette = colors_of(names)
+    top = 0.0
+    middles = []
     shown = largest(sizes, _MOST_BANDS)
     for rank in shown:
         height, levels = max(sizes[rank], 0.03 * sizes[shown].sum()), np.linspace(0, 1, 100)
@@ -60,7 +63,7 @@ def timeline(times: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     """
     column, ax = pd.Series(times).reset_index(drop=True), axes_or_new(ax)
     names, ranks = ranked(labels, len(column))
-    when, axis_name = _moments(column), plain("Time" if column.name is None else column.name, 60)
+    when, axis_name = _as_times(column), plain("Time" if column.name is None else column.name, 60)
     if when is None or (when := _drawable(when)).isna().all():
         when, axis_name = pd.Series(np.arange(len(column))), "Row, in the table's order"
     is_date, is_timed = when.dtype.kind == "M", when.notna().to_numpy()
@@ -88,7 +91,8 @@ def timeline(times: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _moments(column: pd.Series) -> pd.Series | None:
+def _as_times(column: pd.Series) -> pd.Series | None:
+    """The column as dates or numbers, or None if it holds neither."""
     if column.dtype.kind == "m":
         return column.dt.total_seconds()
     if column.dtype.kind != "M" and (numbers := _parsed(column, pd.to_numeric)) is not None:
@@ -100,7 +104,7 @@ def _moments(column: pd.Series) -> pd.Series | None:
 
 
 def _drawable(when: pd.Series) -> pd.Series:
-    """A placeholder such as 9999-12-31 is no time, and Matplotlib cannot draw an axis to it."""
+    """Blank out placeholders such as 9999-12-31, which are not real times and which Matplotlib cannot draw."""
     return when.where(when.between("1678", "2262") if when.dtype.kind == "M" else when.abs() < 1e150)
 
 

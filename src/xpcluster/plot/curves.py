@@ -11,7 +11,7 @@ from xpcluster.plot.style import axes_or_new, part_of, plain
 
 
 def selection(result: Any, scores: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
-    """Scores of `select_k` against K, with their spread; by default the one that chose. The best K is marked."""
+    """Scores of `select_k` against K, with their spread; by default the one that chose K. That K is marked."""
     criterion = part_of(result, "criterion", "the result of select_k")
     names = [criterion] if scores is None else [scores] if isinstance(scores, str) else list(scores)
     for name in names:

@@ -13,11 +13,10 @@ _MOST_ROWS, _MOST_CLUSTERS, _MOST_WRITTEN = 30, 40, 400
 
 
 def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
-    """How far each cluster of an `AutoCluster` lies from the other rows, in the 30 columns that tell most."""
+    """How far each cluster of an `AutoCluster` lies from the other rows, in the 30 most distinctive columns."""
     contrasts = part_of(model, "contrasts_", "a fitted AutoCluster").iloc[:_MOST_CLUSTERS]
-    by_rank = np.argsort(
-        -contrasts.abs().to_numpy(), axis=1, kind="stable"
-    ).T.ravel()  # each cluster's best, then second
+    # This lists the most distinctive column of each cluster, then the second of each, and so on.
+    by_rank = np.argsort(-contrasts.abs().to_numpy(), axis=1, kind="stable").T.ravel()
     chosen = contrasts.iloc[:, pd.unique(by_rank)[:_MOST_ROWS]]
     chosen = chosen.iloc[:, np.argsort(chosen.abs().to_numpy().argmax(axis=0), kind="stable")]
     ax, limit = axes_or_new(ax), float(np.clip(chosen.abs().to_numpy().max(), 1, 3))
@@ -40,11 +39,15 @@ def contingency(known: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
 
 def count_table(known: Any, labels: Any) -> pd.DataFrame:
     """The 30 commonest known labels by the 40 largest clusters."""
-    (classes, rows), (clusters, columns) = ranked(known, len(labels), "known"), ranked(labels, len(labels))
-    kept = [largest(np.bincount(ranks), most) for ranks, most in ((rows, _MOST_ROWS), (columns, _MOST_CLUSTERS))]
-    counts, both = np.zeros([len(some) for some in kept], np.int64), np.isin(rows, kept[0]) & np.isin(columns, kept[1])
-    np.add.at(counts, (np.searchsorted(kept[0], rows[both]), np.searchsorted(kept[1], columns[both])), 1)
-    return pd.DataFrame(counts, classes[kept[0]], clusters[kept[1]])
+    classes, rows = ranked(known, len(labels), "known")
+    clusters, columns = ranked(labels, len(labels))
+    shown_rows = largest(np.bincount(rows), _MOST_ROWS)
+    shown_columns = largest(np.bincount(columns), _MOST_CLUSTERS)
+    is_shown = np.isin(rows, shown_rows) & np.isin(columns, shown_columns)
+    counts = np.zeros((len(shown_rows), len(shown_columns)), np.int64)
+    cells = np.searchsorted(shown_rows, rows[is_shown]), np.searchsorted(shown_columns, columns[is_shown])
+    np.add.at(counts, cells, 1)
+    return pd.DataFrame(counts, classes[shown_rows], clusters[shown_columns])
 
 
 def _grid(ax: Axes, table: pd.DataFrame, colormap: str, low: float, high: float) -> Any:

@@ -42,7 +42,7 @@ def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], ax: A
     (left, right), (bottom, top) = limits = [_limits(column) for column in points.T]
     inside = ((points >= (left, bottom)) & (points <= (right, top))).all(axis=1)
     if len(points) <= _MOST_DOTS:
-        order = np.random.default_rng(0).permutation(len(points))  # so that no cluster lies on top of the others
+        order = np.random.default_rng(0).permutation(len(points))  # No cluster should hide the others.
         size = float(np.clip(20_000 / len(points), 4, 30))
         ax.scatter(points[order, 0], points[order, 1], c=palette[ranks[order]], s=size, alpha=0.7, linewidths=0)
     else:
@@ -56,11 +56,11 @@ def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], ax: A
 
 
 def _limits(values: HostArray) -> tuple[float, float]:
-    """All values, unless a few wild ones would squeeze the rest into a corner."""
+    """Axis limits that include all values, except for a few outliers that would squeeze the rest into a corner."""
     low, high = np.quantile(values, [0.002, 0.998], method="nearest")
-    kept = values[(values >= low - 2 * (high - low)) & (values <= high + 2 * (high - low))] if high > low else values
-    margin = 0.03 * float(np.ptp(kept)) or 0.5
-    return float(kept.min()) - margin, float(kept.max()) + margin
+    shown = values[(values >= low - 2 * (high - low)) & (values <= high + 2 * (high - low))] if high > low else values
+    margin = 0.03 * float(np.ptp(shown)) or 0.5
+    return float(shown.min()) - margin, float(shown.max()) + margin
 
 
 def _density(points: HostArray, tints: HostArray, limits: list[tuple[float, float]]) -> HostArray:

@@ -27,19 +27,22 @@ def part_of(model: Any, name: str, kind: str) -> Any:
 
 
 def colors_of(names: HostArray) -> HostArray:
-    """An RGB row for each sorted label: ten strong colours, ten pale, then scattered hues. A number keeps its own."""
-    places = names if names.dtype.kind in "iu" and names.min() >= 0 else np.arange(len(names))
-    listed = colormaps["tab20"](np.r_[0:20:2, 1:20:2])[places % 20]
-    return np.where(places[:, None] < 20, listed, colormaps["turbo"](places * 0.618034 % 1))[:, :3]
+    """An RGB row for each sorted label: ten strong colours, ten pale ones, and then scattered hues.
+
+    A cluster number always gets the same colour, whichever other numbers are present.
+    """
+    numbers = names if names.dtype.kind in "iu" and names.min() >= 0 else np.arange(len(names))
+    listed = colormaps["tab20"](np.r_[0:20:2, 1:20:2])[numbers % 20]
+    return np.where(numbers[:, None] < 20, listed, colormaps["turbo"](numbers * 0.618034 % 1))[:, :3]
 
 
 def largest(sizes: HostArray, most: int) -> HostArray:
-    """The places of the largest groups, in their own order. Ties go to the earlier."""
+    """The indices of the `most` largest groups, in rising order. In a tie, the earlier group is chosen."""
     return np.sort(np.argsort(-sizes, kind="stable")[:most])
 
 
 def add_legend(ax: Axes, names: HostArray, ranks: HostArray) -> None:
-    """Beside the axes, for the largest groups."""
+    """Draw a legend of the largest groups beside the axes."""
     listed, palette = largest(np.bincount(ranks), _MOST_IN_LEGEND), colors_of(names)
     dots = [Line2D([], [], marker="o", linestyle="", color=palette[i], label=plain(names[i])) for i in listed]
     title = None if len(listed) == len(names) else f"{len(listed)} of {len(names):,}"
@@ -55,7 +58,7 @@ def add_legend(ax: Axes, names: HostArray, ranks: HostArray) -> None:
 
 
 def plain(text: Any, longest: int = 32) -> str:
-    """Users' text, short, and not read as a formula or as a hidden label."""
+    """The user's text, shortened, and escaped so that Matplotlib does not take it for a formula or a hidden label."""
     shown = " ".join(str(text).split())
     shown = shown if len(shown) <= longest else shown[: longest - 1] + "…"
     return " " * shown.startswith("_") + shown.replace("$", r"\$")

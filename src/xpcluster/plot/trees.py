@@ -17,9 +17,10 @@ def dendrogram(Z: Any, labels: Any = None, *, leaves: int = 30, ax: Axes | None 
     """
     tree, ax = checked_tree(Z), axes_or_new(ax)
     n, ticks = len(tree) + 1, list[str]()
-    lowest = 2 * n - min(positive_count(leaves, "leaves"), n, 500)  # the first cluster that is drawn apart
+    lowest = 2 * n - min(positive_count(leaves, "leaves"), n, 500)  # Clusters below this number are drawn as leaves.
     names, ranks = np.unique(np.zeros(n) if labels is None else np.asarray(labels), return_inverse=True)
-    palette, owners = colors_of(names), ranks.tolist()
+    palette = colors_of(names)
+    owners = ranks.tolist()  # The label of each branch, or −1 if it has several.
     for left, right in tree[:, :2].astype(np.intp).tolist():
         owners.append(owners[left] if owners[left] == owners[right] else -1)
 

@@ -1,4 +1,4 @@
-"""What a fit found, in words and as a page."""
+"""What a fit found, as text and as an HTML page."""
 
 from xpcluster.report.page import write_report
 

@@ -11,11 +11,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from xpcluster import plot
-from xpcluster.backend.arrays import to_host
+from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.plot.scatter import component_names, draw_points
 from xpcluster.workflows.auto.estimator import AutoCluster
 
-DOTS_PER_INCH, _WIDTH = 120, 6.0
+DOTS_PER_INCH = 120
+_WIDTH_INCHES = 6.0
+_drawing = threading.Lock()  # Overlapping `catch_warnings` blocks would leave all warnings switched off.
 
 
 class Picture(NamedTuple):
@@ -24,73 +26,65 @@ class Picture(NamedTuple):
     png: bytes
 
 
+class _Plan(NamedTuple):
+    title: str
+    caption: str
+    draw: Callable[..., Any]  # It takes the axes as `ax`.
+    height_inches: float = 4
+
+
 def pictures(model: AutoCluster) -> list[Picture]:
-    return [Picture(title, caption, _png(draw, height)) for title, caption, draw, height in _plans(model)]
+    return [Picture(plan.title, plan.caption, _png(plan.draw, plan.height_inches)) for plan in _plans(model)]
 
 
-def _plans(model: AutoCluster) -> Iterator[tuple[str, str, Callable[..., Any], float]]:
-    view, summary = model.view(), model.summary_
+def _plans(model: AutoCluster) -> Iterator[_Plan]:
+    view = model.view()
     clusters = view.rows["cluster"].to_numpy()
-    kept = clusters >= 0
-    axes = component_names(view.projection, [1, 2])
-    yield (
-        "Clusters",
-        "All rows, on the first two principal components.",
-        partial(draw_points, view.points, clusters[kept], axes),
-        4,
-    )
+    has_cluster = clusters >= 0
+    labels = clusters[has_cluster]
+    draw = partial(draw_points, view.points, labels, component_names(view.projection, [1, 2]))
+    yield _Plan("Clusters", "All rows, on the first two principal components.", draw)
     if model.selection_:
-        yield (
-            "Choice of K",
-            model.selection_.notes[0] + " The band is one standard error.",
-            partial(plot.selection, model.selection_),
-            4,
-        )
+        caption = model.selection_.notes[0] + " The band is one standard error."
+        yield _Plan("Choice of K", caption, partial(plot.selection, model.selection_))
     if model.n_clusters_ > 1:
+        caption = "The columns that best tell the clusters apart. Red is above the other rows, and blue is below."
         height = float(np.clip(1.2 + 0.13 * len(model.columns_), 3, 5))
-        yield (
-            "Cluster profiles",
-            "The columns that tell most. Red is above the other rows, blue below.",
-            partial(plot.profiles, model),
-            height,
-        )
+        yield _Plan("Cluster profiles", caption, partial(plot.profiles, model), height)
     if len(view.sampled):
-        source = "all rows" if len(view.sampled) == kept.sum() else f"a seeded sample of {len(view.sampled):,} rows"
+        source = "all rows" if len(view.sampled) == len(labels) else f"a seeded sample of {len(view.sampled):,} rows"
         caption = f"From {source}. Near 1 a row lies deep in its cluster; below 0 another is nearer on average."
-        yield "Silhouettes", caption, partial(plot.silhouettes, view.silhouettes, clusters[view.sampled]), 4
+        yield _Plan("Silhouettes", caption, partial(plot.silhouettes, view.silhouettes, clusters[view.sampled]))
     if model.pca_:
-        caption = (
-            f"The {summary['pca']['components']} components kept hold {summary['pca']['variance']:.1%} of the variance."
-        )
-        yield "Explained variance", caption, partial(plot.explained_variance, model.pca_), 4
+        pca = model.summary_["pca"]
+        caption = f"The {pca['components']} components kept hold {pca['variance']:.1%} of the variance."
+        yield _Plan("Explained variance", caption, partial(plot.explained_variance, model.pca_))
     if len(tree := getattr(model.model_, "linkage_matrix_", ())):
-        own = to_host(model.model_.labels_)
-        numbers, of_prototypes = (
-            clusters[kept][np.unique(own, return_index=True)[1]],
-            getattr(model.model_, "prototype_labels_", None),
-        )
-        if of_prototypes is not None:
-            leaves = numbers[to_host(of_prototypes)]
-        else:
-            leaves = clusters[kept] if len(tree) + 1 == len(own) else numbers
-        yield "Dendrogram", "The top of the tree, truncated to 30 branches.", partial(plot.dendrogram, tree, leaves), 4
+        caption = "The top of the tree, truncated to 30 branches."
+        yield _Plan("Dendrogram", caption, partial(plot.dendrogram, tree, _leaf_labels(model.model_, labels)))
     if view.times is not None:
-        yield (
-            "Clusters over time",
-            "Each cluster's share of the rows.",
-            partial(plot.timeline, view.times[kept], clusters[kept]),
-            4,
-        )
+        caption = "Each cluster's share of the rows."
+        yield _Plan("Clusters over time", caption, partial(plot.timeline, view.times[has_cluster], labels))
 
 
-_drawing = threading.Lock()  # overlapping `catch_warnings` blocks would leave all warnings off
+def _leaf_labels(clusterer: Any, labels: HostArray) -> HostArray:
+    """The cluster of each leaf of the tree. Leaves are prototypes, rows, or (in a divisive tree) the clusters.
+
+    `labels` are the rows' clusters as the report numbers them, which may differ from the clusterer's own numbers.
+    """
+    own_labels = to_host(clusterer.labels_)
+    new_numbers = labels[np.unique(own_labels, return_index=True)[1]]
+    if (prototype_labels := getattr(clusterer, "prototype_labels_", None)) is not None:
+        return new_numbers[to_host(prototype_labels)]
+    return labels if len(clusterer.linkage_matrix_) + 1 == len(labels) else new_numbers
 
 
 def _png(draw: Callable[..., Any], height: float) -> bytes:
-    figure, file = Figure((_WIDTH, height), DOTS_PER_INCH, layout="constrained"), io.BytesIO()
+    figure = Figure((_WIDTH_INCHES, height), DOTS_PER_INCH, layout="constrained")
+    file = io.BytesIO()
     ax = figure.subplots()
     ax.spines[["top", "right"]].set_visible(False)
-    with _drawing, warnings.catch_warnings(action="ignore"):  # a name may have letters that the font lacks
+    with _drawing, warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
         draw(ax=ax)
         figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return file.getvalue()

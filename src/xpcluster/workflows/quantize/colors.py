@@ -1,4 +1,4 @@
-"""Colour quantisation."""
+"""Reducing an image to a few colours."""
 
 import math
 import os
@@ -14,7 +14,7 @@ from xpcluster.kmeans.estimator import KMeans
 from xpcluster.runtime.memory import require_memory
 
 MOST_COLORS = 1 << 16
-_FEW_PIXELS = 1 << 17  # for which fetching a table's memory takes longer
+_FEW_PIXELS = 1 << 17  # For fewer pixels, allocating a lookup table takes longer than searching.
 
 
 @dataclass(frozen=True)
@@ -38,26 +38,29 @@ def quantize(
     ----------
     image : uint8 or uint16 array of shape (H, W) or (H, W, C), or a Pillow image
         Grey, grey with alpha, RGB or RGBA. With no more colours than asked for, it comes back unchanged.
-        Clear pixels stay clear and opaque ones opaque, and a colour counts as far as it can be seen.
+        Transparent pixels stay transparent and opaque ones opaque. A colour's error is weighted by its opacity.
     n_colors : int
         At most 65,536, unless the image has no more.
     random_state, backend, progress
         As for `KMeans`.
     """
-    pixels, n_colors, rng = _checked_pixels(image), positive_count(n_colors, "n_colors"), as_generator(random_state)
+    pixels = _checked_pixels(image)
+    n_colors = positive_count(n_colors, "n_colors")
+    rng = as_generator(random_state)
     Backend.parse(backend)
-    place, (height, width, *channels) = Place.of(pixels), pixels.shape
+    place = Place.of(pixels)
+    height, width, *channels = pixels.shape
     require_memory(
         place, _working_bytes(pixels), f"Quantising {width:,} × {height:,} pixels", "Shrink the image first."
     )
     with place.active():
-        xp, top = place.xp, int(place.xp.iinfo(pixels.dtype).max)
-        colors, numbers, counts = _distinct(xp.reshape(pixels, (height * width, -1)), top.bit_length())
+        xp, brightest = place.xp, int(place.xp.iinfo(pixels.dtype).max)
+        colors, numbers, counts = _distinct(xp.reshape(pixels, (height * width, -1)), brightest.bit_length())
         if colors.shape[0] > n_colors:
             if n_colors > MOST_COLORS:
                 raise ValueError(f"n_colors is {n_colors:,}; the limit is {MOST_COLORS:,}.")
             model = KMeans(n_colors, random_state=rng, backend=backend, progress=progress)
-            colors, entries = _palette(colors, counts, top, model)
+            colors, entries = _palette(colors, counts, brightest, model)
             counts = np.bincount(entries, counts, colors.shape[0])
         else:
             entries = np.arange(colors.shape[0])
@@ -66,7 +69,7 @@ def quantize(
         indices = xp.take(place.put(np.argsort(order)[entries], xp.int32), numbers)
         index_type = getattr(xp, np.min_scalar_type(palette.shape[0] - 1).name)
         # PyTorch cannot index its 16-bit unsigned type, so only bytes are narrowed first.
-        narrow = xp.astype(palette, pixels.dtype) if top == 255 else palette
+        narrow = xp.astype(palette, pixels.dtype) if brightest == 255 else palette
         return Quantized(
             xp.reshape(xp.astype(palette, pixels.dtype), (-1, *channels)),
             xp.reshape(xp.astype(indices, index_type), (height, width)),
@@ -78,7 +81,7 @@ def _checked_pixels(image: Any) -> Array:
     if isinstance(image, str | os.PathLike):
         raise ValueError("image must be an array or a Pillow image. For a file, pass PIL.Image.open(path).")
     if hasattr(image, "getbands"):
-        from xpcluster.tables.images import upright_pixels
+        from xpcluster.workflows.quantize.image_files import upright_pixels
 
         image = upright_pixels(image)
     pixels = np.asarray(image) if Place.of(image).is_host else image
@@ -93,15 +96,16 @@ def _checked_pixels(image: Any) -> Array:
 
 
 def _working_bytes(pixels: Array) -> int:
-    """The result, and for each pixel its key, its sorted key and its number. Keys of over 24 bits are searched for."""
+    """The memory for the result, and for each pixel's key, sorted key and number. Keys of over 24 bits need more."""
     n_pixels = pixels.shape[0] * pixels.shape[1]
     n_bytes = math.prod(pixels.shape) * namespace(pixels).iinfo(pixels.dtype).bits // 8
     return n_bytes + n_pixels * (24 if n_bytes <= 3 * n_pixels else 56)
 
 
 def _distinct(pixels: Array, bits: int) -> tuple[Array, Array, HostArray]:
-    """The colours as int32, each pixel's number among them, and their counts."""
-    place, (n_pixels, n_channels) = Place.of(pixels), pixels.shape
+    """The distinct colours as int32, each pixel's index among them, and how many pixels have each."""
+    place = Place.of(pixels)
+    n_pixels, n_channels = pixels.shape
     xp, is_short = place.xp, bits * n_channels <= 24
     keys = place.zeros(n_pixels, xp.int32 if is_short else xp.int64)
     for channel in range(n_channels):
@@ -119,31 +123,36 @@ def _distinct(pixels: Array, bits: int) -> tuple[Array, Array, HostArray]:
     return xp.stack(colors, axis=1), numbers, np.diff(to_host(starts), append=n_pixels)
 
 
-def _palette(colors: Array, counts: HostArray, top: int, model: KMeans) -> tuple[Array, HostArray]:
-    """The palette in whole numbers from 0 to `top`, and each colour's nearest entry."""
+def _palette(colors: Array, counts: HostArray, brightest: int, model: KMeans) -> tuple[Array, HostArray]:
+    """The palette in whole numbers from 0 to `brightest`, and each colour's nearest entry."""
     place, n_channels = Place.of(colors), colors.shape[1]
-    has_alpha, points = n_channels in (2, 4), _as_seen(colors, top, counts.sum())
+    has_alpha = n_channels in (2, 4)
+    points = _as_points(colors, brightest, counts.sum())
     if has_alpha:
         if (kinds := place.xp.unique_values(points[:, -1]).shape[0]) > model.n_clusters:
             raise ValueError(
                 f"This image needs at least {kinds} colours, to keep clear, opaque and other pixels apart."
             )
         n_visible = count_true(colors[:, -1] > 0)
-        model.n_clusters = min(model.n_clusters, n_visible + (n_visible < len(counts)))  # Clear pixels all look alike.
+        # All transparent pixels look alike, so they need only one colour.
+        model.n_clusters = min(model.n_clusters, n_visible + (n_visible < len(counts)))
     centers = to_host(model.fit(points, sample_weight=counts).cluster_centers_)[:, :n_channels].astype(np.float64)
     if has_alpha:
-        centers[:, :-1] *= top / np.maximum(centers[:, -1:], 1)
-    palette = place.put(np.clip(np.rint(centers), 0, top).astype(np.int32))
-    model.cluster_centers_ = _as_seen(palette, top, counts.sum())
+        centers[:, :-1] *= brightest / np.maximum(centers[:, -1:], 1)
+    palette = place.put(np.clip(np.rint(centers), 0, brightest).astype(np.int32))
+    model.cluster_centers_ = _as_points(palette, brightest, counts.sum())
     return palette, to_host(model.predict(points))
 
 
-def _as_seen(colors: Array, top: int, n_pixels: int) -> Array:
-    """Colours times their opacity; then a column so large that no cluster mixes clear, opaque and other pixels."""
+def _as_points(colors: Array, brightest: int, n_pixels: int) -> Array:
+    """The points that k-means clusters: the colours, multiplied by their opacity if they have one.
+
+    An extra column then sets transparent, opaque and translucent pixels so far apart that no cluster mixes them.
+    """
     xp = namespace(colors)
     values = xp.astype(colors, xp.float32)
     if colors.shape[1] not in (2, 4):
         return values
-    alpha, apart = values[:, -1:], 2.0 ** (top.bit_length() + int(n_pixels).bit_length() // 2 + 8)
-    kinds = xp.sign(alpha) + xp.astype(alpha == top, xp.float32)
-    return xp.concat([values[:, :-1] * (alpha / top), alpha, kinds * apart], axis=1)
+    alpha, apart = values[:, -1:], 2.0 ** (brightest.bit_length() + int(n_pixels).bit_length() // 2 + 8)
+    kinds = xp.sign(alpha) + xp.astype(alpha == brightest, xp.float32)
+    return xp.concat([values[:, :-1] * (alpha / brightest), alpha, kinds * apart], axis=1)

@@ -1,4 +1,4 @@
-"""Reading and writing pictures. Pillow has no colour of 16 bits, so imagecodecs takes those."""
+"""Reading and writing image files. Pillow does not support 16-bit colour, so imagecodecs handles that."""
 
 import io
 import warnings
@@ -12,21 +12,21 @@ from xpcluster.backend.arrays import HOST, HostArray
 from xpcluster.runtime.memory import require_memory
 
 _ORIENTATION, _BITS_PER_SAMPLE, _PLANAR = ExifTags.Base.Orientation, 258, 284
-# What each format keeps, of those that keep colours exactly.
+# The formats that store colours exactly, and the transparency that each can store.
 _ANY, _CLEAR, _NONE = "any transparency", "only fully clear pixels", "no transparency"
 _FORMATS = {"PNG": _ANY, "TIFF": _ANY, "WEBP": _ANY, "BMP": _NONE, "GIF": _CLEAR}
 _LONGEST_SIDES = {"WEBP": 16_383, "GIF": 65_535}
-_READING_BYTES = 16  # for each pixel: as decoded, turned, converted, and as an array
+_READING_BYTES = 16  # For each pixel: its decoded, rotated and converted copies, and the array.
 
 
 class Picture(NamedTuple):
     pixels: HostArray
-    profile: bytes | None  # ICC
+    profile: bytes | None  # The ICC colour profile.
 
 
 def read_image(path: Path) -> Picture:
-    """Turned upright, as its EXIF orientation says."""
-    with path.open("rb") as file, warnings.catch_warnings(record=True, action="ignore") as doubts:
+    """The file's pixels, turned upright as its EXIF orientation says."""
+    with path.open("rb") as file, warnings.catch_warnings(record=True, action="ignore") as caught:
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         try:
@@ -35,23 +35,23 @@ def read_image(path: Path) -> Picture:
             raise ValueError(f"{path} is not an image of a known format.") from None
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
             raise ValueError(f"{path} has too many pixels; the limit is {Image.MAX_IMAGE_PIXELS:,}.") from None
-        except Exception as error:  # a decoder that meets damage may raise anything
+        except Exception as error:  # A decoder may raise anything for a damaged file.
             raise ValueError(f"{path} cannot be read: {str(error)[:300] or type(error).__name__}") from None
-    for doubt in doubts[:1]:
-        warnings.warn(f"{path}: {doubt.message}", stacklevel=2)
+    for warning in caught[:1]:
+        warnings.warn(f"{path}: {warning.message}", stacklevel=2)
     return picture
 
 
 def _decoded(file: IO[bytes]) -> Picture:
     Image.init()
-    image: Any = Image.open(file, formats=[name for name in Image.ID if name != "EPS"])  # that would run Ghostscript
-    if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG with a preview
+    image: Any = Image.open(file, formats=[name for name in Image.ID if name != "EPS"])  # EPS would run Ghostscript.
+    if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # MPO is a camera's JPEG with a preview.
         raise ValueError(f"it has {image.n_frames} frames, and only one can be quantised")
     width, height = image.size
     require_memory(HOST, _READING_BYTES * width * height, f"a picture of {width:,} × {height:,} pixels", "")
     profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
-    deep = _deep_pixels(image)
-    pixels = upright_pixels(image) if deep is None else _upright(deep, image)
+    wide = _pixels_of_16_bits(image)
+    pixels = upright_pixels(image) if wide is None else _upright(wide, image)
     return Picture(pixels, profile if isinstance(profile, bytes) else None)
 
 
@@ -66,8 +66,8 @@ def upright_pixels(image: Any) -> HostArray:
     return np.asarray(image.convert(mode + "A" * image.has_transparency_data))
 
 
-def _deep_pixels(image: Any) -> HostArray | None:
-    """Colour of 16 bits, which Pillow would cut to 8."""
+def _pixels_of_16_bits(image: Any) -> HostArray | None:
+    """The pixels of a 16-bit file, which Pillow would reduce to 8 bits; None for any other file."""
     import imagecodecs
 
     def content(size: int = -1) -> bytes:
@@ -111,7 +111,9 @@ def format_for(path: Path, pixels: HostArray, n_colors: int) -> str:
 
 
 def encoded(palette: HostArray, indices: HostArray, profile: bytes | None, name: str) -> bytes | bytearray:
-    pixels, channels = palette[indices], palette.size // len(palette)
+    """The contents of a file in the format `name`."""
+    pixels = palette[indices]
+    channels = palette.size // len(palette)
     if palette.itemsize > 1 and channels > 1:
         import imagecodecs
 

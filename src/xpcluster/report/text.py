@@ -1,0 +1,127 @@
+"""A summary as lines of text, each with a heading. The terminal and the report both show them."""
+
+from collections import defaultdict
+from typing import Any
+
+_LISTED = 20
+_SCALES = {"standard": "standardised", "robust": "by median and quartiles", "none": "none"}
+
+Lines = list[tuple[str, str]]
+
+
+def fit_lines(summary: dict[str, Any]) -> Lines:
+    size = f"{_count(summary['rows'], 'row')}, {_count(len(summary['columns']), 'column')}"
+    return [
+        ("Data", f"{size} clustered on: {_first_of(summary['columns'], 8)}"),
+        *_input_lines(summary),
+        *(("Left out", f"{name}: {reason}") for name, reason in summary["left_out"].items()),
+        *_cleaning_lines(summary),
+        *_method_lines(summary),
+        *_choice_lines(summary["choice_of_k"]),
+        *_score_lines(summary),
+        _novel(summary),
+        ("Device", f"{summary['device']}, {summary['engine']} engine"),
+    ]
+
+
+def predict_lines(summary: dict[str, Any]) -> Lines:
+    return [
+        ("Data", _count(summary["rows"], "row")),
+        *_input_lines(summary),
+        *_cleaning_lines(summary),
+        _novel(summary),
+    ]
+
+
+def cluster_lines(summary: dict[str, Any]) -> Lines:
+    lines = []
+    for cluster in summary["clusters"][:_LISTED]:
+        traits = ", ".join(trait_text(trait) for trait in cluster.get("set_apart_by", [])[:3])
+        size = f"{cluster['size']:>9,} rows {cluster['size'] / summary['rows']:6.1%}"
+        lines.append((f"Cluster {cluster['cluster']}", f"{size}  {traits}"))
+    if len(summary["clusters"]) > _LISTED:
+        lines.append(("", f"and {len(summary['clusters']) - _LISTED:,} more"))
+    return lines
+
+
+def trait_text(trait: dict[str, Any]) -> str:
+    return f"{'high' if trait['contrast'] > 0 else 'low'} {trait['column']}"
+
+
+def _method_lines(summary: dict[str, Any]) -> Lines:
+    scaling = _SCALES[summary["scale"]]
+    if summary["within"]:
+        scaling += f", within each {summary['within']}"
+    reduction = "none"
+    if pca := summary["pca"]:
+        components = f"{pca['components']} of {len(summary['columns'])} components"
+        reduction = f"{components}, with {pca['variance']:.1%} of the variance"
+    method = f"{summary['method']}, {summary['distance']} distance, {summary['n_clusters']} clusters"
+    if summary["seed"] is not None:
+        method += f", seed {summary['seed']}"
+    return [("Scaling", scaling), ("PCA", reduction), ("Method", method)]
+
+
+def _choice_lines(choice: dict[str, Any] | None) -> Lines:
+    if not choice:
+        return []
+    notes = list(choice["notes"])
+    if choice["runners_up"]:
+        notes.insert(1, f"Next best: K = {', '.join(map(str, choice['runners_up']))}.")
+    return [("Choice", note) for note in notes]
+
+
+def _score_lines(summary: dict[str, Any]) -> Lines:
+    lines = []
+    if silhouette := summary["silhouette"]:
+        text = f"{silhouette['mean']:.3f}"
+        if silhouette["rows"] < summary["rows"] - summary["rows_without_cluster"]:
+            text += f", on a seeded sample of {silhouette['rows']:,} rows"
+        lines.append(("Silhouette", text))
+    known = summary["known"]
+    if known and known["adjusted_rand"] is not None:
+        lines.append(("Known", f"adjusted Rand index {known['adjusted_rand']:.3f} against {known['column']}"))
+    return lines
+
+
+def _input_lines(summary: dict[str, Any]) -> Lines:
+    units = [f"{name} ({unit})" for name, unit in summary["units"].items()]
+    lines = [("Units", _first_of(units))] if units else []
+    return lines + [("Skipped", sentence) for sentence in summary["skipped"]]
+
+
+def _code_lines(codes: dict[str, list[float]]) -> Lines:
+    columns = defaultdict(list)
+    for name, values in codes.items():
+        for value in values:
+            columns[value].append(name)
+    return [("Codes", f"{value:.15g} means no reading in {_first_of(names)}") for value, names in columns.items()]
+
+
+def _first_of(items: list[str], most: int = _LISTED) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "…"])
+
+
+def _cleaning_lines(summary: dict[str, Any]) -> Lines:
+    lines = [("Note", note) for note in summary["notes"]] + _code_lines(summary["codes"])
+    for heading, key, action in (
+        ("Missing", "missing", "filled"),
+        ("Wild", "wild", "pulled in to the other readings' range"),
+    ):
+        if summary[key]["cells"]:
+            shown = _first_of([f"{name} ({count:,})" for name, count in summary[key]["columns"].items()], 5)
+            amount = f"{_count(summary[key]['cells'], 'cell')} in {_count(summary[key]['rows'], 'row')}"
+            lines.append((heading, f"{amount}, {action}: {shown}"))
+    if summary["rows_without_cluster"]:
+        lines.append(
+            ("No cluster", f"{_count(summary['rows_without_cluster'], 'row')} with nothing to go on, marked -1")
+        )
+    return lines
+
+
+def _novel(summary: dict[str, Any]) -> tuple[str, str]:
+    return "Novel", f"{_count(summary['novel_rows'], 'row')} ({summary['novel_share']:.1%})"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,1 @@
+"""Colour quantisation, and the image files that it reads and writes."""
