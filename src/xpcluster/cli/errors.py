@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def naming_source(source: str, *other_errors: type[Exception]) -> Iterator[None]:
-    """Put `source` before the message of a ValueError, or of one of `other_errors`."""
+def naming_source(source: str, errors: tuple[type[Exception], ...] = (ValueError,)) -> Iterator[None]:
+    """Raise any of `errors` again as a ValueError whose message starts with `source`."""
     try:
         yield
-    except (ValueError, *other_errors) as error:
+    except errors as error:
         raise ValueError(f"{source}: {error}") from None

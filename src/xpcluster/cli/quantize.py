@@ -15,7 +15,7 @@ def quantize_file(source: Path, n_colors: int, seed: int, backend: str, out: Pat
     pixels, profile = read_image(source)
     file_format = format_for(out, pixels, n_colors)
     with replacing(out) as (partial,):
-        with naming_source(str(source), MemoryError):
+        with naming_source(str(source), (ValueError, MemoryError)):
             result = quantize(pixels, n_colors, seed, backend=backend)
         partial.write_bytes(encoded(result.palette, result.indices, profile, file_format))
     change = "unchanged" if np.array_equal(result.image, pixels) else f"seed {seed}"

@@ -94,18 +94,18 @@ class CpuIndex:
         if LANES * LANES < self._n_present < self._rebuild_below:
             self._build()
 
-    def _use_tags(self, tags: HostArray) -> None:
-        if tags is not self._tags:
-            self._tags = tags
-            self._order = self._order[self._is_present[self._order]]
-            self._fill()
-
     def _build(self) -> None:
         present = np.flatnonzero(self._is_present)
         n_columns = min(self._aligned.shape[1] - 1, _BOX_COLUMNS)
         self._order = present[kd_order(self._aligned[present, :n_columns], LANES)]
         self._rebuild_below = _LEAST_FILL * len(present)
         self._fill()
+
+    def _use_tags(self, tags: HostArray) -> None:
+        if tags is not self._tags:
+            self._tags = tags
+            self._order = self._order[self._is_present[self._order]]
+            self._fill()
 
     def _fill(self) -> None:
         """Write the points into new tiles and boxes, in the current order and with the current tags."""

@@ -9,7 +9,7 @@ from xpcluster.engine.portable.pairwise import PortablePairwise, least_of_rows
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
 from xpcluster.engine.protocols.pairwise import Pairwise
 
-_NO_MOVES = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
+_NO_MOVES: tuple[HostArray, ...] = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
 
 
 class PortableNeighbors(PortablePairwise):
