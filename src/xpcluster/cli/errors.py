@@ -1,0 +1,13 @@
+"""Adding the name of the input to an error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def naming_source(source: str, errors: tuple[type[Exception], ...] = (ValueError,)) -> Iterator[None]:
+    """Raise any of `errors` again as a ValueError whose message starts with `source`."""
+    try:
+        yield
+    except errors as error:
+        raise ValueError(f"{source}: {error}") from None
