@@ -1,4 +1,4 @@
-"""Small sound files of each kind, and seeded ways to spoil them. Each maker returns a name and the content."""
+"""Small valid files of each kind, and seeded ways to damage them. Each maker returns a file name and the content."""
 
 import hashlib
 import io
@@ -51,7 +51,7 @@ def unzipped(content):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def spoilt(content, rng):
+def damaged(content, rng):
     """Cut short, or with a few bytes changed, lost or repeated; most often near an end, where the structure is."""
     for _ in range(rng.integers(1, 4)):
         near = rng.integers(min(len(content), 200) + 1)
@@ -72,7 +72,7 @@ def text(rng):
         word = word[:4] * 100_000 + pick(rng, ["", " x"]) if rng.random() < 0.02 else word
         parts[at] = pick(rng, [word, word + parts[at], parts[at] + word])
     content = "".join(parts).encode(pick(rng, ["utf-8"] * 4 + ["utf-16", "cp1252"]), "replace")
-    return "a.csv", spoilt(content, rng) if rng.random() < 0.2 else content
+    return "a.csv", damaged(content, rng) if rng.random() < 0.2 else content
 
 
 def npy(array):
@@ -93,12 +93,12 @@ def _odd_array(rng, shapes):
 
 def arrays(rng):
     shapes = [(24, 3)] * 9 + [(), (0, 3), (3, 0), (-1, 3), (2**62, 2**62), (2**70, 0), (True, 2), (24,), (2, 2, 2), 3]
-    matrix = pick(rng, [npy(X), spoilt(npy(X), rng), _odd_array(rng, shapes)])
+    matrix = pick(rng, [npy(X), damaged(npy(X), rng), _odd_array(rng, shapes)])
     if rng.random() < 0.4:
         return "a.npy", matrix
     members = {"X.npy": matrix, pick(rng, ["y.npy", "time.npy", "x0.npy", ".npy", "y"]): _odd_array(rng, [(24,)])}
     content = zipped(members | {"columns.npy": _odd_array(rng, [(3,)])}, pick(rng, [0] * 4 + [8] * 4 + [12]))
-    return "a.npz", spoilt(content, rng) if rng.random() < 0.3 else content
+    return "a.npz", damaged(content, rng) if rng.random() < 0.3 else content
 
 
 def parquets(rng):
@@ -119,7 +119,7 @@ def parquets(rng):
         described = _with_odd_part(json.loads(table.schema.metadata[b"pandas"]), rng, _PLAIN)
         table = table.replace_schema_metadata({"pandas": json.dumps(described)})
     content = written(lambda file: parquet.write_table(table[: pick(rng, [n] * 8 + [0, 1])], file, compression="none"))
-    return "a.parquet", spoilt(content, rng) if rng.random() < 0.3 else content
+    return "a.parquet", damaged(content, rng) if rng.random() < 0.3 else content
 
 
 @cache
@@ -137,11 +137,11 @@ def workbooks(rng):
     odd = b"A0 B900 ZZ1 A1:A1 Z9:A1 1A A -1 0 99999999999 1e308 -1e9 nan s e b d str &#0; #DIV/0!".split()
     for _ in range(pick(rng, [0, 1, 3]) * (len(parts) > 1)):
         parts[1 + 2 * rng.integers(len(parts) // 2)] = pick(rng, odd)
-    members[name] = spoilt(b"".join(parts), rng) if rng.random() < 0.3 else b"".join(parts)
+    members[name] = damaged(b"".join(parts), rng) if rng.random() < 0.3 else b"".join(parts)
     if rng.random() < 0.1:
         del members[name]
     content = zipped(members, zipfile.ZIP_DEFLATED)
-    return pick(rng, ["a.xlsx"] * 8 + ["a.xls", "a.ods"]), spoilt(content, rng) if rng.random() < 0.2 else content
+    return pick(rng, ["a.xlsx"] * 8 + ["a.xls", "a.ods"]), damaged(content, rng) if rng.random() < 0.2 else content
 
 
 @cache
@@ -169,7 +169,7 @@ def _pictures():
 
 
 def images(rng):
-    return "a.png", spoilt(pick(rng, _pictures()), rng)
+    return "a.png", damaged(pick(rng, _pictures()), rng)
 
 
 _PLAIN = [None, True, -1, 0, 1, 7, 10**400, 0.5, "", "auto", "a", "\ud800", [], [[]], [0], ["a", "a"], {}]
@@ -204,12 +204,12 @@ def opened_model(name):
     return json.loads(arrays.pop("xpcluster").tobytes())["model"], arrays
 
 
-def sealed(model, arrays):
+def sealed(model, arrays, version=1):
     """A model file with the right checksum, whatever it holds."""
     digest = hashlib.sha256(json.dumps(model, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
-    entry = json.dumps({"format": 1, "sha256": digest.hexdigest(), "model": model}).encode()
+    entry = json.dumps({"format": version, "sha256": digest.hexdigest(), "model": model}).encode()
     return written(lambda file: np.savez(file, xpcluster=np.frombuffer(entry, np.uint8), **arrays))
 
 

@@ -17,7 +17,7 @@ from xpcluster.cli import main
 
 SEEDS = range(60)
 FIT = "fit {} -k 2 --out out"
-COMMANDS = {"images": "quantize {} --colors 4 --out out.png", "models": "predict {} sound.csv --out out.csv"}
+COMMANDS = {"images": "quantize {} --colors 4 --out out.png", "models": "predict {} valid.csv --out out.csv"}
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def run(tmp_path, monkeypatch, capfd):
     """Gives the error, or None."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("xpcluster.cli.jobs.render", lambda *_: b"")  # it takes thirty times as long as the rest
-    damage.FRAME.to_csv("sound.csv", index=False)
+    damage.FRAME.to_csv("valid.csv", index=False)
 
     def run(command, name, content):
         Path(name).write_bytes(content)
@@ -34,7 +34,7 @@ def run(tmp_path, monkeypatch, capfd):
         assert len(errors) == status
         for line in errors:
             assert line.startswith("xpcluster: error: ")
-            assert name in line or (name == "model.npz" and "sound.csv" in line)  # either may be the wrong one
+            assert name in line or (name == "model.npz" and "valid.csv" in line)  # either may be the wrong one
             assert len(line) < 1000
         return errors[0] if errors else None
 

@@ -1,13 +1,18 @@
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import host
 from scipy.spatial.distance import cdist, pdist
-from sklearn import metrics
+from sklearn import cluster, metrics
+from sklearn import mixture as mixtures
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import PredefinedSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import xpcluster as xc
 from xpcluster.metrics.agreement import adjusted_rand
-from xpcluster.workflows.selection import select
 
 
 def mixture(k, d, n=600, seed=0):
@@ -97,12 +102,18 @@ def test_scores_are_those_of_the_held_out_rows():
 
 
 @pytest.mark.parametrize("cv", [3, 0.3])
-def test_groups_stay_together(cv, monkeypatch):
-    (X, _), groups, seen, run = mixture(3, 2, 200), np.array(list("abcde") * 43), [], select.run_trials
-    monkeypatch.setattr(select, "run_trials", lambda *arguments: seen.extend(arguments[3]) or run(*arguments))
-    assert xc.select_k(X, range(1, 6), random_state=0, cv=cv, groups=groups).best_k == 3
-    assert len(seen) == 3
-    assert not any(set(groups[train]) & set(groups[test]) for train, test in seen)
+def test_groups_stay_together(cv):
+    (X, _), groups, fitted = mixture(3, 2, 200), np.array(list("abcde") * 43), []
+
+    class Recording(cluster.KMeans):
+        def fit(self, rows):
+            fitted.append(np.isin(X[:, 0], rows[:, 0]))
+            return super().fit(rows)
+
+    assert xc.select_k(X, range(1, 6), random_state=0, cv=cv, groups=groups, estimator=Recording()).best_k == 3
+    training = {tuple(is_used) for is_used in fitted if is_used.any() and not is_used.all()}
+    assert 2 <= len(training) <= 3
+    assert not any(set(groups[np.array(is_used)]) & set(groups[~np.array(is_used)]) for is_used in training)
 
 
 def test_limits_are_stated():
@@ -126,7 +137,7 @@ def test_few_rows_repeats_and_units():
 
 
 def test_real_sets(har, data_file):
-    assert "never peaks" in str(xc.select_k(har, random_state=0))
+    assert "never peaks" in str(xc.select_k(har, criterion="gap", random_state=0))
     for name, k in (("sipu_s1", 15), ("sipu_s4", 15), ("sipu_unbalance", 8), ("fcps_hepta", 7)):
         assert xc.select_k(np.load(data_file(f"suite/{name}.npz"))["X"], random_state=0).best_k == k
 
@@ -142,6 +153,11 @@ def test_real_sets(har, data_file):
         ({"cv": 1}, "cv must be"),
         ({"groups": [0] * 20}, "at least 2 different"),
         ({"estimator": xc.PCA()}, "estimator must be"),
+        ({"estimator": make_pipeline(xc.PCA())}, "estimator must be"),
+        ({"estimator": cluster.DBSCAN()}, "DBSCAN has no parameter n_clusters or n_components"),
+        ({"estimator": cluster.SpectralClustering(affinity="precomputed")}, "precomputed"),
+        ({"criterion": "bic"}, "needs an estimator with a likelihood"),
+        ({"resolution": [1, 2]}, "resolution must be"),
     ],
 )
 def test_refusals(parameters, message):
@@ -153,3 +169,146 @@ def test_two_near_clusters_count_beside_far_ones():
     centers = np.array([[0, 0], [10, 0], [900, 0], [0, 2000], [1500, 1700]])
     X = np.repeat(centers, [60, 90, 200, 100, 150], axis=0) + np.random.default_rng(0).normal(size=(600, 2))
     assert xc.select_k(X, range(1, 11), random_state=0).best_k == 5
+
+
+def standardized(X):
+    return (X - X.mean(axis=0)) / X.std(axis=0)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("n_noise", [1, 10, 20])
+@pytest.mark.parametrize(("share", "offset"), [(0.5, 10), (0.1, 30)])
+def test_two_states_beside_noise_sensors(share, offset, n_noise, seed):
+    rng = np.random.default_rng(seed)
+    X, is_off = rng.normal(size=(2000, 1 + n_noise)), rng.random(2000) < share
+    X[is_off, 0] += offset
+    result = xc.select_k(standardized(X), range(1, 9), random_state=seed)
+    assert (result.best_k, result.levels) == (2, [2])
+    assert metrics.adjusted_rand_score(is_off, result.model.labels_) > 0.95
+    assert np.mean(result.model.labels_) <= 0.5  # The larger cluster comes first.
+
+
+def test_a_lone_sensor_doubles_the_states_and_both_levels_are_named():
+    rng = np.random.default_rng(0)
+    loads, is_faulty = rng.integers(3, size=1000), rng.random(1000) < 0.2
+    X = np.column_stack([loads[:, None] * rng.uniform(3, 6, 30), 33 * is_faulty]) + rng.normal(size=(1000, 31))
+    result = xc.select_k(standardized(X), range(1, 11), random_state=0)
+    assert (result.best_k, result.levels, result.runners_up[0]) == (6, [3, 6], 3)
+    assert "3 and 6 clusters" in str(result)
+    assert metrics.adjusted_rand_score(2 * loads + is_faulty, result.model.labels_) == 1
+
+
+@pytest.mark.parametrize("d", [1, 3])
+def test_the_steps_of_a_coarse_sensor_are_not_clusters(d):
+    X = np.round(np.random.default_rng(d).normal(5, 0.05, (1000, d)), 1)
+    result = xc.select_k(standardized(X).astype(np.float32), range(1, 9), random_state=0)
+    assert (result.best_k, result.has_structure, result.levels) == (1, False, [])
+    assert "even steps" in str(result)
+    assert xc.select_k(X, range(1, 9), random_state=0, resolution=None).best_k > 1
+    pca = xc.PCA().fit(X)
+    assert xc.select_k(pca.transform(X), range(1, 9), random_state=0, resolution=0.1 * pca.components_.T).best_k == 1
+
+
+@pytest.mark.parametrize("share", [0.05, 0.4])
+def test_a_column_that_flickers_by_one_step_adds_no_cluster(share):
+    rng = np.random.default_rng(0)
+    states = rng.integers(3, size=1000)
+    clear = np.array([[0, 0, 0], [10, 5, -8], [-5, 12, 6]])[states] + rng.normal(size=(1000, 3))
+    result = xc.select_k(standardized(np.column_stack([clear, rng.random(1000) < share])), range(1, 9), random_state=0)
+    assert result.best_k == 3
+    assert metrics.adjusted_rand_score(states, result.model.labels_) > 0.95
+
+
+@pytest.mark.parametrize("draw", ["exponential", "lognormal", "laplace"])
+def test_one_skewed_or_heavy_tailed_cloud_is_one_cluster(draw):
+    X = getattr(np.random.default_rng(0), draw)(size=(2000, 2))
+    assert xc.select_k(standardized(X), random_state=0).best_k == 1
+
+
+def test_real_sensors(data_file):
+    bearings, motion = np.load(data_file("windows/cwru.npz")), np.load(data_file("signals/hapt.npz"))
+    result = xc.select_k(standardized(bearings["X"]), random_state=0)
+    assert 9 <= result.best_k <= 11
+    assert metrics.adjusted_rand_score(bearings["y"], result.model.labels_) > 0.9
+    assert xc.select_k(standardized(bearings["X"]), criterion="gap", random_state=0).best_k == 2
+    samples = motion["X"][np.isin(motion["recording"], np.unique(motion["recording"])[:10])]
+    assert xc.select_k(standardized(samples), range(1, 7), random_state=0).has_structure
+
+
+def test_the_default_and_the_gap_judge_the_same_fits():
+    X = np.round(mixture(3, 2, 200)[0])
+    default, gap = (xc.select_k(X, range(1, 6), criterion, 0).scores for criterion in ("auto", "gap"))
+    pd.testing.assert_frame_equal(default.drop(columns=["modes", "modes_spread"]), gap)
+
+
+FOUR_STATES = np.repeat(np.arange(4), [50, 70, 90, 110])
+FOUR_CLUSTERS = 15 * np.eye(4, 5)[FOUR_STATES] + np.random.default_rng(0).normal(size=(320, 5))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        xc.MiniBatchKMeans(),
+        xc.GaussianMixture(),
+        xc.GaussianMixture(covariance_type="tied"),
+        cluster.KMeans(),
+        cluster.AgglomerativeClustering(None, distance_threshold=1),
+        cluster.Birch(),
+        mixtures.GaussianMixture(covariance_type="diag"),
+        make_pipeline(StandardScaler(), xc.PCA(3), xc.KMeans()),
+        make_pipeline(xc.StandardScaler(), cluster.AgglomerativeClustering()),
+    ],
+    ids=lambda estimator: f"{type(estimator).__module__}.{type(estimator).__name__}",
+)
+def test_any_clusterer(estimator):
+    result = xc.select_k(FOUR_CLUSTERS, range(1, 7), random_state=np.random.default_rng(0), estimator=estimator, cv=3)
+    assert (result.best_k, type(result.model)) == (4, type(estimator))
+    model = result.model
+    labels = model.predict(FOUR_CLUSTERS) if hasattr(model, "predict") else model.fit_predict(FOUR_CLUSTERS)
+    assert metrics.adjusted_rand_score(FOUR_STATES, labels) == 1
+    assert not hasattr(estimator, "n_features_in_")
+
+
+def test_a_pipeline_may_take_a_table_with_text():
+    frame = pd.DataFrame(FOUR_CLUSTERS, columns=list("abcde")).assign(site="north")
+    pipeline = make_pipeline(make_column_transformer((StandardScaler(), list("abcd"))), xc.KMeans())
+    result = xc.select_k(frame, range(1, 7), random_state=0, estimator=pipeline)
+    assert metrics.adjusted_rand_score(FOUR_STATES, result.model.predict(frame)) == 1
+
+
+@pytest.mark.heavy
+def test_a_foreign_clusterer_gets_arrays_on_their_own_device(device):
+    X, seen = device.put(FOUR_CLUSTERS[::2]), set()
+
+    class Foreign(ClusterMixin, BaseEstimator):
+        """It has no `predict`, and its labels start at 10."""
+
+        def __init__(self, n_clusters=2):
+            self.n_clusters = n_clusters
+
+        def fit(self, rows):
+            seen.add((type(rows), str(rows.device)))
+            self.labels_ = 10 + cluster.AgglomerativeClustering(self.n_clusters).fit_predict(host(rows))
+            return self
+
+    assert xc.select_k(X, range(1, 6), random_state=0, estimator=Foreign(), cv=2).best_k == 4
+    assert seen == {(type(X), str(X.device))}
+
+
+@pytest.mark.parametrize("cls", [xc.GaussianMixture, mixtures.GaussianMixture])
+def test_a_mixture_is_scored_by_its_likelihood(cls):
+    folds = np.arange(320) % 3
+    result = xc.select_k(FOUR_CLUSTERS, range(1, 7), "bic", 0, estimator=cls(), cv=PredefinedSplit(folds))
+    assert (result.best_k, result.model.n_components, result.criterion) == (4, 4, "bic")
+    expected = []
+    for fold in range(3):
+        train, test = FOUR_CLUSTERS[folds != fold], FOUR_CLUSTERS[folds == fold]
+        oracle = mixtures.GaussianMixture(4, n_init=3, random_state=0).fit(train)
+        expected.append([-oracle.score(test), oracle.bic(train)])
+    np.testing.assert_allclose(result.scores.loc[4, ["error", "bic"]], np.mean(expected, axis=0), rtol=1e-4)
+
+
+@pytest.mark.parametrize("draw", ["uniform", "normal"])
+def test_a_mixture_finds_one_cluster_in_noise(draw):
+    X = getattr(np.random.default_rng(0), draw)(size=(800, 3))
+    assert xc.select_k(X, range(1, 7), random_state=0, estimator=xc.GaussianMixture()).best_k == 1

@@ -21,14 +21,14 @@ from xpcluster.tables.arrays import DAMAGE, Archive, cause_of
 from xpcluster.tables.writing import replacing
 
 _ENTRY = "xpcluster"
-_MOST_PACKING = 100  # `save` does not compress, but someone may have since
-_JSON_GROWTH = 64  # bytes of Python objects for one of text, at worst
+_MOST_PACKING = 100  # the greatest compression ratio; `save` does not compress, but a file may be zipped again
+_JSON_GROWTH = 64  # the most bytes of Python objects that one byte of JSON can become
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, or a `Pipeline` of them, to `path`. An earlier file is replaced only by a whole one.
+    """Write a fitted estimator, or a `Pipeline` of them, to `path`. An earlier file stays if the writing fails.
 
-    Of your own `Distance` only its place is kept: `load` asks for it. Other libraries' objects are refused.
+    Your own `Distance` is not stored, so `load` asks for it again. Objects of other libraries are refused by name.
     """
     with replacing(Path(path)) as (partial,):
         write_model(model, partial)
@@ -45,14 +45,14 @@ def write_model(model: Any, path: Path) -> None:
 
 
 def load(path: str | os.PathLike[str], *, distance: Distance | None = None, backend: str | None = None) -> Any:
-    """Read a model that `save` or ``xpcluster fit`` wrote. Its arrays are NumPy's, and it serves any device.
+    """Read a model that `save` or ``xpcluster fit`` wrote. It has NumPy arrays, and predicts on any device.
 
     Parameters
     ----------
     distance : Distance, optional
         Needed if the model was fitted with your own.
     backend : str, optional
-        Replaces the saved one. By default only a GPU's is replaced, by "auto".
+        Replaces the saved backend. By default, a saved GPU backend becomes "auto" and any other is kept.
     """
     if backend is not None:
         Backend.parse(backend)
@@ -65,7 +65,7 @@ def load(path: str | os.PathLike[str], *, distance: Distance | None = None, back
     if entry.get("format") not in range(1, FORMAT + 1) or entry.get("sha256") != digest:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
     try:
-        model = Reader(_native(arrays), distance, backend, int(entry["format"])).read(entry["model"])
+        model = Reader(_in_native_byte_order(arrays), distance, backend, int(entry["format"])).read(entry["model"])
         check_is_fitted(model)
     except DistanceNeededError as error:
         raise ValueError(f"{path} {error}.") from None
@@ -75,7 +75,7 @@ def load(path: str | os.PathLike[str], *, distance: Distance | None = None, back
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, HostArray], str]:
-    """The JSON entry, the other arrays, and the checksum that they have."""
+    """The JSON entry, the other arrays, and the checksum computed from them."""
     with path.open("rb") as file:
         try:
             if file.read(2) != b"PK":
@@ -84,7 +84,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, HostArray], str]:
                 archive = Archive(zipped)
                 if _ENTRY not in archive.headers:
                     raise ValueError(f"it has no entry {_ENTRY!r}")
-                _require_room(archive, path)
+                _require_memory_to_unpack(archive, path)
                 arrays = {name: archive.read(name) for name in archive.headers}
             entry = dict(json.loads(arrays.pop(_ENTRY).tobytes()))
             return entry, arrays, _digest(entry.get("model"), arrays)
@@ -92,14 +92,14 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, HostArray], str]:
             raise ValueError(f"{path} is not an xpcluster model, or is damaged: {cause_of(error)}.") from None
 
 
-def _require_room(archive: Archive, path: Path) -> None:
+def _require_memory_to_unpack(archive: Archive, path: Path) -> None:
     n_bytes, stored = sum(header.n_bytes for header in archive.headers.values()), path.stat().st_size
     if n_bytes > _MOST_PACKING * max(stored, 1 << 18):
         raise ValueError(f"its {stored:,} bytes would unpack to {n_bytes:,}, over {_MOST_PACKING} times as many")
     require_memory(HOST, n_bytes + _JSON_GROWTH * archive.headers[_ENTRY].n_bytes, f"Loading {path}", "")
 
 
-def _native(arrays: dict[str, HostArray]) -> dict[str, HostArray]:
+def _in_native_byte_order(arrays: dict[str, HostArray]) -> dict[str, HostArray]:
     return {name: np.asarray(array, array.dtype.newbyteorder("="), order="C") for name, array in arrays.items()}
 
 

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 import xpcluster
 from xpcluster import distances
 from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.warning import warn
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import BuiltIn
 from xpcluster.distances.transforms import Whitening
@@ -21,17 +22,22 @@ from xpcluster.persistence.migrations import migrate
 from xpcluster.persistence.record import Record
 from xpcluster.runtime.saved_state import Saveable, StateCheck, saveable_class
 
+_FIRST_DECLARED_FORMAT = 3
+
 
 class DistanceNeededError(ValueError):
     """The file is valid, but cannot be loaded without the user's own distance."""
 
 
 class Writer:
+    """Turns a model into plain JSON data, and collects its arrays by name."""
+
     def __init__(self) -> None:
         self.arrays: dict[str, HostArray] = {}
         self._names: dict[int, tuple[str, Any]] = {}
 
     def encode(self, value: Any, where: str) -> Any:
+        """`where` names the value in error messages."""
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, np.random.Generator | np.random.RandomState):
@@ -65,12 +71,14 @@ class Writer:
             array = _fetched(value, where) if compat.is_dask_array(value) else to_host(value)
             if array.dtype.kind == "O":
                 return {"objects": self.encode(array.tolist(), where)}
-            self._names[id(value)] = f"a{len(self.arrays)}", value  # kept alive, so that its id is not reused
+            self._names[id(value)] = f"a{len(self.arrays)}", value  # Keeping it stops its id being reused.
             self.arrays[f"a{len(self.arrays)}"] = np.asarray(array, order="C")
         return {"array": self._names[id(value)][0]}
 
 
 class Reader:
+    """Makes a model from what `Writer` gave, in any format up to the current one."""
+
     def __init__(
         self, arrays: dict[str, HostArray], distance: Distance | None, backend: str | None, version: int
     ) -> None:
@@ -92,13 +100,13 @@ class Reader:
             case {"tuple": list(items)}:
                 return tuple(self.decode(items))
             case {"dict": list(pairs)}:
-                return {key: item for key, item in self.decode(pairs)}  # noqa: C416 (`dict` would spell a range out)
+                return {key: item for key, item in self.decode(pairs)}  # noqa: C416 (`dict` would expand a huge range)
             case {"array": str(name)} if name in self._arrays:
                 return self._arrays[name]
             case {"objects": items}:
-                return np.array(_spelt_out(self.decode(items)), object)
+                return np.array(_plain_values(self.decode(items)), object)
             case {"frame": [values, list(index), name, list(columns)]}:
-                index, columns = _spelt_out(self.decode([index, columns]))
+                index, columns = _plain_values(self.decode([index, columns]))
                 values = self.decode(values).view()
                 return pd.DataFrame(values, pd.Index(index, name=self.decode(name)), columns, copy=False)
             case {"distance": str(name), "learned": None}:
@@ -129,6 +137,8 @@ class Reader:
             return _pipeline(self._build(value.state))
         cls = _class_named(value.name)  # Importing a class also declares the classes of its parts.
         state = self._build(value.state)
+        if self._version < _FIRST_DECLARED_FORMAT:
+            _drop_added_attributes(cls, state)
         if "backend" in state:
             state["backend"] = self._backend or ("auto" if state["backend"].startswith("cupy") else state["backend"])
         return cls.from_saved_state(state)
@@ -144,6 +154,14 @@ def _state_of(value: Any, where: str) -> dict[str, Any]:
             "own objects can. If you trust whoever will hold the file, use pickle or joblib."
         )
     return value.saved_state()
+
+
+def _drop_added_attributes(cls: type[Saveable], state: dict[str, Any]) -> None:
+    """Older formats held every attribute, also any that the user had added to a model."""
+    for name in sorted(state.keys() - cls.field_attributes().keys()):
+        if not name.startswith("_") and not hasattr(cls, name):
+            del state[name]
+            warn(f"{cls.__name__}.{name[:50]} is not part of a model, and was not loaded.", UserWarning)
 
 
 def _class_named(name: str) -> type[Saveable]:
@@ -174,10 +192,10 @@ def _fetched(array: Any, where: str) -> HostArray:
         ) from error
 
 
-def _spelt_out(value: Any) -> Any:
-    """A range, or one array named many times, would take far more memory here than in the file."""
+def _plain_values(value: Any) -> Any:
+    """Refuses ranges and arrays among plain values. Expanded, they could take far more memory than in the file."""
     if isinstance(value, range | np.ndarray | pd.DataFrame | Record):
         raise ValueError(f"a list holds a {type(value).__name__} among its plain values")
     for item in value if isinstance(value, list | tuple) else ():
-        _spelt_out(item)
+        _plain_values(item)
     return value

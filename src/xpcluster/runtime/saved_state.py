@@ -48,14 +48,14 @@ class Saveable:
     def saved_state(self) -> dict[str, Any]:
         """The value of each field that the object has."""
         values = vars(self)
-        state = {field: values[name] for field, name in self._field_attributes().items() if name in values}
+        state = {field: values[name] for field, name in self.field_attributes().items() if name in values}
         self._require_fields(state)
         return state
 
     @classmethod
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
         """The validated object that has this state. Only declared attributes are set, and `__init__` is not run."""
-        attributes = cls._field_attributes()
+        attributes = cls.field_attributes()
         for field in state:
             if field not in attributes:
                 raise ValueError(f"{cls.__name__} has no field {field!r}")
@@ -76,7 +76,7 @@ class Saveable:
 
     def _required_fields(self) -> Iterable[str]:
         optional = {field for fields in self._declarations() for field in fields.optional}
-        return [field for field in self._field_attributes() if field not in optional]
+        return [field for field in self.field_attributes() if field not in optional]
 
     def _require_fields(self, state: dict[str, Any]) -> None:
         for field in self._required_fields():
@@ -88,7 +88,8 @@ class Saveable:
         return [vars(base)["saved_fields"] for base in reversed(cls.__mro__) if "saved_fields" in vars(base)]
 
     @classmethod
-    def _field_attributes(cls) -> dict[str, str]:
+    def field_attributes(cls) -> dict[str, str]:
+        """The name of the attribute that holds each field."""
         attributes = {name: name for name in inspect.signature(cls).parameters}
         for fields in cls._declarations():
             attributes |= fields.attributes
