@@ -3,13 +3,14 @@
 from xpcluster.engine.cpu.assignment import CpuAssignment
 from xpcluster.engine.cpu.linalg import CpuLinalg
 from xpcluster.engine.cpu.linkage import CpuLinkage
+from xpcluster.engine.cpu.mixtures import CpuMixtures
 from xpcluster.engine.cpu.neighbors import CpuNeighbors
 from xpcluster.engine.cpu.pairwise import CpuPairwise
 from xpcluster.engine.cpu.statistics import CpuStatistics
 from xpcluster.engine.protocols import Engine
 
 
-class CpuEngine(CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
+class CpuEngine(CpuMixtures, CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
     name = "cpu"
 
     def __init__(self, bound_bytes: float = float("inf")) -> None:

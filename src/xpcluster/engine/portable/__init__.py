@@ -3,6 +3,7 @@
 from xpcluster.engine.portable.assignment import PortableAssignment
 from xpcluster.engine.portable.linalg import PortableLinalg
 from xpcluster.engine.portable.linkage import PortableLinkage
+from xpcluster.engine.portable.mixtures import PortableMixtures
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.portable.pairwise import PortablePairwise
 from xpcluster.engine.portable.statistics import PortableStatistics
@@ -10,7 +11,13 @@ from xpcluster.engine.protocols import Engine
 
 
 class PortableEngine(
-    PortableNeighbors, PortableLinkage, PortablePairwise, PortableAssignment, PortableStatistics, PortableLinalg
+    PortableMixtures,
+    PortableNeighbors,
+    PortableLinkage,
+    PortablePairwise,
+    PortableAssignment,
+    PortableStatistics,
+    PortableLinalg,
 ):
     name = "portable"
 

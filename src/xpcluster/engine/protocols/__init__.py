@@ -8,12 +8,13 @@ from typing import Protocol
 from xpcluster.engine.protocols.assignment import Assignment
 from xpcluster.engine.protocols.linalg import Linalg
 from xpcluster.engine.protocols.linkage import Linkage
+from xpcluster.engine.protocols.mixtures import Mixtures
 from xpcluster.engine.protocols.neighbors import Neighbors
 from xpcluster.engine.protocols.pairwise import Pairwise
 from xpcluster.engine.protocols.statistics import Statistics
 
 
-class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Protocol):
+class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Mixtures, Protocol):
     name: str
 
     def for_streams(self, bytes_per_row: float) -> "Engine":

@@ -1,0 +1,5 @@
+from xpcluster.engine.portable.mixtures import PortableMixtures
+
+
+class CpuMixtures(PortableMixtures):
+    pass

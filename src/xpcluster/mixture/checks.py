@@ -1,0 +1,81 @@
+"""Checking the settings and the given parameters of Gaussian models."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.checks import as_floats, positive_count, real_number
+from xpcluster.mixture.parameters import covariance_shape, has_matrices
+from xpcluster.runtime.blas import blas
+
+
+def one_of(value: Any, name: str, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def number_or_auto(value: Any, name: str) -> float | None:
+    return None if is_auto(value) else real_number(value, name, otherwise="'auto' or ")
+
+
+def count_or_zero(value: Any, name: str) -> int:
+    return 0 if isinstance(value, Integral) and value == 0 else positive_count(value, name, "0 or ")
+
+
+def require_enough_rows(k: int, n_rows: int) -> None:
+    if k > n_rows:
+        raise ValueError(f"n_components={k} is more than the number of rows (n_samples={n_rows}).")
+
+
+def checked_array(value: Any, name: str, shape: tuple[int, ...]) -> HostArray:
+    """A finite float64 copy on the host."""
+    array = to_host(as_floats(value, name)).astype(np.float64, order="C")
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
+    for cell in np.argwhere(~np.isfinite(array))[:1].tolist():
+        raise ValueError(f"{name} must be finite, but has {array[tuple(cell)]} at {cell}.")
+    return array
+
+
+def checked_probabilities(value: Any, name: str, shape: tuple[int, ...]) -> HostArray:
+    """They must add up to 1 along the last axis."""
+    array = checked_array(value, name, shape)
+    if array.min() < 0:
+        raise ValueError(f"{name} must hold probabilities, but has {array.min()}.")
+    totals = array.sum(axis=-1).reshape(-1)
+    for row in np.flatnonzero(np.abs(totals - 1) > 1e-5)[:1]:
+        subject = name if array.ndim == 1 else f"Row {row} of {name}"
+        raise ValueError(f"{subject} must add up to 1, but adds up to {totals[row]:g}.")
+    return array
+
+
+def checked_positive_definite(value: Any, name: str, covariance_type: str, k: int, d: int) -> HostArray:
+    """Covariances or precisions, in the shape that the covariance type gives them."""
+    array = checked_array(value, name, covariance_shape(covariance_type, k, d))
+    if not has_matrices(covariance_type):
+        if array.min() <= 0:
+            raise ValueError(f"{name} must be positive, but has {array.min()}.")
+        return array
+    with blas.one_thread():
+        for number, matrix in enumerate(array.reshape(-1, d, d)):
+            if not _is_positive_definite(matrix):
+                subject = name if array.ndim == 2 else f"{name}[{number}]"
+                raise ValueError(f"{subject} must be symmetric and positive definite.")
+    return array
+
+
+def _is_positive_definite(matrix: HostArray) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    deviations = np.sqrt(matrix.diagonal())
+    return bool((np.abs(matrix - matrix.T) <= 1e-4 * deviations * deviations[:, None]).all())
