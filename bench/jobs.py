@@ -57,6 +57,13 @@ JOBS = {
         Job("gradient manhattan", "HAR-shaped", 20_000, 100, 32, 2),
         Job("gradient cosine", "HAR-shaped", 20_000, 561, 6, 2),
         Job("gradient cosine", "HAR-shaped", 20_000, 100, 32, 2),
+        Job("full mixture", "HAR-shaped PCA", 100_000, 50, 12, 5),
+        Job("tied mixture", "HAR-shaped PCA", 100_000, 50, 12, 12),
+        Job("diag mixture", "HAR-shaped PCA", 100_000, 50, 12, 2.5),
+        Job("full mixture", "noise", 100_000, 50, 12),
+        Job("diag hidden Markov", "HAR-shaped PCA", 100_000, 20, 8, 4),
+        Job("full hidden Markov", "HAR-shaped PCA", 100_000, 20, 8, 8),
+        Job("diag hidden Markov", "noise", 100_000, 20, 8),
     ],
     "gpu": [
         Job("Lloyd", "HAR-shaped", 2_000_000, 561, 6, 5),
@@ -80,5 +87,7 @@ JOBS = {
         Job("divisive", "HAR-shaped", 2_000_000, 561, 32),
         Job("gradient sqeuclidean", "HAR-shaped", 2_000_000, 561, 6, 0.33),
         Job("gradient manhattan", "HAR-shaped", 500_000, 561, 6),
+        *(Job(f"{kind} mixture", "HAR-shaped PCA", 1_000_000, 50, 12) for kind in ("full", "tied", "diag")),
+        *(Job(f"{kind} hidden Markov", "HAR-shaped PCA", 1_000_000, 20, 8) for kind in ("diag", "full")),
     ],
 }

@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import contenders
+import mixture_contenders
 import numpy as np
 import tree_contenders
 from inputs import MissingDataError, add_data_option, make_rows
@@ -27,6 +28,8 @@ TASKS = {
     "divisive": tree_contenders.divisive,
     **{f"{method} linkage": tree_contenders.linkage(method) for method in (*LINKAGES, "bhattacharyya")},
     **{f"gradient {name}": contenders.gradient(name) for name in ("sqeuclidean", "manhattan", "cosine")},
+    **{f"{kind} mixture": mixture_contenders.mixture(kind) for kind in ("full", "tied", "diag")},
+    **{f"{kind} hidden Markov": mixture_contenders.hidden_markov(kind) for kind in ("full", "diag")},
 }
 
 

@@ -1,7 +1,7 @@
 """The `GaussianMixture` estimator."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import count
 from operator import add
@@ -12,20 +12,33 @@ from sklearn.base import DensityMixin
 
 from xpcluster.backend.arrays import Array, Place, like_input, to_host
 from xpcluster.backend.checks import as_generator, positive_count, real_number, require_flag
+from xpcluster.backend.transfer import fetch
+from xpcluster.engine.portable.mixtures import normalized
 from xpcluster.engine.protocols.mixtures import Densities
-from xpcluster.estimator import Estimator, warn_of_convergence, warn_of_fewer_clusters
+from xpcluster.estimator import (
+    FLOAT64,
+    Estimator,
+    Fields,
+    PathOverK,
+    PathStep,
+    StateCheck,
+    saveable,
+    warn_of_convergence,
+    warn_of_fewer_clusters,
+)
 from xpcluster.mixture import applying, checks
 from xpcluster.mixture.em import Run, run_em
-from xpcluster.mixture.fitting import best_run, maximizer_for, random_starts, searched_starts
+from xpcluster.mixture.fitting import best_run, growing_mixtures, maximizer_for, random_starts, searched_starts
 from xpcluster.mixture.maximization import Maximizer
-from xpcluster.mixture.parameters import COVARIANCE_TYPES, Mixture, from_precisions
+from xpcluster.mixture.parameters import COVARIANCE_TYPES, Mixture, covariance_shape, from_precisions, has_matrices
 from xpcluster.mixture.starts import START_METHODS, start_from_centers
-from xpcluster.rows import Block
+from xpcluster.rows import Block, Rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 
 
-class GaussianMixture(DensityMixin, Estimator):
+@saveable
+class GaussianMixture(DensityMixin, PathOverK, Estimator):
     """A mixture of Gaussians, p(x) = Σₖ wₖ N(x; μₖ, Σₖ), fitted by expectation-maximisation (EM).
 
     Parameters
@@ -84,6 +97,12 @@ class GaussianMixture(DensityMixin, Estimator):
     [[1.0], [11.0]]
     """
 
+    saved_fields = Fields(
+        *("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"),
+        *("lower_bounds_", "lower_bound_", "n_iter_", "converged_"),
+        fitted_covariance_type="_covariance_type",
+    )
+
     def __init__(
         self,
         n_components: int = 1,
@@ -124,18 +143,16 @@ class GaussianMixture(DensityMixin, Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to X, of shape (N, d). A row of weight w counts as w copies of it."""
         k = positive_count(self.n_components, "n_components")
-        covariance_type = checks.one_of(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
-        reg_covar = checks.number_or_auto(self.reg_covar, "reg_covar")
         require_flag(self.warm_start, "warm_start")
         continues = self.warm_start and self._is_fitted()
 
         def workload(matrix: Any) -> Workload:
-            return gaussian_workload(covariance_type, k, matrix.shape[1], passes=50)
+            return gaussian_workload(self.covariance_type, k, matrix.shape[1], passes=50)
 
         with Progress(self.progress) as progress, self._fitting(X, workload, sample_weight, partial=continues) as rows:
             checks.require_enough_rows(k, rows.n_rows)
             run = self._runner(progress, self.lower_bound_ if continues else -math.inf)
-            maximizer = maximizer_for(rows, covariance_type, reg_covar)
+            maximizer = self._maximizer(rows)
             starts = [self._warm_start(k)] if continues else self._starts(maximizer, k, run)
             best = best_run(run(maximizer, start) for start in starts)
             is_given = any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
@@ -172,8 +189,7 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on X. Lower is better."""
-        total, weight = self._log_likelihood(X, sample_weight)
-        return -2 * total + self._mixture().n_parameters() * math.log(weight)
+        return self._mixture().bic(*self._log_likelihood(X, sample_weight))
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion on X. Lower is better."""
@@ -185,6 +201,42 @@ class GaussianMixture(DensityMixin, Estimator):
         counts = rng.multinomial(positive_count(n_samples, "n_samples"), mixture.weights / mixture.weights.sum())
         labels = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         return place.put(mixture.draw(labels, rng)), place.put(labels)
+
+    def held_out_distance(self) -> None:
+        return None
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Any, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        """A held-out row pays its negative log-likelihood."""
+        maximizer = self._maximizer(train)
+        for mixture in growing_mixtures(maximizer, ks, self._runner(Progress(), -math.inf), rng):
+            densities = mixture.densities()
+            scores = held_out.engine.log_densities(held_out.whole(), densities)
+            labels, likelihoods = fetch(held_out.place.xp.argmax(scores, axis=1), normalized(scores, axis=1)[1])
+            total = train.reduce(partial(applying.total_log_likelihood, densities), add)
+            yield PathStep(labels, -likelihoods, mixture.bic(total, maximizer.total_weight))
+
+    def with_k(self, k: int) -> Self:
+        """Given parameters fit only their own K, so the copy has none."""
+        return super().with_k(k).set_params(weights_init=None, means_init=None, precisions_init=None)
+
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        kind = check.require("_covariance_type", check.of_type("_covariance_type", str) in COVARIANCE_TYPES)
+        k, d = check.array("means_", FLOAT64, None, self.n_features_in_).shape
+        checks.checked_probabilities(check.array("weights_", FLOAT64, k), "weights_", (k,))
+        for name in ("covariances_", "precisions_", "precisions_cholesky_"):
+            check.array(name, FLOAT64, *covariance_shape(kind, k, d))
+        checks.checked_positive_definite(self.covariances_, "covariances_", kind, k, d)
+        factors = self.precisions_cholesky_
+        diagonals = factors.diagonal(0, -2, -1) if has_matrices(kind) else factors
+        check.require("precisions_cholesky_", diagonals.min() > 0)
+        check.of_type("lower_bound_", float)
+
+    def _maximizer(self, rows: Rows) -> Maximizer:
+        covariance_type = checks.one_of(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
+        return maximizer_for(rows, covariance_type, checks.number_or_auto(self.reg_covar, "reg_covar"))
 
     def _runner(self, progress: Progress, previous: float) -> Callable[[Maximizer, Mixture], Run]:
         """A function that makes one run with these settings, and reports on it."""

@@ -49,6 +49,19 @@ def searched_starts(
     yield random_start(maximizer, k, method, 1, rng)
 
 
+def growing_mixtures(
+    maximizer: Maximizer, ks: list[int], run: Callable[[Maximizer, Mixture], Run], rng: np.random.Generator
+) -> Iterator[Mixture]:
+    """A mixture for each of the rising `ks`: the better of a start from k-means and a split of the one before."""
+    mixture = None
+    for k in ks:
+        starts = [random_start(maximizer, k, "kmeans", 1, rng)]
+        if mixture is not None:
+            starts.append(maximizer.grown(mixture, k))
+        mixture = best_run(run(maximizer, start) for start in starts).mixture
+        yield mixture
+
+
 def best_run(runs: Iterable[Run]) -> Run:
     """The most likely run. A later one must win by more than rounding, or engines would keep different ones."""
     return reduce(lambda best, run: run if run.log_likelihood > best.log_likelihood + 1e-7 else best, runs)

@@ -65,10 +65,22 @@ class Maximizer:
             covariances = moments.squares / totals - steps * steps
         if has_matrices(self.covariance_type):
             covariances = (covariances + covariances.mT) / 2
-        weights = np.where(is_empty, 0.0, moments.weights)
+        return self._completed(np.where(is_empty, 0.0, moments.weights), means, covariances)
+
+    def grown(self, mixture: Mixture, k: int) -> Mixture:
+        """A start with K components, made by splitting those of a smaller mixture."""
+        numbers = np.arange(k)
+        padded = mixture.take(np.minimum(numbers, len(mixture.weights) - 1))
+        covariances = padded.covariances
+        if self.covariance_type == "spherical":
+            covariances = np.repeat(covariances[:, None], self.rows.n_columns, axis=1)
+        return self._completed(padded.weights * (numbers < len(mixture.weights)), padded.means, covariances).mixture
+
+    def _completed(self, weights: HostArray, means: HostArray, covariances: HostArray) -> Update:
+        """Refills the components of weight 0, and regularises. Spherical covariances come as diagonal ones."""
         splits = [
             (empty, donor)
-            for empty in np.flatnonzero(is_empty)
+            for empty in np.flatnonzero(weights == 0)
             if (donor := self._refill(empty, weights, means, covariances)) is not None
         ]
         if self.covariance_type == "spherical":

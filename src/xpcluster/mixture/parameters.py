@@ -78,6 +78,10 @@ class Mixture(NamedTuple):
         in_covariances = {"full": k * in_matrix, "tied": in_matrix, "diag": k * d, "spherical": k}
         return in_covariances[self.covariance_type] + k * d + k - 1
 
+    def bic(self, log_likelihood: float, n_rows: float) -> float:
+        """The Bayesian information criterion, from the total log-likelihood of so many rows."""
+        return -2 * log_likelihood + self.n_parameters() * math.log(n_rows)
+
     def falling_weight_order(self) -> HostArray:
         """The components from the heaviest to the lightest. Equal weights go in the order of their means."""
         return np.lexsort((*self.means.T[::-1], -comparable(self.weights)))
