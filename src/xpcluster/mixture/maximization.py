@@ -1,5 +1,6 @@
 """From weighted moments to Gaussians: the maximisation step of mixtures and of hidden Markov models."""
 
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -50,8 +51,11 @@ class Maximizer:
             total -= 0.5 * (np.einsum("ij,jk->ik", self._scatter, densities.factor) * densities.factor).sum()
         return float(total / self.total_weight)
 
-    def update(self, densities: Densities, moments: WeightedMoments) -> Update:
-        """The most likely Gaussians for the moments that were taken with these densities."""
+    def update(self, densities: Densities, moments: WeightedMoments, fallback: Mixture | None = None) -> Update:
+        """The most likely Gaussians for the moments that were taken with these densities.
+
+        An empty component takes over half of another. With `fallback`, it gets its parameters from there instead.
+        """
         is_empty = moments.weights < _EMPTY * self.total_weight / self.rows.n_rows
         totals = np.where(is_empty, np.inf, moments.weights)[:, None]
         steps = moments.sums / totals
@@ -65,7 +69,15 @@ class Maximizer:
             covariances = moments.squares / totals - steps * steps
         if has_matrices(self.covariance_type):
             covariances = (covariances + covariances.mT) / 2
-        return self._completed(np.where(is_empty, 0.0, moments.weights), means, covariances)
+        weights = np.where(is_empty, 0.0, moments.weights)
+        if fallback is None:
+            return self._completed(weights, means, covariances, np.flatnonzero(is_empty))
+        mixture = self._completed(weights, means, covariances, []).mixture
+        mixture.means[is_empty] = fallback.means[is_empty]
+        if self.covariance_type != "tied":
+            mixture.covariances[is_empty] = fallback.covariances[is_empty]
+            mixture.factors[is_empty] = fallback.factors[is_empty]
+        return Update(mixture, [])
 
     def grown(self, mixture: Mixture, k: int) -> Mixture:
         """A start with K components, made by splitting those of a smaller mixture."""
@@ -74,13 +86,16 @@ class Maximizer:
         covariances = padded.covariances
         if self.covariance_type == "spherical":
             covariances = np.repeat(covariances[:, None], self.rows.n_columns, axis=1)
-        return self._completed(padded.weights * (numbers < len(mixture.weights)), padded.means, covariances).mixture
+        weights = padded.weights * (numbers < len(mixture.weights))
+        return self._completed(weights, padded.means, covariances, np.flatnonzero(weights == 0)).mixture
 
-    def _completed(self, weights: HostArray, means: HostArray, covariances: HostArray) -> Update:
-        """Refills the components of weight 0, and regularises. Spherical covariances come as diagonal ones."""
+    def _completed(
+        self, weights: HostArray, means: HostArray, covariances: HostArray, empties: Iterable[int]
+    ) -> Update:
+        """Refills the empty components, and regularises. Spherical covariances come as diagonal ones."""
         splits = [
             (empty, donor)
-            for empty in np.flatnonzero(weights == 0)
+            for empty in empties
             if (donor := self._refill(empty, weights, means, covariances)) is not None
         ]
         if self.covariance_type == "spherical":

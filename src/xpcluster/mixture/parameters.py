@@ -66,10 +66,7 @@ class Mixture(NamedTuple):
 
     def full_covariances(self) -> HostArray:
         """A d × d matrix for each component, whatever the covariance type."""
-        k, d = self.means.shape
-        if has_matrices(self.covariance_type):
-            return np.broadcast_to(self.covariances, (k, d, d))
-        return self.covariances.reshape(k, -1, 1) * np.eye(d)
+        return as_matrices(self.covariance_type, self.covariances, *self.means.shape)
 
     def n_parameters(self) -> int:
         """How many numbers are free to vary, as BIC and AIC count them."""
@@ -109,6 +106,12 @@ class Mixture(NamedTuple):
 
 def has_matrices(covariance_type: str) -> bool:
     return covariance_type in ("full", "tied")
+
+
+def as_matrices(covariance_type: str, covariances: HostArray, k: int, d: int) -> HostArray:
+    if has_matrices(covariance_type):
+        return np.broadcast_to(covariances, (k, d, d))
+    return covariances.reshape(k, -1, 1) * np.eye(d)
 
 
 def cholesky(matrices: HostArray) -> HostArray:

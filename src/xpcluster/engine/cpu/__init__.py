@@ -6,11 +6,14 @@ from xpcluster.engine.cpu.linkage import CpuLinkage
 from xpcluster.engine.cpu.mixtures import CpuMixtures
 from xpcluster.engine.cpu.neighbors import CpuNeighbors
 from xpcluster.engine.cpu.pairwise import CpuPairwise
+from xpcluster.engine.cpu.sequences import CpuSequences
 from xpcluster.engine.cpu.statistics import CpuStatistics
 from xpcluster.engine.protocols import Engine
 
 
-class CpuEngine(CpuMixtures, CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
+class CpuEngine(
+    CpuMixtures, CpuSequences, CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg
+):
     name = "cpu"
 
     def __init__(self, bound_bytes: float = float("inf")) -> None:

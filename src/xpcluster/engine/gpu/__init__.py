@@ -14,11 +14,14 @@ from xpcluster.engine.gpu.passing import StreamingGpuTracker
 from xpcluster.engine.gpu.screen import WIDEST_SCREEN
 from xpcluster.engine.gpu.statistics import GpuStatistics
 from xpcluster.engine.portable.mixtures import PortableMixtures
+from xpcluster.engine.portable.sequences import PortableSequences
 from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Tracker
 
 
-class GpuEngine(PortableMixtures, GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
+class GpuEngine(
+    PortableMixtures, PortableSequences, GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg
+):
     name = "gpu"
 
     @staticmethod

@@ -6,12 +6,14 @@ from xpcluster.engine.portable.linkage import PortableLinkage
 from xpcluster.engine.portable.mixtures import PortableMixtures
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.portable.pairwise import PortablePairwise
+from xpcluster.engine.portable.sequences import PortableSequences
 from xpcluster.engine.portable.statistics import PortableStatistics
 from xpcluster.engine.protocols import Engine
 
 
 class PortableEngine(
     PortableMixtures,
+    PortableSequences,
     PortableNeighbors,
     PortableLinkage,
     PortablePairwise,

@@ -11,10 +11,11 @@ from xpcluster.engine.protocols.linkage import Linkage
 from xpcluster.engine.protocols.mixtures import Mixtures
 from xpcluster.engine.protocols.neighbors import Neighbors
 from xpcluster.engine.protocols.pairwise import Pairwise
+from xpcluster.engine.protocols.sequences import Sequences
 from xpcluster.engine.protocols.statistics import Statistics
 
 
-class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Mixtures, Protocol):
+class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Mixtures, Sequences, Protocol):
     name: str
 
     def for_streams(self, bytes_per_row: float) -> "Engine":
