@@ -3,6 +3,7 @@
 Before you add one, look its parameters up in CuPy: they are often fewer than NumPy's.
 """
 
+from operator import attrgetter
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,6 +41,9 @@ PARAMETERS = {
     "triu": "m k",
     "unique": "ar return_index return_inverse return_counts axis equal_nan",
     "where": "condition x y",
+    "fft.rfft": "a n axis norm",
+    "imag": "val",
+    "real": "val",
     "linalg.cholesky": "a",
     "linalg.eigh": "a UPLO",
     "linalg.lstsq": "a b rcond",
@@ -65,7 +69,7 @@ _COLUMN_ORDER = {"linalg.eigh", "linalg.qr"}
 
 
 def _function(name, parameters):
-    implementation = getattr(np.linalg if "." in name else np, name.removeprefix("linalg."))
+    implementation = attrgetter(name)(np)
     order = "F" if name in _COLUMN_ORDER else "K" if name.endswith("_like") else "C"
 
     def function(*arguments, **options):
@@ -113,7 +117,8 @@ def empty_pinned(shape, dtype=float):
 
 def modules(cuda_modules):
     listed = {name: _function(name, parameters.split()) for name, parameters in PARAMETERS.items()}
-    algebra = {name.removeprefix("linalg."): listed.pop(name) for name in PARAMETERS if "." in name}
+    algebra = {name.removeprefix("linalg."): listed.pop(name) for name in PARAMETERS if "linalg." in name}
+    rfft = listed.pop("fft.rfft")
     functions.update(
         listed,
         **{name: _function(name, ["x1", "x2"]) for name in ELEMENTWISE},
@@ -130,7 +135,7 @@ def modules(cuda_modules):
     )
     pool = SimpleNamespace(free_bytes=int, get_limit=int, used_bytes=int, free_all_blocks=int)
     public = {**functions, **{name: getattr(np, name) for name in FROM_NUMPY}, "ndarray": ndarray}
-    linalg, fft = module("cupy.linalg", **algebra), module("cupy.fft", __all__=[])
+    linalg, fft = module("cupy.linalg", **algebra), module("cupy.fft", rfft=rfft, __all__=["rfft"])
     cupy = module("cupy", **public, __all__=list(public), get_default_memory_pool=lambda: pool)
     vars(cupy).update(linalg=linalg, fft=fft, cuda=cuda_modules["cupy.cuda"], __version__="14.3.0")
     array.__module__ = "cupy"  # Pickles of arrays then need CuPy, as real ones do.

@@ -6,10 +6,11 @@ from xpcluster.engine.cpu.linkage import CpuLinkage
 from xpcluster.engine.cpu.neighbors import CpuNeighbors
 from xpcluster.engine.cpu.pairwise import CpuPairwise
 from xpcluster.engine.cpu.statistics import CpuStatistics
+from xpcluster.engine.cpu.windows import CpuWindows
 from xpcluster.engine.protocols import Engine
 
 
-class CpuEngine(CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
+class CpuEngine(CpuWindows, CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
     name = "cpu"
 
     def __init__(self, bound_bytes: float = float("inf")) -> None:

@@ -13,11 +13,12 @@ from xpcluster.engine.gpu.pairwise import GpuPairwise
 from xpcluster.engine.gpu.passing import StreamingGpuTracker
 from xpcluster.engine.gpu.screen import WIDEST_SCREEN
 from xpcluster.engine.gpu.statistics import GpuStatistics
+from xpcluster.engine.portable.windows import PortableWindows
 from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Tracker
 
 
-class GpuEngine(GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
+class GpuEngine(GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg, PortableWindows):
     name = "gpu"
 
     @staticmethod

@@ -6,11 +6,12 @@ from xpcluster.engine.portable.linkage import PortableLinkage
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.portable.pairwise import PortablePairwise
 from xpcluster.engine.portable.statistics import PortableStatistics
+from xpcluster.engine.portable.windows import PortableWindows
 from xpcluster.engine.protocols import Engine
 
 
 class PortableEngine(
-    PortableNeighbors, PortableLinkage, PortablePairwise, PortableAssignment, PortableStatistics, PortableLinalg
+    PortableWindows, PortableNeighbors, PortableLinkage, PortablePairwise, PortableAssignment, PortableStatistics, PortableLinalg
 ):
     name = "portable"
 

@@ -11,9 +11,10 @@ from xpcluster.engine.protocols.linkage import Linkage
 from xpcluster.engine.protocols.neighbors import Neighbors
 from xpcluster.engine.protocols.pairwise import Pairwise
 from xpcluster.engine.protocols.statistics import Statistics
+from xpcluster.engine.protocols.windows import Windows
 
 
-class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Protocol):
+class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Windows, Protocol):
     name: str
 
     def for_streams(self, bytes_per_row: float) -> "Engine":

@@ -1,0 +1,54 @@
+"""Generated vibration of a machine that passes through a few operating states."""
+
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import HOST, HostArray
+from xpcluster.backend.checks import as_generator, positive_count
+from xpcluster.runtime.memory import require_memory
+
+_MEAN_STAY = 5000  # rows
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 8, 40  # rows
+_NOISE = 0.5
+
+
+def make_signal(
+    n_samples: int = 60_000, n_channels: int = 3, n_states: int = 4, *, random_state: Any = None
+) -> tuple[HostArray, HostArray]:
+    """Raw vibration whose pitch, loudness and overtone depend on a hidden state.
+
+    Every state has the same mean, so single rows say little about it. The channels have different units and offsets.
+
+    Returns
+    -------
+    X : float32 array of shape (n_samples, n_channels)
+    states : int array of shape (n_samples,)
+        The state behind each row, from 0. A state lasts for about 5,000 rows, or less if the signal is too short for
+        each state to appear.
+    """
+    n = positive_count(n_samples, "n_samples")
+    d = positive_count(n_channels, "n_channels")
+    k = positive_count(n_states, "n_states", most=n)
+    rng = as_generator(random_state)
+    require_memory(HOST, 48 * n * (d + 1), f"Making {n:,} rows of {d:,} channels", "Ask for fewer.")
+
+    states = _states(n, k, rng)
+    periods = rng.permutation(np.geomspace(_SHORTEST_PERIOD, _LONGEST_PERIOD, k))
+    # The speed jitters a little, as that of a real shaft does.
+    angles = np.cumsum(2 * np.pi / periods[states] * rng.normal(1, 0.1, n))[:, None]
+    angles = angles + rng.uniform(0, 2 * np.pi, (k, d))[states]
+    X = rng.uniform(0.7, 2, (k, d))[states] * np.sin(angles)
+    X += rng.uniform(0, 0.7, (k, d))[states] * np.sin(2 * angles)
+    X += rng.normal(0, _NOISE, (n, d))
+    X += rng.uniform(-20, 20, d)
+    X *= 10 ** rng.uniform(-2, 2, d)
+    return X.astype(np.float32), states
+
+
+def _states(n: int, k: int, rng: np.random.Generator) -> HostArray:
+    """Each state appears once, and then each stay is followed by any other state."""
+    n_stays = max(n // _MEAN_STAY, k)
+    hops = np.concatenate([np.ones(k, np.int64), rng.integers(1, max(k, 2), n_stays - k)])
+    lengths = 1 + rng.multinomial(n - n_stays, rng.dirichlet(np.full(n_stays, 10.0)))
+    return np.repeat(rng.permutation(k)[np.cumsum(hops) % k], lengths)

@@ -1,0 +1,1 @@
+"""Raw signals in time order, and the features of their windows."""

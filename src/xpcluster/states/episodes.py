@@ -1,0 +1,87 @@
+"""Episodes, which are runs of rows with one label, and the transitions between them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.signals.timeline import Timeline, checked_lengths, checked_times, first_rows, on_host
+
+
+def episodes(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFrame:
+    """A row for each run of equal labels. A run also ends with its recording, and at a gap in time.
+
+    Parameters
+    ----------
+    labels : array of shape (n_rows,)
+        Numbers or names, in time order.
+    times : array of shape (n_rows,), optional
+        Timestamps, or numbers of seconds.
+    lengths : list of int, optional
+        The number of rows in each recording.
+
+    Returns
+    -------
+    DataFrame
+        The columns are `state`, `start`, `end`, `duration`, `first_row` and `n_rows`, and with `lengths` also
+        `recording`, from 0. Without `times`, starts and ends are row numbers. An episode ends where the next one
+        starts, or one sampling step after its last row if a gap or the end of the recording follows.
+
+    Examples
+    --------
+    >>> episodes(["idle", "idle", "run"])[["state", "start", "end"]].to_numpy().tolist()
+    [['idle', 0, 2], ['run', 2, 3]]
+    """
+    values, codes = _checked_labels(labels)
+    timeline = Timeline(len(codes), lengths, times)
+    firsts = run_starts(codes, timeline.lengths)
+    stops = np.append(firsts[1:], len(codes))
+    start: Any = firsts
+    end: Any = stops
+    if times is not None:
+        clock = checked_times(times, len(codes))
+        seconds = 1 / timeline.rate if timeline.rate else 0.0
+        after_last = clock[stops - 1] + (pd.Timedelta(seconds=seconds) if clock.dtype.kind in "Mm" else seconds)
+        start = clock[firsts]
+        end = after_last.where(np.isin(stops, np.cumsum(timeline.lengths)), clock[stops % len(codes)])
+    frame = pd.DataFrame({"state": values[firsts], "start": start, "end": end, "duration": end - start})
+    frame["first_row"] = firsts
+    frame["n_rows"] = stops - firsts
+    if lengths is not None:
+        frame["recording"] = np.searchsorted(np.cumsum(checked_lengths(lengths, len(codes))), firsts, side="right")
+    return frame
+
+
+def transitions(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFrame:
+    """How often each state is directly followed by each other state. The parameters are those of `episodes`.
+
+    Returns
+    -------
+    DataFrame
+        Counts, with a row for the state before and a column for the state after. Nothing is counted across the end
+        of a recording or a gap in time.
+    """
+    values, codes = _checked_labels(labels)
+    stretches = Timeline(len(codes), lengths, times).lengths
+    switches = np.setdiff1d(run_starts(codes, stretches), first_rows(stretches), assume_unique=True)
+    states = values[np.unique(codes, return_index=True)[1]]
+    counts = np.zeros((len(states), len(states)), np.int64)
+    np.add.at(counts, (codes[switches - 1], codes[switches]), 1)
+    return pd.DataFrame(counts, states.rename("from"), states.rename("to"))
+
+
+def run_starts(codes: HostArray, lengths: HostArray) -> HostArray:
+    """The first row of each run of equal numbers within stretches of these lengths."""
+    is_first = np.append(True, codes[1:] != codes[:-1])
+    is_first[first_rows(lengths)] = True
+    return np.flatnonzero(is_first)
+
+
+def _checked_labels(labels: Any) -> tuple[pd.Index, HostArray]:
+    """The labels, and the rank of each among the distinct ones. Missing labels count as one state."""
+    labels = on_host(labels)
+    if np.ndim(labels) != 1 or not len(labels):
+        raise ValueError(f"labels must have one value for each row, and at least one; got shape {np.shape(labels)}.")
+    values = pd.Index(labels)
+    return values, pd.factorize(values, sort=True, use_na_sentinel=False)[0]

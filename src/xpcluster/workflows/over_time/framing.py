@@ -1,0 +1,60 @@
+"""Frames, which are what gets a state first: either the windows of a signal, or single rows."""
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, as_float64
+from xpcluster.backend.checks import NotFiniteError
+from xpcluster.rows import Rows
+from xpcluster.runtime.memory import require_memory
+from xpcluster.signals.extraction import Extractor
+from xpcluster.signals.timeline import first_rows, positions_within, window_counts
+
+_STEPS_PER_WINDOW = 8
+_FEATURE_COPIES = 4
+_BYTES_PER_FRAME = 1024  # The costs of all states, and the paths that the search keeps.
+
+
+class Frames:
+    """The frames of some stretches of rows. A stretch that is shorter than a window has one frame all the same.
+
+    `counts` has the number of frames in each stretch, and `starts` the first row of each frame.
+    """
+
+    def __init__(self, lengths: HostArray, window: int | None) -> None:
+        self.lengths = lengths
+        self.window = window or 1
+        self.step = max(self.window // _STEPS_PER_WINDOW, 1)
+        self.lag = round(self.window / self.step)  # Frames this far apart hardly overlap.
+        self.counts = np.maximum(window_counts(lengths, self.window, self.step), 1)
+        self.starts = np.repeat(first_rows(lengths), self.counts) + self.step * positions_within(self.counts)
+
+    def first_rows(self) -> HostArray:
+        """Each row belongs to the frame whose middle is nearest. This gives the first row that belongs to each."""
+        firsts = self.starts + (self.window - self.step) // 2
+        firsts[first_rows(self.counts)] = first_rows(self.lengths)
+        return firsts
+
+    def is_whole(self) -> HostArray:
+        """For each frame, whether its stretch holds a whole window."""
+        return np.repeat(self.lengths >= self.window, self.counts)
+
+    def features(self, rows: Rows, extractor: Extractor | None) -> Array:
+        """A float64 row for each frame."""
+        width = rows.n_columns if extractor is None else extractor.checked_width(rows.n_columns)
+        n_bytes = len(self.starts) * (8 * width * _FEATURE_COPIES + _BYTES_PER_FRAME)
+        require_memory(rows.place, n_bytes, "Finding states over time", "Use a longer window, or fewer rows.")
+        xp = rows.place.xp
+        if extractor is None:
+            values = as_float64(rows.whole())
+            if bool(xp.any(xp.isinf(values))):
+                raise NotFiniteError
+            return values
+        is_whole = self.is_whole()
+        parts = list(extractor.parts(rows, self.starts[is_whole]))
+        if is_whole.all():
+            return xp.concat(parts)
+        # A short stretch is read forwards and backwards in turn, until it fills a window.
+        short = self.lengths[self.lengths < self.window, None]
+        turns = np.arange(self.window) % (2 * short)
+        parts.append(extractor.at_rows(rows, self.starts[~is_whole, None] + np.minimum(turns, 2 * short - 1 - turns)))
+        return rows.engine.take(xp.concat(parts), np.argsort(np.argsort(~is_whole, kind="stable")))
