@@ -8,11 +8,20 @@ from xpcluster.engine.cpu.neighbors import CpuNeighbors
 from xpcluster.engine.cpu.pairwise import CpuPairwise
 from xpcluster.engine.cpu.sequences import CpuSequences
 from xpcluster.engine.cpu.statistics import CpuStatistics
+from xpcluster.engine.cpu.windows import CpuWindows
 from xpcluster.engine.protocols import Engine
 
 
 class CpuEngine(
-    CpuMixtures, CpuSequences, CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg
+    CpuMixtures,
+    CpuSequences,
+    CpuWindows,
+    CpuNeighbors,
+    CpuLinkage,
+    CpuPairwise,
+    CpuAssignment,
+    CpuStatistics,
+    CpuLinalg,
 ):
     name = "cpu"
 

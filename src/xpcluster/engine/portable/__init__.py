@@ -8,12 +8,14 @@ from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.portable.pairwise import PortablePairwise
 from xpcluster.engine.portable.sequences import PortableSequences
 from xpcluster.engine.portable.statistics import PortableStatistics
+from xpcluster.engine.portable.windows import PortableWindows
 from xpcluster.engine.protocols import Engine
 
 
 class PortableEngine(
     PortableMixtures,
     PortableSequences,
+    PortableWindows,
     PortableNeighbors,
     PortableLinkage,
     PortablePairwise,
