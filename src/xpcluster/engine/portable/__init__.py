@@ -3,14 +3,25 @@
 from xpcluster.engine.portable.assignment import PortableAssignment
 from xpcluster.engine.portable.linalg import PortableLinalg
 from xpcluster.engine.portable.linkage import PortableLinkage
+from xpcluster.engine.portable.mixtures import PortableMixtures
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.portable.pairwise import PortablePairwise
+from xpcluster.engine.portable.sequences import PortableSequences
 from xpcluster.engine.portable.statistics import PortableStatistics
+from xpcluster.engine.portable.windows import PortableWindows
 from xpcluster.engine.protocols import Engine
 
 
 class PortableEngine(
-    PortableNeighbors, PortableLinkage, PortablePairwise, PortableAssignment, PortableStatistics, PortableLinalg
+    PortableMixtures,
+    PortableSequences,
+    PortableWindows,
+    PortableNeighbors,
+    PortableLinkage,
+    PortablePairwise,
+    PortableAssignment,
+    PortableStatistics,
+    PortableLinalg,
 ):
     name = "portable"
 
