@@ -1,4 +1,4 @@
-"""`select_k` on planted mixtures, rows with no structure, plain sensor cases, and the suite beside a silhouette sweep."""
+"""`select_k` on planted mixtures, noise, plain sensor cases, and the suite beside a silhouette sweep."""
 
 import argparse
 import time

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import xpcluster as xc
 from xpcluster.metrics.agreement import adjusted_rand
+from xpcluster.mixture.estimator import GaussianMixture
 
 
 def mixture(k, d, n=600, seed=0):
@@ -249,8 +250,8 @@ FOUR_CLUSTERS = 15 * np.eye(4, 5)[FOUR_STATES] + np.random.default_rng(0).normal
     "estimator",
     [
         xc.MiniBatchKMeans(),
-        xc.GaussianMixture(),
-        xc.GaussianMixture(covariance_type="tied"),
+        GaussianMixture(),
+        GaussianMixture(covariance_type="tied"),
         cluster.KMeans(),
         cluster.AgglomerativeClustering(None, distance_threshold=1),
         cluster.Birch(),
@@ -295,7 +296,7 @@ def test_a_foreign_clusterer_gets_arrays_on_their_own_device(device):
     assert seen == {(type(X), str(X.device))}
 
 
-@pytest.mark.parametrize("cls", [xc.GaussianMixture, mixtures.GaussianMixture])
+@pytest.mark.parametrize("cls", [GaussianMixture, mixtures.GaussianMixture])
 def test_a_mixture_is_scored_by_its_likelihood(cls):
     folds = np.arange(320) % 3
     result = xc.select_k(FOUR_CLUSTERS, range(1, 7), "bic", 0, estimator=cls(), cv=PredefinedSplit(folds))
@@ -311,4 +312,4 @@ def test_a_mixture_is_scored_by_its_likelihood(cls):
 @pytest.mark.parametrize("draw", ["uniform", "normal"])
 def test_a_mixture_finds_one_cluster_in_noise(draw):
     X = getattr(np.random.default_rng(0), draw)(size=(800, 3))
-    assert xc.select_k(X, range(1, 7), random_state=0, estimator=xc.GaussianMixture()).best_k == 1
+    assert xc.select_k(X, range(1, 7), random_state=0, estimator=GaussianMixture()).best_k == 1

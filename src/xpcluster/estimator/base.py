@@ -134,7 +134,7 @@ class Estimator(Saveable, BaseEstimator):
         return hasattr(self, "engine_")
 
     def _require_fitted(self) -> None:
-        if not self._is_fitted():  # scikit-learn's own check takes as long as a small job.
+        if not self._is_fitted():  # scikit-learn's own check is as slow as a small prediction.
             check_is_fitted(self)
 
 
@@ -198,7 +198,7 @@ class Clusterer(ClusterMixin, Estimator):
 
 
 def _outline(X: Any, matrix: Any) -> Any:
-    """X's columns with none of its rows, for scikit-learn's checks. Those take names only if all are text."""
+    """X's columns with none of its rows, for scikit-learn's checks. Those use names only if all are strings."""
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
     if not names or not all(isinstance(name, str) for name in names):
         return np.empty((0, matrix.shape[1]))
@@ -208,12 +208,12 @@ def _outline(X: Any, matrix: Any) -> Any:
 
 
 def _require_same_names(given: list[Any], fitted: list[Any]) -> None:
-    """For the names that scikit-learn does not compare. It is called once they are known to differ."""
+    """Refuses column names that are known to differ. scikit-learn compares names only if all of them are strings."""
     if not given or not fitted:
         return
     for one, other in ((given, fitted), (fitted, given)):
         if one == list(range(len(one))) and all(isinstance(name, str) for name in other):
-            return  # pandas numbers the columns of a frame that has no names
+            return  # pandas numbers the columns of a frame that has no names, so they are matched by position.
     absent = [name for name in fitted if name not in given] or fitted
     raise ValueError(
         f"X must have the columns that were fitted, such as {absent[:5]}; it has {given[:5]}"

@@ -32,7 +32,7 @@ _PUBLIC_AXIS_ATTRIBUTES = (
     "singular_values_",
     "noise_variance_",
 )
-_FROM_THE_AXES = (*_PUBLIC_AXIS_ATTRIBUTES, "_deviations")
+_FROM_THE_AXES = (*_PUBLIC_AXIS_ATTRIBUTES, "_whitening_scales")
 
 
 @saveable
@@ -44,7 +44,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     n_components : int, float or None, default=None
         A count; a share of the variance to reach, between 0 and 1; or None for min(N, d).
     whiten : bool, default=False
-        Give each component unit variance. One that holds only rounding noise is not blown up.
+        Give each component unit variance. A component that holds only rounding noise stays small.
     backend : str, default="auto"
         "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
     progress : bool or "auto", default="auto"
@@ -64,15 +64,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         Where the fit ran.
     """
 
-    _scatter: HostArray | None  # kept by `partial_fit`
+    _scatter: HostArray | None  # `partial_fit` keeps the d × d scatter matrix of all rows so far.
 
     saved_fields = Fields(
         "mean_",
         "n_samples_",
         *_PUBLIC_AXIS_ATTRIBUTES,
         scatter="_scatter",
-        whitening_scales="_deviations",
-        pending_axes="_unsolved",
+        whitening_scales="_whitening_scales",
+        pending_axes="_pending_axes",
         optional=(*_PUBLIC_AXIS_ATTRIBUTES, "whitening_scales", "pending_axes"),
     )
 
@@ -98,8 +98,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         """Add these rows to those seen so far. The model keeps their d × d scatter, so nothing is approximated."""
         with self._fitting(X, _FIT_WORK, partial=True) as rows:
             moments = scatter_of(rows, precise=True)
-            moments = self._seen(rows).merge(moments) if self._is_fitted() else moments
-            self._unsolved = self._wanted(int(moments.weight), rows.n_columns), rows.bits
+            moments = self._moments_so_far(rows).merge(moments) if self._is_fitted() else moments
+            self._pending_axes = self._wanted(int(moments.weight), rows.n_columns), rows.bits
             self.n_samples_, self.mean_ = int(moments.weight), like_input(moments.mean, X)
             self._scatter = to_host(moments.scatter)
             require_finite(self._scatter.trace())
@@ -108,13 +108,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        """After `partial_fit` the axes are found when they are first needed: that takes far longer than a batch."""
-        if name not in _FROM_THE_AXES or (unsolved := self.__dict__.get("_unsolved")) is None:
+        """Finds the axes when they are first needed after `partial_fit`, as that takes far longer than a batch."""
+        if name not in _FROM_THE_AXES or (pending := self.__dict__.get("_pending_axes")) is None:
             return object.__getattribute__(self, name)
         with open_rows(self.mean_[None, :], None, self.backend) as rows, rows.engine.steady_algebra():
-            spectrum, _, _ = axes_of_scatter(rows, self._seen(rows), unsolved[0])
-        self._learn(spectrum, self.n_samples_, unsolved[1], self.mean_)
-        self.__dict__.pop("_unsolved", None)
+            spectrum, _, _ = axes_of_scatter(rows, self._moments_so_far(rows), pending[0])
+        self._learn(spectrum, self.n_samples_, pending[1], self.mean_)
+        self.__dict__.pop("_pending_axes", None)
         return object.__getattribute__(self, name)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
@@ -137,12 +137,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         d = self.n_features_in_
         check.array("mean_", FLOAT64, d)
         check.of_type("whiten", bool)
-        if self._scatter is not None or "_unsolved" in vars(self):
+        if self._scatter is not None or "_pending_axes" in vars(self):
             check.array("_scatter", FLOAT64, d, d)
             check.require("n_samples_", check.count("n_samples_") > 1)
         count = check.count("n_components_")  # This finds the axes, if `partial_fit` has left that to do.
         check.array("components_", FLOATS, count, d)
-        for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_", "_deviations"):
+        for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_", "_whitening_scales"):
             check.array(name, FLOAT64, count)
 
     @property
@@ -154,31 +154,34 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         with Progress(self.progress) as progress, rows.engine.steady_algebra():
             self._learn(principal_axes(rows, wanted, progress), rows.n_rows, rows.bits, X)
         self._scatter = None
-        self.__dict__.pop("_unsolved", None)
+        self.__dict__.pop("_pending_axes", None)
 
-    def _seen(self, rows: Rows) -> Moments:
+    def _moments_so_far(self, rows: Rows) -> Moments:
         if (scatter := self._scatter) is None:
             if self.n_components_ < min(self.n_samples_, self.n_features_in_):
                 raise ValueError(
-                    "fit kept too little of its rows for partial_fit to go on exactly: use partial_fit from the "
-                    "first batch on, on a new PCA."
+                    "fit kept too little of its rows for partial_fit to go on exactly. Make a new PCA, and use "
+                    "partial_fit from the first batch on."
                 )
             parts = to_host(self.components_) * to_host(self.singular_values_)[:, None]
             scatter = parts.T @ parts
         return Moments(self.n_samples_, rows.place.put(self.mean_), rows.place.put(scatter))
 
     def _learn(self, spectrum: Spectrum, n_rows: int, bits: int, X: Any) -> None:
-        precision, divisor = np.finfo(f"float{bits}"), n_rows - 1
-        total, variances = float(spectrum.column_scatter.sum()) / divisor, spectrum.axis_scatter / divisor
-        self.n_samples_, self.n_components_ = n_rows, len(variances)
+        precision = np.finfo(f"float{bits}")
+        divisor = n_rows - 1
+        total = float(spectrum.column_scatter.sum()) / divisor
+        variances = spectrum.axis_scatter / divisor
         n_left = min(n_rows, len(spectrum.mean)) - len(variances)
+        self.n_samples_ = n_rows
+        self.n_components_ = len(variances)
         self.mean_ = like_input(spectrum.mean, X)
         self.components_ = like_input(spectrum.axes.astype(precision.dtype), X)
         self.explained_variance_ = like_input(variances, X)
         self.explained_variance_ratio_ = like_input(variances / (total or 1), X)
         self.singular_values_ = like_input(np.sqrt(variances * divisor), X)
         self.noise_variance_ = spectrum.left_out / divisor / n_left if n_left else 0.0
-        self._deviations = _whitening_scales(spectrum, float(precision.eps)) / divisor**0.5
+        self._whitening_scales = _axis_deviations(spectrum, float(precision.eps)) / divisor**0.5
 
     def _wanted(self, n_rows: int, n_columns: int) -> int | float:
         require_flag(self.whiten, "whiten")
@@ -203,7 +206,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
     def _scaled_axes(self, rows: Rows, power: int) -> Array:
         axes = rows.place.put(self.components_)
         if self.whiten:
-            axes = axes * rows.place.put(self._deviations[:, None] ** power)
+            axes = axes * rows.place.put(self._whitening_scales[:, None] ** power)
         return rows.place.put(axes, rows.dtype)
 
 
@@ -211,8 +214,11 @@ def _projected(terms: tuple[Array, ...], block: Block) -> Array:
     return block.engine.project(block.values, *map(block.place.put, terms))
 
 
-def _whitening_scales(spectrum: Spectrum, precision: float) -> HostArray:
-    """Each axis's spread; one that holds only rounding noise or constant columns takes the first one's."""
+def _axis_deviations(spectrum: Spectrum, precision: float) -> HostArray:
+    """The square root of each axis's scatter.
+
+    An axis that holds only rounding noise or constant columns gets that of the first, so that whitening keeps it small.
+    """
     scatter = spectrum.axis_scatter
     noise = max(1e3 * precision**2, 1e-14) * spectrum.scatter_of_parts()
     varies = np.einsum("ij,ij,j->i", spectrum.axes, spectrum.axes, spectrum.column_scatter > 0) > 1e-12

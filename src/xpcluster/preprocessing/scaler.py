@@ -56,12 +56,11 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add these rows to those seen so far. The result is that of one `fit` on them all."""
         with self._fitting(X, _WORK, sample_weight, partial=True) as rows:
-            moments, is_weighted = rows.moments(), rows.is_weighted
+            moments = rows.moments()
+            is_weighted = rows.is_weighted
             if self._is_fitted():
-                moments, is_weighted = (
-                    self._seen(rows).merge(moments),
-                    is_weighted or isinstance(self.n_samples_seen_, float),
-                )
+                moments = self._moments_so_far(rows).merge(moments)
+                is_weighted = is_weighted or isinstance(self.n_samples_seen_, float)
             self._learn(moments, is_weighted, X)
         return self
 
@@ -85,7 +84,7 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         if check.of_type("with_std", bool):
             check.require("scale_", check.array("scale_", FLOAT64, self.n_features_in_).all())
 
-    def _seen(self, rows: Rows) -> Moments:
+    def _moments_so_far(self, rows: Rows) -> Moments:
         if (self.with_std and self.var_ is None) or (self.with_mean and self.mean_ is None):
             raise ValueError("with_mean or with_std was off for the rows seen so far; start again with fit.")
         zeros = rows.place.zeros(rows.n_columns, rows.place.xp.float64)
@@ -95,7 +94,8 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     def _learn(self, moments: Moments, is_weighted: bool, X: Any) -> None:
         require_flag(self.with_mean, "with_mean")
         require_flag(self.with_std, "with_std")
-        xp, (weight, mean, squares, _) = namespace(moments.mean), moments
+        weight, mean, squares, _ = moments
+        xp = namespace(mean)
         require_finite(float(xp.max(squares)))
         variance = squares / weight
         deviation = xp.sqrt(variance)

@@ -19,6 +19,7 @@ from xpcluster.estimator import (
     Fields,
     StateCheck,
     saveable,
+    set_existing_params,
 )
 
 
@@ -57,18 +58,22 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
             )
         X = from_xarray(X)
         matrix = self._learn_columns(X)
-        n, clusterer = matrix.shape[0], clone(self.clusterer)
+        n = matrix.shape[0]
+        clusterer = clone(self.clusterer)
         if y is None:
             raise ValueError("ClusterwiseClassifier requires y to be passed, but the target y is None.")
         classes, weights = column_or_1d(_on_host(y), warn=True), as_weights(sample_weight, n)
         check_classification_targets(classes)
         _require_one_each(classes, n)
         if self.backend != "auto":
-            clusterer.set_params(**{name: self.backend for name in clusterer.get_params() if name.endswith("backend")})
+            set_existing_params(clusterer, backend=self.backend)
         prefix = f"{clusterer.steps[-1][0]}__" if isinstance(clusterer, Pipeline) else ""
         labels = to_host(clusterer.fit_predict(X, **_weighted(weights, slice(None), prefix)))
         counted = np.arange(n) if weights is None else np.flatnonzero(weights)
-        self.clusterer_, self.classes_, self.classifiers_ = clusterer, np.unique(classes), {}
+        self.clusterer_ = clusterer
+        self.classes_ = np.unique(classes)
+        self.classifiers_ = {}
+        # A new row may fall in a cluster that had no training rows. It then gets the most common class.
         self._fallback = DummyClassifier().fit(np.zeros((n, 1)), classes, weights)
         table = X if hasattr(X, "columns") else to_host(matrix)
         for cluster, members in _members(labels[counted]):
@@ -85,13 +90,15 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """The class that the classifier of each row's cluster gives it."""
-        rows, classes = zip(*((rows, model.predict(table)) for rows, table, model in self._by_cluster(X)), strict=True)
+        parts = [(rows, model.predict(table)) for rows, table, model in self._by_cluster(X)]
+        rows, classes = zip(*parts, strict=True)
         result = np.concatenate(classes).astype(self.classes_.dtype)[np.argsort(np.concatenate(rows))]
         return like_input(result, X) if result.dtype.kind in "biuf" else result
 
     @available_if(lambda self: hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, X: Any) -> Array:
         """Shape (N, len(classes_)). A class that a cluster never saw has probability 0 in it."""
+        self._require_fitted()  # `available_if` hides this method from the base class, which checks for the others.
         parts = list(self._by_cluster(X))
         result = np.zeros((sum(len(rows) for rows, _, _ in parts), len(self.classes_)))
         for rows, table, model in parts:
@@ -112,7 +119,7 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         return self._get_param_names()
 
     def _by_cluster(self, X: Any) -> Iterator[tuple[HostArray, Any, Any]]:
-        self._require_fitted()
+        """For each cluster: the numbers of its rows in X, those rows, and its classifier."""
         X, matrix = self._match_columns(X)
         table = X if hasattr(X, "columns") else to_host(matrix)
         for cluster, rows in _members(to_host(self.clusterer_.predict(X))):
