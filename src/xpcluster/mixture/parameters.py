@@ -7,7 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.engine.protocols.mixtures import Densities, Gaussians, TiedGaussians
-from xpcluster.numbering import comparable
+from xpcluster.numbering import falling_weight_order
 from xpcluster.runtime.blas import blas
 
 COVARIANCE_TYPES = "full", "tied", "diag", "spherical"
@@ -81,7 +81,7 @@ class Mixture(NamedTuple):
 
     def falling_weight_order(self) -> HostArray:
         """The components from the heaviest to the lightest. Equal weights go in the order of their means."""
-        return np.lexsort((*self.means.T[::-1], -comparable(self.weights)))
+        return falling_weight_order(self.weights, lambda _: np.lexsort(self.means.T[::-1]).argsort())
 
     def take(self, order: HostArray) -> "Mixture":
         """These components, with their weights as they are."""
