@@ -53,10 +53,8 @@ def options_of(model: Any) -> Options:
 def settle(model: Any) -> Settings:
     """Raises if a parameter of the `AutoCluster` is invalid."""
     method = method_for(model.method, model.distance, model.n_prototypes)
-    if model.criterion not in ("auto", *CRITERIA):
-        raise ValueError(
-            f"criterion must be 'auto' or one of {', '.join(map(repr, CRITERIA))}; got {model.criterion!r}."
-        )
+    if model.criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {', '.join(map(repr, CRITERIA))}; got {model.criterion!r}.")
     if not isinstance(model.novelty_rate, Real) or not 0 <= float(model.novelty_rate) < 1:
         raise ValueError(f"novelty_rate must be a share of at least 0 and below 1; got {model.novelty_rate!r}.")
     pca = method.default_pca() if model.pca == "auto" else model.pca
