@@ -63,7 +63,7 @@ def test_a_model_that_loads_can_predict(tmp_path):
     ("name", "path", "change", "message"),
     [
         # Kernels would read past the ends of these.
-        ("auto", "_cleaning.tables", lambda array: array[:, :, :1], "_cleaning does not fit"),
+        ("auto", "_cleaning.tables", lambda array: array[:, :, :1], "cleaner does not fit"),
         ("auto", "model_.cluster_centers_", lambda array: array[:, :1], "cluster_centers_ does not fit"),
         ("auto", "pca_.mean_", lambda array: array[:1], "mean_ does not fit"),
         ("agglomerative", "_rows", lambda array: array[:, :1], "_rows does not fit"),
