@@ -34,7 +34,9 @@ def view_of(fit: Fit, times: pd.Series | None, known: pd.Series | None, random_s
         points, pca = _flat_points(rows.scores, scores, distance, rows.projection.pca)
         picks = as_generator(random_state).choice(len(members), min(len(members), SILHOUETTE_SAMPLE), replace=False)
         picks, widths = _silhouettes(scores, distance, labels, members[np.sort(picks)])
-    return View(fit.frame, points[members], pca, rows.gaps.rows[picks], widths, times, known)
+    if len(members) < len(labels):
+        points = points[members]
+    return View(fit.frame, points, pca, rows.gaps.rows[picks], widths, times, known)
 
 
 def _flat_points(X: Array, rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:
