@@ -123,7 +123,7 @@ def test_foreign_newer_and_damaged_files(tmp_path):
     for changed, message in (
         ({"X": np.eye(2)}, "not an xpcluster model"),
         ({**arrays, "xpcluster": newer}, "format 4, from a newer xpcluster"),
-        ({**arrays, "a0": arrays["a0"][:, :2]}, "checksum"),
+        ({**arrays, "a0": arrays["a0"][:1]}, "checksum"),
         ({**arrays, "a0": np.array([print], object)}, "Python objects"),
     ):
         np.savez(path, **changed)
