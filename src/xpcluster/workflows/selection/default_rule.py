@@ -49,7 +49,8 @@ def by_default(trials: Trials, ks: HostArray, is_wanted: HostArray, rounding_var
     proposed = gap.ranking[0]
 
     finest = int(np.flatnonzero(is_apart)[-1]) if is_apart.any() else 0
-    finds_more = proposed > finest and (modes[proposed] > ks[finest] or bends[proposed] >= _VERY_SHARP)
+    least_bend = SHARP if gap.rule == "peak" and is_stable[proposed] else _VERY_SHARP
+    finds_more = proposed > finest and (modes[proposed] > ks[finest] or bends[proposed] >= least_bend)
     # A clusterer may spend clusters on the steps of a column before it has parted all the modes.
     lasting = int(np.median(modes[finest:][is_coarse[finest:]])) if is_coarse[finest:].any() else 0
     if has_significant_gap(trials) and not is_coarse[proposed] and (finds_more or not is_apart.any()):
@@ -59,7 +60,8 @@ def by_default(trials: Trials, ks: HostArray, is_wanted: HostArray, rounding_var
     elif is_apart.any():
         best, rule = finest, "apart"
     elif has_valley.any():
-        best, rule = int(has_valley.argmax()), "valley"
+        n_modes = modes[has_valley.argmax()]
+        best, rule = int(np.argmax(is_wanted & (ks >= n_modes))), "valley"
     else:
         return Finding(gap, False, [])
 

@@ -52,7 +52,7 @@ def retry_two_clusters(
 def fitted_to_modes(model: Any, X: Any, probes: Rows, trials: Trials) -> Any:
     """`model` was fitted on X with a K that valleys chose. If it missed their modes, it is started from them."""
     k = model.n_clusters
-    modes = next((each for valleys in trials.valleys if (each := valleys.probe_modes()).max() == k - 1), None)
+    modes = next((each for valleys in trials.valleys if (each := valleys.probe_modes).max() == k - 1), None)
     if modes is None or not hasattr(model, "cluster_centers_") or len(np.unique(modes[modes >= 0])) < k:
         return model
     probes, modes = probes.subset(np.flatnonzero(modes >= 0)), modes[modes >= 0]

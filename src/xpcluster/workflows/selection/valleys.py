@@ -5,6 +5,7 @@ training rows and the counts from held-out rows, so a fit cannot make a valley o
 are added up, for the clusters that a split shares with the first one.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -80,8 +81,12 @@ class Valleys:
         self._counts[is_shared] += _tube_counts(layout, *twin[self._pairs[:, is_shared]])
         self._sizes += np.bincount(layout.labels, minlength=k)[twin] * has_twin
 
+    @cached_property
     def probe_modes(self) -> HostArray:
-        """Each probe's mode, from 0. Neighbours with no valley between them share one. Tiny clusters get −1."""
+        """Each probe's mode, from 0, once all splits are added.
+
+        Neighbours with no valley between them share a mode. Tiny clusters get −1.
+        """
         totals = np.cumsum(np.pad(self._counts, ((0, 0), (1, 0))), axis=1)
         windows = totals[:, _WINDOW:] - totals[:, :-_WINDOW]
         rim = np.minimum(windows[:, 0], windows[:, -1])
@@ -97,7 +102,7 @@ class Valleys:
 
     def mode_shares(self) -> HostArray:
         """The share of the rows in each mode, the largest first."""
-        modes = self.probe_modes()
+        modes = self.probe_modes
         return -np.sort(-np.bincount(modes[modes >= 0], minlength=1)) / len(modes)
 
 

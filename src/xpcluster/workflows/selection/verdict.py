@@ -28,7 +28,7 @@ _LOWER_IS_BETTER = "davies_bouldin", "bic"
 _REASONS = {
     "apart": "the most clusters that all have a valley in the density between them",
     "lasting": "valleys in the density part so many groups, and further clusters only follow the steps of a column",
-    "valley": "the splits agree on these clusters, and a valley in the density parts some of them",
+    "valley": "the splits agree on a finer clustering, in which valleys in the density part so many groups",
     "peak": "the held-out error gains most there over what structureless rows gain (the gap)",
     "bend": "the gap to structureless rows never peaks, so this is the sharpest bend of the held-out error",
     "end": "the gap to structureless rows never peaks, and is still rising steadily",
