@@ -39,7 +39,7 @@ def checked_resolution(resolution: Any, n_columns: int) -> HostArray | None:
         return None
     if resolution is None:
         return np.zeros(n_columns)
-    steps = np.empty(()) if isinstance(resolution, str) else to_host(as_floats(resolution, "resolution"))
+    steps: HostArray = np.empty(0) if isinstance(resolution, str) else to_host(as_floats(resolution, "resolution"))
     if steps.ndim not in (1, 2) or steps.shape[-1] != n_columns or not np.isfinite(steps).all():
         raise ValueError(
             f"resolution must be 'auto', None, or finite steps of shape ({n_columns},) or (m, {n_columns})."

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from xpcluster.backend.arrays import to_host
 from xpcluster.distances.built_in import SQUARED
-from xpcluster.estimator import PathOverK, PathStep, trial_fit
+from xpcluster.estimator import PathOverK, PathStep, set_existing_params, trial_fit
 from xpcluster.metrics.agreement import adjusted_rand
 from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
@@ -43,7 +43,7 @@ def retry_two_clusters(
         return
     if any(k > 1 and len(valleys.mode_shares()) == k for k, valleys in zip(ks, trials.valleys, strict=True)):
         return
-    model = trial_fit(estimator.with_k(2).set_params(n_init=_RESTARTS), rows.subset(train), rng)
+    model = trial_fit(set_existing_params(estimator.with_k(2), n_init=_RESTARTS), rows.subset(train), rng)
     judge = SplitJudge(experiment, split, rng)
     step = PathStep(to_host(model.predict(judge.rows.whole())), np.empty(0))
     trials.valleys[1] = Valleys(judge.layout(step, 2), judge.probe_labels(step))
