@@ -31,9 +31,10 @@ def view_of(fit: Fit, times: pd.Series | None, known: pd.Series | None, random_s
     rows, labels, distance = fit.labelled.rows, fit.labelled.labels, fit.chain.clustering.model.distance
     members = np.flatnonzero(labels >= 0)
     with open_rows(as_rows(rows.scores), None, fit.backend) as scores:
-        points, pca = _flat_points(rows.scores, scores, distance, rows.projection.pca)
         picks = as_generator(random_state).choice(len(members), min(len(members), SILHOUETTE_SAMPLE), replace=False)
         picks, widths = _silhouettes(scores, distance, labels, members[np.sort(picks)])
+        # Silhouettes take the most temporary memory, so the points are made after them.
+        points, pca = _flat_points(rows.scores, scores, distance, rows.projection.pca)
     if len(members) < len(labels):
         points = points[members]
     return View(fit.frame, points, pca, rows.gaps.rows[picks], widths, times, known)
