@@ -17,7 +17,7 @@ from xpcluster.cli import main
 
 SEEDS = range(60)
 FIT = "fit {} -k 2 --out out"
-COMMANDS = {"images": "quantize {} --colors 4 --out out.png", "models": "predict {} sound.csv --out out.csv"}
+COMMANDS = {"images": "quantize {} --colors 4 --out out.png", "models": "predict {} valid.csv --out out.csv"}
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def run(tmp_path, monkeypatch, capfd):
     """Gives the error, or None."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("xpcluster.cli.jobs.render", lambda *_: b"")  # it takes thirty times as long as the rest
-    damage.FRAME.to_csv("sound.csv", index=False)
+    damage.FRAME.to_csv("valid.csv", index=False)
 
     def run(command, name, content):
         Path(name).write_bytes(content)
@@ -34,7 +34,7 @@ def run(tmp_path, monkeypatch, capfd):
         assert len(errors) == status
         for line in errors:
             assert line.startswith("xpcluster: error: ")
-            assert name in line or (name == "model.npz" and "sound.csv" in line)  # either may be the wrong one
+            assert name in line or (name == "model.npz" and "valid.csv" in line)  # either may be the wrong one
             assert len(line) < 1000
         return errors[0] if errors else None
 
@@ -63,7 +63,7 @@ def test_a_model_that_loads_can_predict(tmp_path):
     ("name", "path", "change", "message"),
     [
         # Kernels would read past the ends of these.
-        ("auto", "_cleaning.tables", lambda array: array[:, :, :1], "_cleaning does not fit"),
+        ("auto", "_cleaning.tables", lambda array: array[:, :, :1], "cleaner does not fit"),
         ("auto", "model_.cluster_centers_", lambda array: array[:, :1], "cluster_centers_ does not fit"),
         ("auto", "pca_.mean_", lambda array: array[:1], "mean_ does not fit"),
         ("agglomerative", "_rows", lambda array: array[:, :1], "_rows does not fit"),
@@ -85,7 +85,7 @@ def test_arrays_that_do_not_fit_together(run, name, path, change, message):
 def test_a_model_file_cannot_replace_a_method(run, attribute):
     model, arrays = damage.opened_model("auto")
     model["state"][attribute] = 1
-    assert "is not an attribute to set" in run(COMMANDS["models"], "model.npz", damage.sealed(model, arrays))
+    assert f"has no field {attribute!r}" in run(COMMANDS["models"], "model.npz", damage.sealed(model, arrays))
 
 
 def test_a_model_from_a_machine_of_the_other_byte_order(tmp_path):

@@ -112,7 +112,8 @@ def test_neighbours_are_exact_across_tiles_and_chunks(device, n, ward):
     X[[250, 333], 5] = 1e30, -1e9
     weights = np.random.default_rng(0).uniform(0.1, 50, n) if ward else None
     with device.open(X) as rows:
-        found, distances = rows.engine.centroids(xc.distances.get("euclidean"), rows.whole(), weights).nearest(queries)
+        index = rows.engine.neighbor_index(xc.distances.get("euclidean"), rows.whole(), weights)
+        found, distances = index.nearest(queries)
     expected = squared_distances(X[queries], X) / (0.5 / weights[queries, None] + 0.5 / weights if ward else 1)
     expected[np.arange(len(queries)), queries] = np.inf
     np.testing.assert_allclose(distances**2, expected.min(axis=1), rtol=1e-12)
@@ -133,7 +134,7 @@ def test_batches_that_share_buffers_do_not_share_results(device, dtype):
     with device.open(X) as rows:
         engine = rows.engine.for_batches()
         for batch, centers in ((X[:40], X[:5]), (X[40:80] * 1e4 + 1e6, X[5:10] * 1e4 + 1e6), (X[80:], X[:5] * 9)):
-            used, sums = engine.nearest_sums(device.put(batch), None, centers)
+            used, (sums,) = engine.nearest_sums(device.put(batch), None, centers)
             squared = squared_distances(batch, centers)
             labels = squared.argmin(axis=1)
             np.testing.assert_array_equal(sums[:, -1], np.bincount(labels, minlength=5)[used])

@@ -9,7 +9,7 @@ import xarray as xr
 from oracle import same_partition
 
 import xpcluster as xc
-from xpcluster.report.words import fit_lines, predict_lines
+from xpcluster.report.text import fit_lines, predict_lines
 from xpcluster.tables.frames import as_table
 
 STATE = np.arange(600) // 50 % 2
@@ -41,6 +41,16 @@ def test_the_index_survives(index):
     pd.testing.assert_index_equal(model.rows_.index, index)
     new["cluster"] = model.assess(new)[0]["cluster"]
     assert same_partition(new["cluster"].to_numpy(), STATE[100:])
+
+
+@pytest.mark.parametrize("name", ["machine", "cluster"])
+@pytest.mark.parametrize("drop", [True, False])
+def test_rows_can_be_grouped_by_a_named_index(name, drop):
+    frame = pd.DataFrame(X).assign(**{name: np.where(STATE, "a", "b")}).set_index(name, drop=drop)
+    model = xc.AutoCluster(2).fit(frame)
+    for rows in (model.rows_, model.assess(frame).rows):
+        assert rows.groupby(name)["row"].count().tolist() == [300, 300]
+        assert rows.index.equals(frame.index)
 
 
 @pytest.mark.parametrize("kind", [xc.AutoCluster, xc.KMeans])

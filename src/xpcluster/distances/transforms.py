@@ -1,4 +1,4 @@
-"""Maps that turn a distance into a plain formula between the images of rows. Arrays are float64."""
+"""Transforms of rows, after which a distance is a plain formula. Arrays are float64."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, namespace
 from xpcluster.distances.maths import maximum
+from xpcluster.runtime.saved_state import FLOAT64, Saveable, StateCheck, saveable
 
 
 class Transform:
@@ -16,15 +17,15 @@ class Transform:
         raise NotImplementedError
 
     def restore(self, transformed: Array) -> Array:
-        """The rows whose images are nearest to these."""
+        """The inverse: the rows that transform to these, or as near to them as possible."""
         return self.apply(transformed)
 
     def pull_back(self, rows: Array, gradients: Array) -> Array:
-        """Gradients with respect to `rows`, from those with respect to their images."""
+        """Gradients with respect to `rows`, from those with respect to the transformed rows."""
         return gradients
 
     def greatest_stretch(self, rows: Array) -> float:
-        """Of a small step from any of these rows."""
+        """The greatest factor by which the transform lengthens a small step from any of these rows."""
         return 1.0
 
 
@@ -84,8 +85,9 @@ class Circle(Transform):
         return math.tau / self.period
 
 
+@saveable
 @dataclass(frozen=True, eq=False)
-class Whitening(Transform):
+class Whitening(Transform, Saveable):
     mean: HostArray
     forward: HostArray  # (d, rank)
     backward: HostArray  # (rank, d)
@@ -103,6 +105,11 @@ class Whitening(Transform):
 
     def greatest_stretch(self, rows: Array) -> float:
         return float(np.linalg.norm(self.forward, 2))
+
+    def validate_state(self, check: StateCheck) -> None:
+        d = len(check.array("mean", FLOAT64, None))
+        rank = check.array("forward", FLOAT64, d, None).shape[1]
+        check.array("backward", FLOAT64, rank, d)
 
 
 def _lengths(rows: Array) -> Array:

@@ -7,7 +7,13 @@ from sklearn.base import OneToOneFeatureMixin
 from xpcluster.backend.arrays import Array, like_input, namespace
 from xpcluster.backend.checks import require_finite, require_flag
 from xpcluster.engine.protocols.statistics import Moments
-from xpcluster.estimator import Transformer
+from xpcluster.estimator import (
+    FLOAT64,
+    Fields,
+    StateCheck,
+    Transformer,
+    saveable,
+)
 from xpcluster.rows import Rows
 from xpcluster.runtime.workload import Workload
 
@@ -15,6 +21,7 @@ _WORK = Workload(operations=8)
 _ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
 
 
+@saveable
 class StandardScaler(OneToOneFeatureMixin, Transformer):
     """Centre each column and divide it by its population standard deviation.
 
@@ -34,6 +41,8 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         Where the fit ran.
     """
 
+    saved_fields = Fields("mean_", "var_", "scale_", "n_samples_seen_")
+
     def __init__(self, with_mean: bool = True, with_std: bool = True, *, backend: str = "auto") -> None:
         self.with_mean = with_mean
         self.with_std = with_std
@@ -47,12 +56,11 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add these rows to those seen so far. The result is that of one `fit` on them all."""
         with self._fitting(X, _WORK, sample_weight, partial=True) as rows:
-            moments, is_weighted = rows.moments(), rows.is_weighted
+            moments = rows.moments()
+            is_weighted = rows.is_weighted
             if self._is_fitted():
-                moments, is_weighted = (
-                    self._seen(rows).merge(moments),
-                    is_weighted or isinstance(self.n_samples_seen_, float),
-                )
+                moments = self._moments_so_far(rows).merge(moments)
+                is_weighted = is_weighted or isinstance(self.n_samples_seen_, float)
             self._learn(moments, is_weighted, X)
         return self
 
@@ -69,7 +77,14 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         with self._predicting(X, _WORK, n_columns=self.n_features_in_) as rows:
             return like_input(self._apply(rows, inverse=True), X)
 
-    def _seen(self, rows: Rows) -> Moments:
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        if check.of_type("with_mean", bool):
+            check.array("mean_", FLOAT64, self.n_features_in_)
+        if check.of_type("with_std", bool):
+            check.require("scale_", check.array("scale_", FLOAT64, self.n_features_in_).all())
+
+    def _moments_so_far(self, rows: Rows) -> Moments:
         if (self.with_std and self.var_ is None) or (self.with_mean and self.mean_ is None):
             raise ValueError("with_mean or with_std was off for the rows seen so far; start again with fit.")
         zeros = rows.place.zeros(rows.n_columns, rows.place.xp.float64)
@@ -79,7 +94,8 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
     def _learn(self, moments: Moments, is_weighted: bool, X: Any) -> None:
         require_flag(self.with_mean, "with_mean")
         require_flag(self.with_std, "with_std")
-        xp, (weight, mean, squares, _) = namespace(moments.mean), moments
+        weight, mean, squares, _ = moments
+        xp = namespace(mean)
         require_finite(float(xp.max(squares)))
         variance = squares / weight
         deviation = xp.sqrt(variance)

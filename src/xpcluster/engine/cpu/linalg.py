@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, spans
+from xpcluster.backend.arrays import HostArray, is_in_row_order, spans
 from xpcluster.backend.checks import NotFiniteError
 from xpcluster.engine.cpu.kernels import algebra, columns, projection
 from xpcluster.engine.cpu.kernels.jit import read_only
 from xpcluster.engine.portable.linalg import PortableLinalg
+from xpcluster.runtime.blas import blas
 from xpcluster.runtime.threads import row_tasks, run_all
 
 T = TypeVar("T")
@@ -20,12 +21,12 @@ BLOCK_VALUES = 1 << 20
 
 class CpuLinalg(PortableLinalg):
     def in_row_order(self, X: HostArray) -> HostArray:
-        if X.flags.c_contiguous and X.flags.aligned:
+        if is_in_row_order(X):
             return X
-        # Data frames come by columns. Blocks that fit the cache turn round several times faster.
+        # Data frames come by columns. Blocks that fit the cache are transposed several times faster.
         result, blocks = np.empty(X.shape, X.dtype), spans(len(X), max((1 << 16) // X.shape[1], 32))
         if X.flags.f_contiguous and X.flags.aligned and X.size > BLOCK_VALUES:
-            run_all(lambda rows: columns.turn_round(read_only(X.T), rows.start, result[rows]), row_tasks(X, 8))
+            run_all(lambda rows: columns.transpose_rows(read_only(X.T), rows.start, result[rows]), row_tasks(X, 8))
         else:
             run_all(lambda rows: np.copyto(result[rows], X[rows]), list(blocks), 16 * X.size)
         return result
@@ -43,7 +44,7 @@ class CpuLinalg(PortableLinalg):
         return algebra.eigh(matrix, count)
 
     def steady_algebra(self) -> AbstractContextManager[None]:
-        return algebra.blas.one_thread()
+        return blas.one_thread()
 
     def take(self, X: HostArray, rows: HostArray) -> HostArray:
         result = np.empty((len(rows), X.shape[1]), X.dtype)
@@ -53,7 +54,7 @@ class CpuLinalg(PortableLinalg):
 
     def _each_block(self, X: HostArray, function: Callable[[slice], T]) -> Iterator[T]:
         blocks = list(spans(len(X), max(BLOCK_VALUES // 4 // X.shape[1], 256)))
-        return algebra.in_waves(function, blocks, 64 * X.shape[1])
+        return blas.in_waves(function, blocks, 64 * X.shape[1])
 
     def _centered(self, X: HostArray, mean: HostArray, dtype: Any) -> HostArray:
         return standardized(X, mean, np.ones(len(mean)), np.empty(X.shape, dtype))

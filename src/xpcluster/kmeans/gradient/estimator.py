@@ -1,5 +1,6 @@
 """The `GradientKMeans` estimator."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from operator import add
@@ -13,20 +14,33 @@ from xpcluster.backend.checks import as_floats, as_generator, checked_n_clusters
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Squares
 from xpcluster.distances.transforms import Whitening
-from xpcluster.estimator import warn_of_convergence, warn_of_fewer_clusters
+from xpcluster.estimator import (
+    Fields,
+    PathStep,
+    StateCheck,
+    check_distance,
+    saveable,
+    steps_of_centers,
+    trial_fit,
+    warn_of_convergence,
+    warn_of_fewer_clusters,
+)
 from xpcluster.kmeans.applying import center_distances, nearest_centers, total_cost
 from xpcluster.kmeans.base import CenterEstimator
-from xpcluster.kmeans.fitting import beats
 from xpcluster.kmeans.gradient.descent import Descent, Plan, descend
 from xpcluster.kmeans.gradient.scales import check_gradient
 from xpcluster.kmeans.numbering import number_by_weight
+from xpcluster.kmeans.plus_plus import more_centers
+from xpcluster.kmeans.restarts import restart
 from xpcluster.kmeans.starts import RANDOM_STARTS, given_start
 from xpcluster.rows import Block, Rows, measuring
 from xpcluster.runtime.progress import Progress
 
-_FEW_STEPS = 10  # whoever asks for no more wants to see the steps, and not the optimum
+_FEW_STEPS = 10  # Someone who asks for no more steps wants to watch them, and needs no warning of convergence.
+_GRADIENT_OPERATIONS = 8  # Estimated multiply-adds for each value of X in an iteration, besides one for each centre.
 
 
+@saveable
 class GradientKMeans(CenterEstimator):
     """K-means for any distance f: gradient descent on J = Σ min f(x, c) over the centres c.
 
@@ -67,6 +81,8 @@ class GradientKMeans(CenterEstimator):
     device_, engine_ : str
     """
 
+    saved_fields = Fields("cost_", "cost_history_", "distance_")
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -99,8 +115,9 @@ class GradientKMeans(CenterEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
         k, n_runs, plan = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=3), self._plan()
-        work = measuring.workload(plan.distance, n_runs * min(plan.stopping.max_iter, 50) * (8 + k))
-        with Progress(self.progress) as progress, self._fitting(X, work, sample_weight) as rows:
+        operations = n_runs * plan.stopping.usual_iterations * (_GRADIENT_OPERATIONS + k)
+        workload = measuring.workload(plan.distance, operations)
+        with Progress(self.progress) as progress, self._fitting(X, workload, sample_weight) as rows:
             self.distance_ = measuring.fitted_distance(rows, plan.distance)
             check_gradient(rows, self.distance_)
             plan = plan._replace(distance=self.distance_)
@@ -109,7 +126,6 @@ class GradientKMeans(CenterEstimator):
                 best, labels = self._best_run(rows, checked_n_clusters(k, rows.n_rows), n_runs, plan, progress)
             self.cluster_centers_, self.labels_ = like_input(best.centers, X), like_input(labels, X)
             self.cost_history_, self.cost_, self.n_iter_ = np.array(best.costs), best.costs[-1], len(best.costs) - 1
-            self._n_features_out = k
         if best.clusters.n_empty:
             warn_of_fewer_clusters(k - best.clusters.n_empty, k, unfinished=not best.settled)
         elif plan.textbook and not best.settled and (np.diff(best.costs[-3:]) >= 0).any():
@@ -140,6 +156,35 @@ class GradientKMeans(CenterEstimator):
             closest = partial(_closest, self.distance_, self._transformed_centers(rows))
             return -rows.reduce(lambda block: total_cost(block, closest(block)[1]), add)
 
+    def validate_state(self, check: StateCheck) -> None:
+        super().validate_state(check)
+        check_distance(check, "distance_", self.n_features_in_)
+
+    def held_out_distance(self) -> Distance:
+        return distances.get(self.distance)
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        return steps_of_centers(self._growing_centers(train, ks, distance, rng), held_out, distance)
+
+    def _growing_centers(
+        self, train: Rows, ks: list[int], distance: Distance, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """Each fit starts from the centres of the one before, with more added by k-means++."""
+        model = self.with_k(1).set_params(
+            distance=distance, tol=max(self.tol, 1e-3), random_state=int(rng.integers(2**32))
+        )
+        transformed = measuring.transformed_rows(train, distance)
+        tracker = transformed.tracker(distance)
+        start = transformed.take(np.zeros(1, np.intp))
+        for k in ks:
+            if k > 1:
+                start = more_centers(
+                    transformed, tracker, distance.transformed(model.cluster_centers_), k, rng, Progress()
+                )
+            yield trial_fit(model.set_params(n_clusters=k, init=distance.restored(start)), train).cluster_centers_
+
     def _fitted_distance(self) -> Distance:
         return self.distance_
 
@@ -152,25 +197,24 @@ class GradientKMeans(CenterEstimator):
         return Plan(distances.get(self.distance), self.optimizer == "gd", rate, size, self._stopping())
 
     def _best_run(self, rows: Rows, k: int, n_runs: int, plan: Plan, progress: Progress) -> tuple[Descent, Array]:
-        xp, rng, distance = rows.place.xp, as_generator(self.random_state), plan.distance
-        transformed, best = measuring.transformed_rows(rows, distance).persist(), None
+        """The best of `n_runs` descents, and its labels."""
+        rng, distance = as_generator(self.random_state), plan.distance
+        transformed = measuring.transformed_rows(rows, distance).persist()
         tracker = transformed.tracker(distance)
-        for run in range(n_runs):
-            progress.prefix = f"run {run + 1}/{n_runs}, " * (n_runs > 1)
+
+        def one_run() -> Descent:
             if isinstance(self.init, str):
                 start = distance.restored(RANDOM_STARTS[self.init](transformed, tracker, k, rng, progress))
             else:
                 start = self._given_start(rows, transformed, k, distance)
-            result = descend(transformed, tracker, start, plan, rng, progress)
-            if best is None or beats(result.costs[-1], best[0].costs[-1]):
-                if isinstance(self.init, str):
-                    clusters, order = number_by_weight(result.clusters, transformed, tracker)
-                    result = result._replace(
-                        clusters=clusters, centers=xp.take(result.centers, rows.place.put(order), axis=0)
-                    )
-                best = result, tracker.labels()
-        assert best is not None
-        return best[0], transformed.joined(best[1])
+            return descend(transformed, tracker, start, plan, rng, progress)
+
+        best = restart(one_run, n_runs, tracker, progress)
+        clusters, centers = best.clusters(), best.run.centers
+        if isinstance(self.init, str):
+            clusters, order = number_by_weight(clusters, transformed, tracker)
+            centers = rows.place.xp.take(centers, rows.place.put(order), axis=0)
+        return best.run._replace(clusters=clusters, centers=centers), transformed.joined(tracker.labels())
 
     def _given_start(self, rows: Rows, transformed: Rows, k: int, distance: Distance) -> Array:
         if not distance.has_mean and as_floats(self.init, "init").ndim == 1:
@@ -185,7 +229,7 @@ class GradientKMeans(CenterEstimator):
 
 
 def _labels(distance: Distance, centers: Array, block: Block) -> Array:
-    if distance.measures_gaps and isinstance(distance.formula, Squares):  # with no pass to check or to measure
+    if distance.measures_gaps and isinstance(distance.formula, Squares):  # This needs no pass to check the rows.
         return nearest_centers(centers, block)
     return _closest(distance, centers, block)[0]
 

@@ -1,103 +1,107 @@
-"""One family of models with ever more clusters, fitted on some rows and applied to others."""
+"""The path over K of any clusterer: its own if it offers one, and otherwise one fit for each K."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
-from xpcluster import distances
-from xpcluster.backend.arrays import Array, HostArray, to_host
+from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import SQUARED
-from xpcluster.estimator import quietly
-from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
-from xpcluster.hierarchy.cutting import labels_after
-from xpcluster.hierarchy.divisive import DivisiveClustering
-from xpcluster.hierarchy.methods import as_distance, require_mean
-from xpcluster.kmeans.breathing import Breathing
-from xpcluster.kmeans.estimator import KMeans
-from xpcluster.kmeans.gradient.estimator import GradientKMeans
-from xpcluster.kmeans.plus_plus import more_centers
-from xpcluster.rows import Rows, measuring
+from xpcluster.estimator import PathOverK, PathStep, k_parameter, set_existing_params, trial_fit
+from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
-from xpcluster.runtime.progress import Progress
-
-Step = tuple[HostArray, HostArray]  # each new row's label, and its cost there
 
 
-def cost_of(estimator: Any) -> Distance:
-    """What a held-out row pays. Trees pay the distance to their cluster's mean, squared if it is Euclidean."""
-    if isinstance(estimator, KMeans):
-        return SQUARED
-    if isinstance(estimator, GradientKMeans):
-        return distances.get(estimator.distance)
-    if not isinstance(estimator, AgglomerativeClustering | DivisiveClustering):
+def path_of(estimator: Any) -> PathOverK:
+    if isinstance(estimator, PathOverK):
+        return estimator
+    if not isinstance(estimator, BaseEstimator) or not (
+        hasattr(estimator, "fit_predict") or hasattr(estimator, "predict")
+    ):
         raise ValueError(
-            "estimator must be xpcluster's KMeans, GradientKMeans, AgglomerativeClustering or DivisiveClustering; "
+            "estimator must be a clusterer with scikit-learn's protocol, or a Pipeline that ends in one; "
             f"got {estimator!r}."
         )
-    distance = as_distance(estimator.metric, None)
-    require_mean(distance, "Choosing K for a tree")
-    return SQUARED if distance.name == "euclidean" else distance
+    k_parameter(estimator)
+    if get_tags(estimator).input_tags.pairwise:
+        raise ValueError("Choosing K needs the rows themselves, to hold some out, and not a precomputed matrix.")
+    return SeparateFits(estimator)
 
 
 def with_clusters(estimator: Any, k: int, backend: str, seed: Any) -> Any:
-    """The estimator, to stop at K and at nothing else."""
-    wanted = {"n_clusters": k, "backend": backend, "random_state": seed, "max_error": None, "distance_threshold": None}
-    return clone(estimator).set_params(**{name: value for name, value in wanted.items() if hasattr(estimator, name)})
+    """An unfitted copy of any clusterer that stops at K, with this backend and seed if it takes them."""
+    if isinstance(seed, np.random.Generator) and not isinstance(estimator, PathOverK):
+        seed = int(seed.integers(2**32))  # scikit-learn takes no Generator.
+    return set_existing_params(_with_k(estimator, k), backend=backend, random_state=seed)
 
 
-def path(
-    estimator: Any, cost: Distance, train: Rows, new: Rows, ks: list[int], rng: np.random.Generator
-) -> Iterator[Step]:
-    """`ks` rise from 1."""
-    if isinstance(estimator, KMeans):
-        return _by_centers(
-            new, cost, (train.place.put(centers, train.dtype) for centers in Breathing(train, ks[-1], rng).path(ks))
-        )
-    template = with_clusters(estimator, ks[-1], train.backend, int(rng.integers(2**32))).set_params(progress=False)
-    if isinstance(estimator, GradientKMeans):
-        return _by_centers(new, cost, _gradient_centers(template.set_params(distance=cost), train, ks, rng))
-    return _by_cuts(template, cost, train, new, ks)
+def _with_k(estimator: Any, k: int) -> Any:
+    if isinstance(estimator, PathOverK):
+        return estimator.with_k(k)
+    copy = clone(estimator)
+    if isinstance(copy, Pipeline):
+        name, last = copy.steps[-1]
+        return copy.set_params(**{name: _with_k(last, k)})
+    return set_existing_params(copy.set_params(**{k_parameter(copy): k}), distance_threshold=None)
 
 
-def _gradient_centers(model: GradientKMeans, train: Rows, ks: list[int], rng: np.random.Generator) -> Iterator[Array]:
-    distance = distances.get(model.distance)
-    transformed = measuring.transformed_rows(train, distance)
-    tracker, start = transformed.tracker(distance), distance.restored(transformed.take(np.zeros(1, np.intp)))
-    for k in ks:
-        if k > 1:
-            start = more_centers(transformed, tracker, distance.transformed(model.cluster_centers_), k, rng, Progress())
-            start = distance.restored(start)
-        _fit_quietly(model.set_params(n_clusters=k, init=start, tol=max(model.tol, 1e-3)), train)
-        yield model.cluster_centers_
+class SeparateFits(PathOverK):
+    """The path of a clusterer that offers none. It gets the rows in their own array library, on their own device.
+
+    With `score_samples`, a held-out row pays its negative log-likelihood. Otherwise it pays its squared distance to the
+    mean of its cluster. Without `predict`, its cluster is that of the nearest training row.
+    """
+
+    def __init__(self, estimator: BaseEstimator) -> None:
+        self._estimator = estimator
+
+    def held_out_distance(self) -> Distance | None:
+        return None if hasattr(self._estimator, "score_samples") else SQUARED
+
+    def path_over_k(
+        self, train: Rows, held_out: Rows, ks: list[int], distance: Any, rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        if distance is None:
+            return (_likelihood_step(self._fit(k, train, rng), train, held_out) for k in ks)
+        return self._distance_steps(train, held_out, ks, rng)
+
+    def _fit(self, k: int, train: Rows, rng: np.random.Generator) -> Any:
+        return trial_fit(_with_k(self._estimator, k), train, rng)
+
+    def _distance_steps(
+        self, train: Rows, held_out: Rows, ks: list[int], rng: np.random.Generator
+    ) -> Iterator[PathStep]:
+        X, new = train.whole(), held_out.whole()
+        can_predict = hasattr(self._estimator, "predict")
+        nearest = None if can_predict else to_host(train.engine.closest(SQUARED, new, X)[0])
+        for k in ks:
+            if k == 1:  # Some clusterers refuse it.
+                yield _distance_step(train, np.zeros(train.n_rows), held_out, np.zeros(held_out.n_rows), k)
+                continue
+            model = self._fit(k, train, rng)
+            labels = to_host(model.labels_ if hasattr(model, "labels_") else model.predict(X))
+            new_labels = to_host(model.predict(new)) if can_predict else labels[nearest]
+            yield _distance_step(train, labels, held_out, new_labels, k)
 
 
-def _by_centers(new: Rows, cost: Distance, all_centers: Iterator[Array]) -> Iterator[Step]:
-    transformed = measuring.transformed_rows(new, cost).whole()
-    for centers in all_centers:
-        labels, costs = new.engine.closest(cost, transformed, cost.transformed(centers))
-        yield to_host(labels), to_host(costs)
+def _likelihood_step(model: Any, train: Rows, held_out: Rows) -> PathStep:
+    new = held_out.whole()
+    bic = float(model.bic(train.whole())) if hasattr(model, "bic") else np.nan
+    return PathStep(to_host(model.predict(new)), -to_host(model.score_samples(new)), bic)
 
 
-def _by_cuts(model: Any, cost: Distance, train: Rows, new: Rows, ks: list[int]) -> Iterator[Step]:
-    """One tree. The clusters of its finest cut are the leaves that new rows are given to."""
-    _fit_quietly(model, train)
-    leaves, new_leaves, tree = to_host(model.labels_), to_host(model.predict(new.whole())), model.linkage_matrix_
-    is_over_rows, transformed = (
-        isinstance(model, AgglomerativeClustering),
-        measuring.transformed_rows(new, cost).whole(),
-    )
-    of_tree = leaves if getattr(model, "prototype_labels_", None) is None else to_host(model.prototype_labels_)
-    members = np.unique(of_tree, return_index=True)[1] if is_over_rows else slice(None)
-    for k in (min(k, model.n_clusters_) for k in ks):
-        merged = labels_after(tree, len(tree) + 1 - k, None)[members]
-        means, labels = cost.transformed_means(Partition.of(train, merged[leaves], k).means), merged[new_leaves]
-        yield labels, to_host(new.engine.own_distances(cost, transformed, means, new.place.put(labels)))
-
-
-def _fit_quietly(model: Any, rows: Rows) -> None:
-    """Running out of distinct rows is an answer here."""
-    with quietly():
-        model.fit(rows.whole())
+def _distance_step(train: Rows, labels: HostArray, held_out: Rows, new_labels: HostArray, k: int) -> PathStep:
+    """Labels may be any numbers. A held-out row whose label no training row has goes to the nearest mean."""
+    names, numbers = np.unique(labels, return_inverse=True)
+    if len(names) > k:
+        raise ValueError(f"The estimator gave {len(names)} different labels when it was asked for {k} clusters.")
+    means = Partition.of(train, numbers.astype(np.int32), len(names)).means
+    engine, new = held_out.engine, held_out.whole()
+    new_numbers = np.searchsorted(names, new_labels).astype(np.int32)
+    if (is_unknown := ~np.isin(new_labels, names)).any():
+        new_numbers[is_unknown] = to_host(engine.closest(SQUARED, new, means)[0])[is_unknown]
+    return PathStep(new_numbers, to_host(engine.own_distances(SQUARED, new, means, held_out.place.put(new_numbers))))

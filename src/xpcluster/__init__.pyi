@@ -1,0 +1,50 @@
+# The public names. Type checkers read this file, and so does lazy_loader, which needs relative imports.
+
+from . import datasets, distances, metrics, plot
+from .backend.devices import devices
+from .distances import Distance
+from .hierarchy.agglomerative import AgglomerativeClustering
+from .hierarchy.cutting import cut
+from .hierarchy.divisive import DivisiveClustering
+from .hierarchy.linkage import linkage
+from .kmeans.estimator import KMeans
+from .kmeans.gradient.estimator import GradientKMeans
+from .kmeans.mini_batch.estimator import MiniBatchKMeans
+from .persistence import load, save
+from .preprocessing.pca import PCA
+from .preprocessing.scaler import StandardScaler
+from .report import write_report
+from .rows.sources import stream
+from .runtime.limit import memory_limit
+from .workflows.auto.estimator import AutoCluster
+from .workflows.clusterwise import ClusterwiseClassifier
+from .workflows.quantize.colors import quantize
+from .workflows.selection.select import select_k
+
+__version__: str
+__all__ = [
+    "PCA",
+    "AgglomerativeClustering",
+    "AutoCluster",
+    "ClusterwiseClassifier",
+    "Distance",
+    "DivisiveClustering",
+    "GradientKMeans",
+    "KMeans",
+    "MiniBatchKMeans",
+    "StandardScaler",
+    "cut",
+    "datasets",
+    "devices",
+    "distances",
+    "linkage",
+    "load",
+    "memory_limit",
+    "metrics",
+    "plot",
+    "quantize",
+    "save",
+    "select_k",
+    "stream",
+    "write_report",
+]

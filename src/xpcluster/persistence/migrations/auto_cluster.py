@@ -1,0 +1,72 @@
+"""Migrations of `AutoCluster` and its parts."""
+
+from typing import Any
+
+import numpy as np
+
+from xpcluster.persistence.record import Record
+
+
+def to_format_2(record: Record) -> None:
+    if record.name == "AutoCluster":
+        record.add("n_prototypes")
+
+
+def to_format_3(record: Record) -> None:
+    """Format 3 holds a chain of steps.
+
+    An older model goes on as it did: it takes every code for a reading, fills gaps with means, and never pivots a long
+    table.
+    """
+    if record.name != "AutoCluster":
+        return
+    record.add("codes", "long")
+    record.state.setdefault("criterion", "auto")
+    record.state["fill"] = bool(record.state["fill"])
+    if record.is_fitted:
+        record.state["chain"] = _chain(record.state)
+        record.state["summary_"] = {"units": {}, "skipped": [], "codes": {}} | record.state["summary_"]
+
+
+def _chain(state: dict[str, Any]) -> Record:
+    """Moves the fitted attributes out of `state` and into the steps."""
+
+    def step(name: str, **fields: Any) -> Record:
+        return Record(name, fields)
+
+    cleaning, novelty = state.pop("_cleaning").state, state.pop("_novelty").state
+    # Each group had seven rows: the four fields of `Limits`, and then the three of `Scales`.
+    rules = np.ascontiguousarray(cleaning["tables"].transpose(1, 0, 2))
+    centers = state.pop("_centers")
+    del state["n_clusters_"]
+    model = step(
+        "CenterModel",
+        estimator=state.pop("model_"),
+        distance=state.pop("distance_"),
+        classes=np.arange(centers.shape[0]),
+        centers=centers,
+        typical=None,
+        fitted_scores=None,
+        fitted_labels=None,
+    )
+    return step(
+        "Chain",
+        columns=step(
+            "ColumnChoice",
+            columns=state.pop("columns_"),
+            left_out=state.pop("left_out_"),
+            codes={},
+            input_columns=state.pop("_all_names"),
+            had_names=state.pop("_had_names"),
+        ),
+        cleaner=step("Cleaner", limits=rules[:4], groups=cleaning["groups"]),
+        scaler=step("Scaler", kind=cleaning["scale"], dtype=cleaning["dtype"], scales=rules[4:]),
+        projection=step("Projection", pca=state.pop("pca_")),
+        clustering=step("Clustering", model=model, numbers=state.pop("_numbers"), selection=state.pop("selection_")),
+        monitor=step(
+            "Monitor", distance_limits=novelty["distances"], residual_limits=novelty["residuals"], allows_for_gaps=False
+        ),
+        profiles=step(
+            "Profiles", centers=state.pop("centers_"), spreads=state.pop("spreads_"), contrasts=state.pop("contrasts_")
+        ),
+    )
