@@ -42,6 +42,7 @@ PARAMETERS = {
     "unique": "ar return_index return_inverse return_counts axis equal_nan",
     "where": "condition x y",
     "fft.rfft": "a n axis norm",
+    "swapaxes": "a axis1 axis2",
     "imag": "val",
     "real": "val",
     "linalg.cholesky": "a",
@@ -63,7 +64,7 @@ FROM_NUMPY = (
     *("uint8", "uint16", "uint32", "uint64", "integer", "signedinteger", "unsignedinteger", "floating", "number"),
     *("complexfloating", "dtype", "finfo", "iinfo", "inf", "nan", "pi", "broadcast_shapes", "isdtype", "issubdtype"),
 )
-_VIEWS = {"broadcast_to", "diagonal", "expand_dims", "flip", "moveaxis", "transpose"}
+_VIEWS = {"broadcast_to", "diagonal", "expand_dims", "flip", "moveaxis", "swapaxes", "transpose"}
 _WAITING = {"nonzero", "unique", "linalg.eigh", "linalg.svd"}
 _COLUMN_ORDER = {"linalg.eigh", "linalg.qr"}
 

@@ -1,9 +1,40 @@
 """Filling in missing readings from their neighbours in time."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where, namespace
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where, namespace, to_host
 from xpcluster.signals.timeline import first_rows
+
+
+def require_no_infinity(X: Array, row_number: Callable[[int], int] = int) -> None:
+    """NaN is a missing reading, but infinity is a fault. `row_number` gives the user's number for a row of X."""
+    xp = namespace(X)
+    is_infinite = xp.reshape(xp.isinf(X), (-1,))
+    if bool(xp.any(is_infinite)):
+        row, column = divmod(int(xp.nonzero(is_infinite)[0][0]), X.shape[1])
+        raise ValueError(f"X contains infinity at row {row_number(row)}, column {column}.")
+
+
+def without_dropouts(windows: Array) -> Array:
+    """Float64 windows of shape (windows, rows, channels), each interpolated by itself.
+
+    A channel that lacks more than half of a window becomes all NaN there.
+    """
+    place = Place.of(windows)
+    xp = place.xp
+    n, window, d = windows.shape
+    n_missing = to_host(xp.sum(xp.astype(xp.isnan(windows), xp.int64), axis=1))
+    damaged = np.flatnonzero(n_missing.any(axis=1))
+    if not len(damaged):
+        return windows
+    readings = xp.reshape(xp.take(windows, place.put(damaged), axis=0), (-1, d))
+    filled = xp.reshape(interpolated(readings, np.full(len(damaged), window)), (-1, window, d))
+    filled = fill_where(filled, place.put(2 * n_missing[damaged, None, :] > window), np.nan)
+    sources = np.arange(n)
+    sources[damaged] = n + np.arange(len(damaged))
+    return xp.take(xp.concat([windows, filled]), place.put(sources), axis=0)
 
 
 def interpolated(X: Array, lengths: HostArray) -> Array:

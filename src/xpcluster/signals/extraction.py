@@ -13,7 +13,7 @@ from xpcluster.engine.portable.windows import cut_windows
 from xpcluster.engine.protocols import Engine
 from xpcluster.rows import Block, Rows
 from xpcluster.runtime.saved_state import FLOAT64, Saveable, StateCheck, is_array, saveable
-from xpcluster.signals.dropouts import interpolated
+from xpcluster.signals.dropouts import require_no_infinity, without_dropouts
 from xpcluster.signals.groups import GROUPS, MOST_BANDS, N_BANDS, SHORTEST_WINDOW, band_edges, field_width
 
 Function = Callable[[Array], Array]
@@ -119,13 +119,11 @@ class Extractor(Saveable):
         is_whole = bool(xp.isfinite(xp.sum(X[low:high, :])))
         if is_whole and all(isinstance(group, str) for group in self.groups):
             return self._computed(engine, X, starts)
-        if bool(xp.any(xp.isinf(X[low:high, :]))):
-            row, column = divmod(int(xp.nonzero(xp.reshape(xp.isinf(X[low:high, :]), (-1,)))[0][0]), X.shape[1])
-            raise ValueError(f"X contains infinity at row {row_number(low + row)}, column {column}.")
+        require_no_infinity(X[low:high, :], lambda row: row_number(low + row))
         parts = []
         for batch in spans(len(starts), block_rows(X, self.window * X.shape[1])):
             windows = as_float64(cut_windows(X, starts[batch], self.window))
-            stacked = xp.reshape(_without_dropouts(windows), (-1, X.shape[1]))
+            stacked = xp.reshape(without_dropouts(windows), (-1, X.shape[1]))
             parts.append(self._computed(engine, stacked, np.arange(windows.shape[0]) * self.window))
         return [xp.concat(field) for field in zip(*parts, strict=True)]
 
@@ -156,17 +154,6 @@ class Extractor(Saveable):
         if field == "skewness":
             return place.xp.asinh(values)
         return place.xp.log(values + _KURTOSIS_SHIFT) if field == "kurtosis" else values
-
-
-def _without_dropouts(windows: Array) -> Array:
-    """Missing readings are interpolated. A channel that lacks more than half of a window becomes all NaN there."""
-    xp = Place.of(windows).xp
-    n, window, d = windows.shape
-    n_missing = xp.sum(xp.astype(xp.isnan(windows), xp.int64), axis=1)
-    if not bool(xp.any(n_missing > 0)):
-        return windows
-    filled = xp.reshape(interpolated(xp.reshape(windows, (-1, d)), np.full(n, window)), windows.shape)
-    return fill_where(filled, (2 * n_missing > window)[:, None, :], np.nan)
 
 
 def function_name(function: Function) -> str:

@@ -13,7 +13,9 @@ _SAMPLED_VALUES = 1 << 20
 _FAST_PERIOD = 16  # Rows that repeat within this many are an oscillation, never a cycle of states.
 _LEAST_REBOUND = 0.1
 _LEAST_MOMENTUM = 1.25
-_RAW_SHARE = 0.25  # of the channels that vary
+# The share of the channels that must look raw. A wide table is more likely to hold features, so it needs more.
+_RAW_SHARE, _RAW_SHARE_IF_WIDE = 0.25, 0.75
+_WIDE = 32
 
 
 class Rhythm(NamedTuple):
@@ -39,8 +41,9 @@ def rhythm_of(rows: Rows, lengths: HostArray) -> Rhythm:
 
     chance = 6 / np.sqrt(min(len(starts) * segment, rows.n_rows))
     channels = zip(levels[varies], loudness[varies], strict=True)
-    is_raw = [_oscillates(level, chance) or _is_modulated_noise(level, loud, chance) for level, loud in channels]
-    return Rhythm(_period(levels[varies].mean(axis=0), chance), bool(np.mean(is_raw) >= _RAW_SHARE))
+    is_raw = [_oscillates(level, chance) or _has_no_lasting_level(level, loud, chance) for level, loud in channels]
+    share = _RAW_SHARE_IF_WIDE if len(is_raw) > _WIDE else _RAW_SHARE
+    return Rhythm(_period(levels[varies].mean(axis=0), chance), bool(np.mean(is_raw) >= share))
 
 
 def _centered(segments: Array) -> Array:
@@ -97,7 +100,12 @@ def _oscillates(correlation: HostArray, chance: float) -> bool:
     return bool(rebounds.max() > least and has_momentum.any())
 
 
-def _is_modulated_noise(level: HostArray, loudness: HostArray, chance: float) -> bool:
-    """Whether a channel has no lasting level, but a loudness that lasts."""
-    lags = slice(4, _FAST_PERIOD)
-    return bool(loudness[lags].mean() > max(2 * abs(level[lags].mean()), chance / 2))
+def _has_no_lasting_level(level: HostArray, loudness: HostArray, chance: float) -> bool:
+    """Whether a channel's level is soon forgotten, although the order of its rows matters.
+
+    The order matters if neighbouring rows are correlated, or if the loudness lasts.
+    """
+    later = slice(4, _FAST_PERIOD)
+    lasting = level[later].mean()
+    is_coloured = np.abs(level[1:4]).max() > max(_LEAST_REBOUND + chance, 3 * lasting)
+    return bool(is_coloured or loudness[later].mean() > max(2 * lasting, chance / 2))

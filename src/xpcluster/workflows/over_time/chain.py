@@ -8,6 +8,8 @@ from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.engine.protocols import Engine
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.runtime.loops import compiled_loop
+from xpcluster.workflows.over_time.framing import Frames
+from xpcluster.workflows.over_time.runs import Runs, without_short_runs
 
 
 @saveable
@@ -19,9 +21,10 @@ class StateChain(Saveable):
     precision: float  # A point costs half of this times its squared distance from the state's mean.
     switch_cost: float
 
-    def best_path(self, engine: Engine, points: Array, lengths: HostArray) -> HostArray:
-        """The state of each point on the cheapest path."""
-        return _vit(to_host(self._costs(engine, points)), self.switch_cost, np.cumsum(lengths) - lengths)
+    def best_path(self, engine: Engine, points: Array, frames: Frames, min_rows: int | None) -> HostArray:
+        """The state of each point on the cheapest path, once runs of fewer than `min_rows` rows have been removed."""
+        path = _vit(to_host(self._costs(engine, points)), self.switch_cost, np.cumsum(frames.counts) - frames.counts)
+        return path if min_rows is None else without_short_runs(Runs.of(path, frames), min_rows, self.means).path(frames)
 
     def posteriors(self, engine: Engine, points: Array, lengths: HostArray, path: HostArray) -> HostArray:
         """For each point, the probability of the state that `path` gives it."""

@@ -21,7 +21,7 @@ from xpcluster.workflows.over_time import explanation
 from xpcluster.workflows.over_time.chain import StateChain
 from xpcluster.workflows.over_time.edges import EdgeModel
 from xpcluster.workflows.over_time.framing import Frames
-from xpcluster.workflows.over_time.runs import Runs, without_short_runs
+from xpcluster.workflows.over_time.runs import Runs
 from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search
 from xpcluster.workflows.over_time.space import StateSpace
 
@@ -148,7 +148,7 @@ class StatesOverTime(Clusterer):
                 timeline.require_rate(self.rate_)
             frames = Frames(timeline.lengths, self.window_)
             points = self._space.transform(rows.engine, frames.features(rows, self._extractor), frames.counts)
-            runs = self._runs(rows, frames, self._chain.best_path(rows.engine, points, frames.counts))
+            runs = self._runs(rows, frames, self._chain.best_path(rows.engine, points, frames, self.min_rows_))
             labels = like_input(self._labels(runs), X)
             if not return_probabilities:
                 return labels
@@ -194,10 +194,9 @@ class StatesOverTime(Clusterer):
     def _learn_states(self, rows: Rows, frames: Frames, points: Array, wanted: Sequence[int]) -> HostArray:
         """Settles the chain, and returns the state of each frame."""
         rng = as_generator(self.random_state)
-        shortest = np.inf if self.min_rows_ is None else self.min_rows_ / frames.step
 
         def search_with(memory: float) -> tuple[Search, list[Candidate]]:
-            search = Search(rows.engine, points, frames.counts, self._space.n_dimensions, memory, shortest)
+            search = Search(rows.engine, points, frames, self._space.n_dimensions, memory, self.min_rows_)
             with Progress(self.progress) as progress:
                 return search, search.run(wanted, rng, progress)
 
@@ -211,9 +210,8 @@ class StatesOverTime(Clusterer):
         return fits[0].path
 
     def _runs(self, rows: Rows, frames: Frames, path: HostArray) -> Runs:
-        min_rows = self.min_rows_ or 1
-        runs = without_short_runs(Runs.of(path, frames), min_rows, self._chain.means)
-        return runs if self._edges is None else self._edges.refine(rows, frames, runs, min_rows)
+        runs = Runs.of(path, frames)
+        return runs if self._edges is None else self._edges.refine(rows, frames, runs, self.min_rows_ or 1)
 
     def _number_states(self, runs: Runs, wanted: Sequence[int]) -> None:
         self.n_clusters_ = len(self._chain.means)
@@ -225,7 +223,8 @@ class StatesOverTime(Clusterer):
         return np.repeat(self._numbers[runs.states], runs.sizes)
 
     def _probabilities(self, rows: Rows, frames: Frames, points: Array, runs: Runs) -> HostArray:
-        posteriors = self._chain.posteriors(rows.engine, points, frames.counts, runs.path(frames))
+        path = runs.path(frames)
+        posteriors = self._chain.posteriors(rows.engine, points, frames.counts, path)
         return posteriors[runs.frame_of_each_row(frames)]
 
 

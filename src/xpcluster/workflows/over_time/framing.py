@@ -3,9 +3,9 @@
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, as_float64
-from xpcluster.backend.checks import NotFiniteError
 from xpcluster.rows import Rows
 from xpcluster.runtime.memory import require_memory
+from xpcluster.signals.dropouts import require_no_infinity
 from xpcluster.signals.extraction import Extractor
 from xpcluster.signals.timeline import first_rows, positions_within, window_counts
 
@@ -46,8 +46,7 @@ class Frames:
         xp = rows.place.xp
         if extractor is None:
             values = as_float64(rows.whole())
-            if bool(xp.any(xp.isinf(values))):
-                raise NotFiniteError
+            require_no_infinity(values)
             return values
         is_whole = self.is_whole()
         parts = list(extractor.parts(rows, self.starts[is_whole]))

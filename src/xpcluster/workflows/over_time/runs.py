@@ -28,9 +28,6 @@ class Runs(NamedTuple):
     def sizes(self) -> HostArray:
         return np.diff(self.bounds)
 
-    def labels(self) -> HostArray:
-        return np.repeat(self.states, self.sizes).astype(np.int32)
-
     def path(self, frames: Frames) -> HostArray:
         return np.repeat(self.states, np.diff(self.first_frames, append=len(frames.starts)))
 

@@ -15,11 +15,15 @@ from xpcluster.runtime.progress import Progress
 from xpcluster.signals.timeline import positions_within, typical_length
 from xpcluster.states.episodes import run_starts
 from xpcluster.workflows.over_time.chain import StateChain
+from xpcluster.workflows.over_time.framing import Frames
 
 MOST_STATES = 20
 _SPARE_STATES = 4
 _SWITCH_COST_PER_DIMENSION = 0.4
-_LEAST_GAIN = 0.01  # A state must shrink the spread within states by this share, however long the signal is.
+# In a long signal any slow wander is significant. So a state must also shrink the spread within states by a share,
+_LEAST_GAIN = 0.01
+# and bring a share of what all states gain together.
+_LEAST_SHARE_OF_GAINS = 0.025
 _LEAST_VARIANCE = 1e-9
 _MOST_ROUNDS = 10
 _LOOSENINGS = (1, 1 / 4, 1 / 16, 1 / 64, 0)
@@ -29,7 +33,7 @@ _LEAST_LOOKS_PER_STRETCH = 32
 class Candidate(NamedTuple):
     chain: StateChain
     path: HostArray  # What the chain decodes. It holds every state.
-    cost: float  # Of the points, the switches and the states.
+    cost: float  # Relative to one state. `Search.run` adds a charge for each state.
 
     @property
     def k(self) -> int:
@@ -43,16 +47,19 @@ class Search:
     """
 
     def __init__(
-        self, engine: Engine, points: Array, lengths: HostArray, n_dimensions: float, memory: float, longest: float
+        self, engine: Engine, points: Array, frames: Frames, n_dimensions: float, memory: float, min_rows: int | None
     ) -> None:
-        """A switch costs no more than an ordinary difference between states earns in `longest` points."""
         self._rows = Rows([points], engine)
         self._points = points
-        self._lengths = lengths
+        self._frames = frames
+        self._min_rows = min_rows
         self._weight = n_dimensions / memory
         # The logarithm is the price of saying where a switch lies. The other term outweighs chance differences.
-        self._usual_switch_cost = _SWITCH_COST_PER_DIMENSION * n_dimensions + np.log1p(lengths.sum() / memory)
-        self._switch_cost = float(min(self._usual_switch_cost, self._weight * longest / 2))
+        self._usual_switch_cost = _SWITCH_COST_PER_DIMENSION * n_dimensions + np.log1p(len(frames.starts) / memory)
+        self._switch_cost = float(self._usual_switch_cost)
+        if min_rows is not None:
+            # An episode of the shortest wanted length must be able to pay for its two switches.
+            self._switch_cost = min(self._switch_cost, self._weight * min_rows / frames.step / 2)
 
     def run(self, wanted: Sequence[int], rng: np.random.Generator, progress: Progress) -> list[Candidate]:
         """The fits that have a wanted K, cheapest first. If there is none, the one fit that comes closest.
@@ -60,25 +67,34 @@ class Search:
         Where too few states survive the usual cost of a switch, that cost is lowered until enough do.
         """
         start = self._start(max(max(wanted), MOST_STATES) + _SPARE_STATES, rng)
+        closest: list[Candidate] = []
         for loosening in _LOOSENINGS:
             fits = []
             for fit in self._merging(start, self._switch_cost * loosening, min(wanted)):
                 progress.show("Merging states", int(start.max()) + 1 - fit.k, int(start.max()) + 1)
                 fits.append(fit)
             if allowed := [fit for fit in fits if fit.k in wanted]:
-                return sorted(allowed, key=lambda fit: fit.cost)
-        return fits[-1:]
+                return self._ranked(allowed)
+            closest = [max([*closest, fits[-1]], key=lambda fit: fit.k)]
+        return self._ranked(closest)
 
     def memory_of(self, fit: Candidate) -> float:
         """How many points in a row amount to one observation, judged by the autocorrelation within the states."""
         place = Place.of(self._points)
         xp = place.xp
         residuals = self._points - self._rows.engine.take(place.put(fit.chain.means), fit.path)
-        follows = place.put((positions_within(self._lengths)[1:] > 0).astype(np.float64))
+        follows = place.put((positions_within(self._frames.counts)[1:] > 0).astype(np.float64))
         products = float(xp.sum(xp.sum(residuals[1:, :] * residuals[:-1, :], axis=1) * follows))
         correlation = products / (float(xp.sum(residuals * residuals)) + _LEAST_VARIANCE)
-        memory = min((1 + correlation) / (1 - correlation), typical_length(self._lengths) / _LEAST_LOOKS_PER_STRETCH)
+        memory = min((1 + correlation) / (1 - correlation), typical_length(self._frames.counts) / _LEAST_LOOKS_PER_STRETCH)
         return max(memory, 1.0)
+
+    def _ranked(self, fits: list[Candidate]) -> list[Candidate]:
+        """The fits with a charge for each of their states, cheapest first."""
+        least_gain = _LEAST_GAIN * self._weight * self._rows.n_rows
+        gains = -min(fit.cost + (fit.k - 1) * (self._usual_switch_cost + least_gain) for fit in fits)
+        charge = float(self._usual_switch_cost + max(least_gain, _LEAST_SHARE_OF_GAINS * gains))
+        return sorted((fit._replace(cost=fit.cost + fit.k * charge) for fit in fits), key=lambda fit: fit.cost)
 
     def _start(self, k: int, rng: np.random.Generator) -> HostArray:
         options = {"n_init": 1, "refine": False, "max_iter": 10, "backend": self._rows.backend, "progress": False}
@@ -105,14 +121,18 @@ class Search:
             partition = Partition.of(self._rows, previous, int(previous.max()) + 1)
             variance = partition.scatters.sum() / n + _LEAST_VARIANCE
             chain = StateChain(to_host(partition.means), float(self._weight / variance), switch_cost)
-            path = chain.best_path(self._rows.engine, self._points, self._lengths)
+            path = self._decode(chain)
             if np.array_equal(path, previous):
                 break
-        chain.means = chain.means[np.bincount(path, minlength=len(chain.means)) > 0]
-        n_switches = len(run_starts(path, self._lengths)) - len(self._lengths)
-        state_cost = self._usual_switch_cost + _LEAST_GAIN * self._weight * n
-        cost = self._weight * n * np.log(variance) / 2 + n_switches * switch_cost + len(chain.means) * state_cost
-        return Candidate(chain, _compacted(path), float(cost))
+        while not (is_visited := np.bincount(path, minlength=len(chain.means)) > 0).all():
+            chain.means = chain.means[is_visited]
+            path = self._decode(chain)
+        n_switches = len(run_starts(path, self._frames.counts)) - len(self._frames.counts)
+        cost = self._weight * n * np.log(variance) / 2 + n_switches * switch_cost
+        return Candidate(chain, path, float(cost))
+
+    def _decode(self, chain: StateChain) -> HostArray:
+        return chain.best_path(self._rows.engine, self._points, self._frames, self._min_rows)
 
 
 def _compacted(path: HostArray) -> HostArray:
