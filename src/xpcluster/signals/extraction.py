@@ -97,7 +97,13 @@ class Extractor(Saveable):
         stop = block.start + block.n_rows
         low, high = np.searchsorted(starts, [block.start, stop - self.window + 1])
         inner = list(self._in_batches(block.engine, block.values, starts[low:high], block.start))
-        return block.start, stop, block.values[: min(self.window, block.n_rows), :], self._last_rows(block.values), inner
+        return (
+            block.start,
+            stop,
+            block.values[: min(self.window, block.n_rows), :],
+            self._last_rows(block.values),
+            inner,
+        )
 
     def _last_rows(self, X: Array) -> Array:
         return X[max(X.shape[0] - self.window, 0) :, :]
@@ -132,7 +138,9 @@ class Extractor(Saveable):
         fields = self.fields
         has_spectrum = "power" in fields or "peak" in fields
         edges = band_edges(self.window, self.n_bands) if has_spectrum else np.empty(0, np.int64)
-        statistics = engine.window_statistics(engine.in_row_order(X), starts, self.window, edges, "correlation" in fields)
+        statistics = engine.window_statistics(
+            engine.in_row_order(X), starts, self.window, edges, "correlation" in fields
+        )
         if bool(place.xp.any(place.xp.isinf(statistics.deviation))):
             raise ValueError("The values of X are too large to compute with: their squares overflow.")
         if has_spectrum:

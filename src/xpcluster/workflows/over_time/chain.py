@@ -6,8 +6,9 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.engine.protocols import Engine
+from xpcluster.engine.protocols.sequences import Chain
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
-from xpcluster.runtime.loops import compiled_loop
+from xpcluster.states.lengths import first_row_marks
 from xpcluster.workflows.over_time.framing import Frames
 from xpcluster.workflows.over_time.runs import Runs, without_short_runs
 
@@ -23,33 +24,31 @@ class StateChain(Saveable):
 
     def best_path(self, engine: Engine, points: Array, frames: Frames, min_rows: int | None) -> HostArray:
         """The state of each point on the cheapest path, once runs of fewer than `min_rows` rows have been removed."""
-        path = _vit(to_host(self._costs(engine, points)), self.switch_cost, np.cumsum(frames.counts) - frames.counts)
-        return path if min_rows is None else without_short_runs(Runs.of(path, frames), min_rows, self.means).path(frames)
+        path = to_host(engine.viterbi(*self._problem(engine, points, frames)))
+        return (
+            path if min_rows is None else without_short_runs(Runs.of(path, frames), min_rows, self.means).path(frames)
+        )
 
-    def posteriors(self, engine: Engine, points: Array, lengths: HostArray, path: HostArray) -> HostArray:
+    def posteriors(self, engine: Engine, points: Array, frames: Frames, path: HostArray) -> HostArray:
         """For each point, the probability of the state that `path` gives it."""
-        return np.ones(len(path))
+        place = Place.of(points)
+        shares = engine.forward_backward(*self._problem(engine, points, frames)).shares
+        cells = place.put(np.arange(len(path)) * len(self.means) + path)
+        return np.minimum(to_host(place.xp.take(place.xp.reshape(shares, (-1,)), cells)), 1)
 
     def validate_state(self, check: StateCheck) -> None:
         check.array("means", FLOAT64, None, None)
         for name in ("precision", "switch_cost"):
             check.require(name, 0 <= check.of_type(name, float) < np.inf)
 
-    def _costs(self, engine: Engine, points: Array) -> Array:
-        """The cost of each point in each state, less a term that is the same for all states."""
+    def _problem(self, engine: Engine, points: Array, frames: Frames) -> tuple[Array, HostArray, Chain]:
+        """The arguments of the engine's passes over time."""
         place = Place.of(points)
-        slopes = np.ascontiguousarray(-self.precision * self.means.T)
-        offsets = self.precision / 2 * np.sum(self.means**2, axis=1)
-        return engine.project(points, place.put(np.zeros(len(slopes))), place.put(slopes), place.put(offsets))
-
-
-@compiled_loop
-def _vit(costs, sc, firsts):
-    n,k=costs.shape; cf=np.zeros((n,k),np.int32); best=costs[0].copy(); f=np.zeros(n,np.bool_); f[firsts]=True
-    for t in range(1,n):
-        l=best.argmin(); b=best[l]+(0. if f[t] else sc)
-        for s in range(k):
-            cf[t,s]=s if best[s]<=b else l; best[s]=min(best[s],b)+costs[t,s]
-    p=np.full(n,best.argmin())
-    for t in range(n-1,0,-1): p[t-1]=cf[t,p[t]]
-    return p
+        k, d = self.means.shape
+        # The log-densities lack a term that is the same for all states, which leaves them linear in the points.
+        slopes = np.ascontiguousarray(self.precision * self.means.T)
+        offsets = -self.precision / 2 * np.sum(self.means**2, axis=1)
+        scores = engine.project(points, place.put(np.zeros(d)), place.put(slopes), place.put(offsets))
+        log_stay = -np.log1p((k - 1) * np.exp(-self.switch_cost))
+        chain = Chain(np.full(k, -np.log(k)), log_stay - self.switch_cost * (1 - np.eye(k)))
+        return scores, first_row_marks(frames.counts, points.shape[0]), chain

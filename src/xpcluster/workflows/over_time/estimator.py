@@ -223,8 +223,7 @@ class StatesOverTime(Clusterer):
         return np.repeat(self._numbers[runs.states], runs.sizes)
 
     def _probabilities(self, rows: Rows, frames: Frames, points: Array, runs: Runs) -> HostArray:
-        path = runs.path(frames)
-        posteriors = self._chain.posteriors(rows.engine, points, frames.counts, path)
+        posteriors = self._chain.posteriors(rows.engine, points, frames, runs.path(frames))
         return posteriors[runs.frame_of_each_row(frames)]
 
 

@@ -86,7 +86,9 @@ class Search:
         follows = place.put((positions_within(self._frames.counts)[1:] > 0).astype(np.float64))
         products = float(xp.sum(xp.sum(residuals[1:, :] * residuals[:-1, :], axis=1) * follows))
         correlation = products / (float(xp.sum(residuals * residuals)) + _LEAST_VARIANCE)
-        memory = min((1 + correlation) / (1 - correlation), typical_length(self._frames.counts) / _LEAST_LOOKS_PER_STRETCH)
+        memory = min(
+            (1 + correlation) / (1 - correlation), typical_length(self._frames.counts) / _LEAST_LOOKS_PER_STRETCH
+        )
         return max(memory, 1.0)
 
     def _ranked(self, fits: list[Candidate]) -> list[Candidate]:

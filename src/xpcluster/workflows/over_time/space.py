@@ -8,6 +8,7 @@ from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, to_hos
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocols import Engine
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
+from xpcluster.runtime.blas import blas
 from xpcluster.signals.dropouts import interpolated
 from xpcluster.signals.timeline import positions_within
 
@@ -44,7 +45,7 @@ class StateSpace(Saveable):
         varies = deviations > _NEGLIGIBLE * np.abs(mean)
         if not varies.any():
             return StateSpace(mean, np.zeros((len(mean), 1)), 1.0)
-        with engine.steady_algebra():
+        with blas.one_thread():
             axes, n_dimensions = _axes(covariance, noise, np.where(varies, deviations, np.inf))
         return StateSpace(mean, axes, n_dimensions)
 
