@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -61,6 +62,16 @@ def test_edges_are_finer_than_a_window_also_beside_a_loud_state():
     assert found.tolist() == pytest.approx([0, 5037, 9037, 12_058], abs=256 / 6)
 
 
+def test_a_regular_duty_cycle_is_not_taken_for_an_oscillation():
+    states = np.arange(12_000) // 300 % 2
+    assert not looks_like_raw_signal(levels(states, 0.2))
+    assert not looks_like_raw_signal(lfilter([0.1], [1, -0.9], states)[:, None] + levels(0 * states, 0.05))
+
+
+def test_a_pure_tone_has_one_state():
+    assert fitted(np.sin(np.arange(20_000) * np.pi / 10)[:, None]).n_clusters_ == 1
+
+
 def test_noisy_levels_need_no_windows_and_do_not_flicker():
     states = np.repeat([0, 1, 2] * 8, 100)
     model = fitted(levels(states, 0.6))
@@ -93,6 +104,16 @@ def test_units_offsets_and_a_constant_channel_do_not_matter(vibration):
 def test_a_given_number_of_states_binds(vibration, n_clusters, k):
     model = fitted(vibration[0], n_clusters, window=128)
     assert model.n_clusters_ == len(set(model.labels_)) == k
+
+
+@pytest.mark.heavy
+def test_an_outage_makes_no_state_of_its_own(device):
+    states = np.repeat([0, 1], [24, 20])
+    X = levels(states, 0.05, 1)
+    X[14:30] = np.nan
+    model = fitted(device.put(X), window=None, backend=device.backend)
+    assert len(episodes(model.labels_)) == model.n_clusters_ == 2
+    assert to_host(model.probabilities_)[22] < 0.7
 
 
 def test_too_few_distinct_rows_are_reported():

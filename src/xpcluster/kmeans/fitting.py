@@ -56,12 +56,7 @@ def fit_kmeans(
 
 
 def _refine(
-    rows: Rows,
-    tracker: RowTracker,
-    best: BestRun[Run],
-    stopping: Stopping,
-    rng: np.random.Generator,
-    progress: Progress,
+    rows: Rows, tracker: RowTracker, best: BestRun[Run], stopping: Stopping, rng: np.random.Generator, progress: Progress
 ) -> None:
     """Searches a sample for better centres, and adds a run from those on all rows."""
     clusters, costs = best.clusters(), best.run.costs

@@ -21,6 +21,8 @@ Function = Callable[[Array], Array]
 _FEATURES_AT_ONCE = 1 << 21
 # A logarithm is taken after adding this share of the feature's usual value, so that silence is not infinitely far.
 _FLOOR_SHARES = {"deviation": 0.03, "power": 0.001, "peak": 0.03}
+_EMPTY_BAND = 1e-12  # A band this much weaker than its channel's strongest holds only rounding errors.
+_RESOLUTION = 0.02
 _KURTOSIS_SHIFT = 4  # Excess kurtosis is at least −2.
 
 
@@ -67,7 +69,25 @@ class Extractor(Saveable):
                 columns = to_host(values).T
                 usual = [np.median(column[column > 0]) if (column > 0).any() else 1.0 for column in columns]
                 floors[field] = _FLOOR_SHARES[field] * np.array(usual)
+        if "power" in floors:
+            by_channel = floors["power"].reshape(rows.n_columns, -1)
+            floors["power"] = np.maximum(by_channel, _EMPTY_BAND * by_channel.max(axis=1, keepdims=True)).ravel()
         return replace(self, floors=floors)
+
+    def resolutions(self) -> HostArray:
+        """For each feature on the logarithmic scale, a difference that is too small to matter.
+
+        It is 2% of the channel's usual spread for a level or an extreme, and 0.02 for features without units.
+        """
+        assert self.floors is not None
+        spreads = self.floors["deviation"] / _FLOOR_SHARES["deviation"]
+        units = [
+            spreads
+            if field in ("mean", "minimum", "maximum")
+            else np.ones(field_width(str(field), len(spreads), self.window, self.n_bands))
+            for field in self.fields
+        ]
+        return _RESOLUTION * np.concatenate(units)
 
     def sample_fields(self, rows: Rows, starts: HostArray) -> list[Array]:
         """The columns of each field, for a few windows."""

@@ -97,7 +97,20 @@ def _oscillates(correlation: HostArray, chance: float) -> bool:
     late = correlation[2 * lags] - correlation[4 * lags]
     is_first_descent = rebounds[4 * lags] == 0
     has_momentum = is_first_descent & (late > 2 * _LEAST_MOMENTUM * early) & (late > chance)
-    return bool(rebounds.max() > least and has_momentum.any())
+    period = _period(correlation, least)
+    return period is not None and bool(has_momentum.any()) and not _falls_straight(correlation, period)
+
+
+def _falls_straight(correlation: HostArray, period: int) -> bool:
+    """Whether the autocorrelation falls along a line for a quarter of the period, as that of a duty cycle does.
+
+    A level that takes a few rows to settle after each step has momentum too, so momentum alone would mislead.
+    """
+    if period < 64:
+        return False
+    lags = period // 32 * np.array([1, 2, 4, 8])
+    slopes = -np.diff(correlation[lags]) / np.diff(lags)
+    return bool(slopes.max() < _LEAST_MOMENTUM * slopes.min())
 
 
 def _has_no_lasting_level(level: HostArray, loudness: HostArray, chance: float) -> bool:

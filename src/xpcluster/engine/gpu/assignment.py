@@ -28,7 +28,9 @@ class GpuAssignment(PortableAssignment):
     def small_seeding(self, X: Array, weights: Array | None, draws: HostArray, tolerance: float) -> HostArray | None:
         return small_seeding.choose_rows(X, weights, draws, tolerance)
 
-    def gradient_sums(self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array) -> Sums:
+    def gradient_sums(
+        self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array
+    ) -> Sums:
         if distance.formula is None:
             return super().gradient_sums(distance, X, weights, centers, labels)
         return Sums(gradients.gradient_sums(distance.formula, X, weights, centers, labels))

@@ -43,6 +43,8 @@ class PortableAssignment(PortableLinalg):
     def bounded_tracker(self, distance: Distance, X: Array, weights: Array | None) -> Tracker | None:
         return self.tracker(X, weights) if isinstance(distance.formula, Squares) else None
 
-    def gradient_sums(self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array) -> Sums:
+    def gradient_sums(
+        self, distance: Distance, X: Array, weights: Array | None, centers: Array, labels: Array
+    ) -> Sums:
         with self.steady_algebra():
             return group_sums(X, weights, centers, labels, distance)

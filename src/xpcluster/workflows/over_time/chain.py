@@ -11,6 +11,7 @@ from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.states.lengths import first_row_marks
 from xpcluster.workflows.over_time.framing import Frames
 from xpcluster.workflows.over_time.runs import Runs, without_short_runs
+from xpcluster.workflows.over_time.space import Points
 
 
 @saveable
@@ -22,16 +23,16 @@ class StateChain(Saveable):
     precision: float  # A point costs half of this times its squared distance from the state's mean.
     switch_cost: float
 
-    def best_path(self, engine: Engine, points: Array, frames: Frames, min_rows: int | None) -> HostArray:
+    def best_path(self, engine: Engine, points: Points, frames: Frames, min_rows: int | None) -> HostArray:
         """The state of each point on the cheapest path, once runs of fewer than `min_rows` rows have been removed."""
         path = to_host(engine.viterbi(*self._problem(engine, points, frames)))
         return (
             path if min_rows is None else without_short_runs(Runs.of(path, frames), min_rows, self.means).path(frames)
         )
 
-    def posteriors(self, engine: Engine, points: Array, frames: Frames, path: HostArray) -> HostArray:
+    def posteriors(self, engine: Engine, points: Points, frames: Frames, path: HostArray) -> HostArray:
         """For each point, the probability of the state that `path` gives it."""
-        place = Place.of(points)
+        place = Place.of(points.values)
         shares = engine.forward_backward(*self._problem(engine, points, frames)).shares
         cells = place.put(np.arange(len(path)) * len(self.means) + path)
         return np.minimum(to_host(place.xp.take(place.xp.reshape(shares, (-1,)), cells)), 1)
@@ -41,14 +42,16 @@ class StateChain(Saveable):
         for name in ("precision", "switch_cost"):
             check.require(name, 0 <= check.of_type(name, float) < np.inf)
 
-    def _problem(self, engine: Engine, points: Array, frames: Frames) -> tuple[Array, HostArray, Chain]:
+    def _problem(self, engine: Engine, points: Points, frames: Frames) -> tuple[Array, HostArray, Chain]:
         """The arguments of the engine's passes over time."""
-        place = Place.of(points)
+        place = Place.of(points.values)
         k, d = self.means.shape
         # The log-densities lack a term that is the same for all states, which leaves them linear in the points.
         slopes = np.ascontiguousarray(self.precision * self.means.T)
         offsets = -self.precision / 2 * np.sum(self.means**2, axis=1)
-        scores = engine.project(points, place.put(np.zeros(d)), place.put(slopes), place.put(offsets))
+        scores = engine.project(points.values, place.put(np.zeros(d)), place.put(slopes), place.put(offsets))
+        if points.weights is not None:
+            scores = scores * points.weights[:, None]
         log_stay = -np.log1p((k - 1) * np.exp(-self.switch_cost))
         chain = Chain(np.full(k, -np.log(k)), log_stay - self.switch_cost * (1 - np.eye(k)))
-        return scores, first_row_marks(frames.counts, points.shape[0]), chain
+        return scores, first_row_marks(frames.counts, len(frames.starts)), chain

@@ -23,7 +23,7 @@ from xpcluster.workflows.over_time.edges import EdgeModel
 from xpcluster.workflows.over_time.framing import Frames
 from xpcluster.workflows.over_time.runs import Runs
 from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search
-from xpcluster.workflows.over_time.space import StateSpace
+from xpcluster.workflows.over_time.space import Points, StateSpace
 
 _WORK = Workload(operations=1000, in_float64=True)
 
@@ -119,7 +119,8 @@ class StatesOverTime(Clusterer):
 
             frames = Frames(timeline.lengths, self.window_)
             features = frames.features(rows, self._extractor)
-            self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag)
+            resolutions = np.zeros(rows.n_columns) if self._extractor is None else self._extractor.resolutions()
+            self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag, resolutions)
             points = self._space.transform(rows.engine, features, frames.counts)
             del features
             path = self._learn_states(rows, frames, points, wanted)
@@ -130,15 +131,15 @@ class StatesOverTime(Clusterer):
             self._number_states(runs, wanted)
             self.labels_ = like_input(self._labels(runs), X)
             self.probabilities_ = like_input(self._probabilities(rows, frames, points, runs), X)
-            self.explanation_ += explanation.of_states(self.n_clusters_, wanted)
+            self.explanation_ += explanation.of_states(self.n_clusters_, wanted, self.window_)
             self.explanation_ += explanation.of_episodes(runs, self.min_rows_, self.rate_)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, lengths: Any = None, times: Any = None) -> Array:  # type: ignore[override]
+    def fit_predict(self, X: Any, y: Any = None, lengths: Any = None, times: Any = None) -> Array:
         return self.fit(X, lengths=lengths, times=times).labels_
 
     def predict(self, X: Any, lengths: Any = None, times: Any = None, *, return_probabilities: bool = False) -> Any:
-        """The state of each row of new recordings. With `return_probabilities`, a pair of those and their probabilities.
+        """The state of each row of new recordings. With `return_probabilities`, the states and their probabilities.
 
         A recording that is shorter than a window is mirrored to fill one, and gets one state.
         """
@@ -191,12 +192,12 @@ class StatesOverTime(Clusterer):
             self._extractor = extractor.with_log_scale(rows, sample_for(rows, lengths, self.window_))
         return explanation.of_window(self.window_, rhythm, self.rate_)
 
-    def _learn_states(self, rows: Rows, frames: Frames, points: Array, wanted: Sequence[int]) -> HostArray:
+    def _learn_states(self, rows: Rows, frames: Frames, points: Points, wanted: Sequence[int]) -> HostArray:
         """Settles the chain, and returns the state of each frame."""
         rng = as_generator(self.random_state)
 
         def search_with(memory: float) -> tuple[Search, list[Candidate]]:
-            search = Search(rows.engine, points, frames, self._space.n_dimensions, memory, self.min_rows_)
+            search = Search(rows.engine, points, frames, self._space, memory, self.min_rows_)
             with Progress(self.progress) as progress:
                 return search, search.run(wanted, rng, progress)
 
@@ -222,7 +223,7 @@ class StatesOverTime(Clusterer):
     def _labels(self, runs: Runs) -> HostArray:
         return np.repeat(self._numbers[runs.states], runs.sizes)
 
-    def _probabilities(self, rows: Rows, frames: Frames, points: Array, runs: Runs) -> HostArray:
+    def _probabilities(self, rows: Rows, frames: Frames, points: Points, runs: Runs) -> HostArray:
         posteriors = self._chain.posteriors(rows.engine, points, frames, runs.path(frames))
         return posteriors[runs.frame_of_each_row(frames)]
 

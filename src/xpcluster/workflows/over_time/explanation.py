@@ -10,27 +10,32 @@ from xpcluster.workflows.over_time.search import MOST_STATES
 def of_window(window: int | None, rhythm: Rhythm | None, rate: float | None) -> list[str]:
     """`rhythm` is None unless the window was chosen from it."""
     if window is None:
-        reason = "" if rhythm is None else "The rows do not look like a raw oscillation or noise, so "
-        return [f"{reason}{'each' if reason else 'Each'} row was taken as it is, without windows."]
+        if rhythm is None:
+            return ["Each row was taken as it is, without windows."]
+        return ["The rows do not look like a raw signal, so each was taken as it is, without windows."]
     described = f"described by the features of windows of {_span(window, rate)}."
     if rhythm is None:
         return [f"The signal was {described}"]
     repeats = "" if rhythm.period is None else f" that repeats about every {_span(rhythm.period, rate)}"
     return [
         f"The rows look like a raw signal{repeats}, so they were {described}",
-        "Of the lengths that suit the recordings, that one gave the steadiest features.",
+        "Of the lengths that the recordings allow, that one gave the steadiest features.",
     ]
 
 
-def of_states(k: int, wanted: Sequence[int]) -> list[str]:
+def of_states(k: int, wanted: Sequence[int], window: int | None) -> list[str]:
     if k < min(wanted):
         return [f"Only {_counted(k, 'state')} could be told apart, though at least {min(wanted)} were asked for."]
     if len(wanted) == 1:
         return [f"The number of states was given as {k}."]
     if k == 1:
-        return ["There is one state, because no change was both large and lasting enough to make a second."]
+        reason = "There is one state, because no change was both large and lasting enough to make a second."
+        advice = "To find states that change faster than a window, use a shorter window, or none."
+        return [reason] if window is None else [reason, advice]
     choice = f"Of {min(wanted)} to {max(wanted)} states, {k} gave the best balance of a close fit and few switches."
-    return [choice, *["That is the most that were tried, so there may be more."] * (k == max(wanted) >= MOST_STATES)]
+    if k == max(wanted) >= MOST_STATES:
+        return [choice, "That is the most that were allowed, so there may be more."]
+    return [choice]
 
 
 def of_episodes(runs: Runs, min_rows: int | None, rate: float | None) -> list[str]:

@@ -1,11 +1,12 @@
 """Finding the states, their number, and the cost of a switch."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, to_host
+from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.engine.protocols import Engine
 from xpcluster.estimator import quietly
 from xpcluster.kmeans.estimator import KMeans
@@ -16,6 +17,8 @@ from xpcluster.signals.timeline import positions_within, typical_length
 from xpcluster.states.episodes import run_starts
 from xpcluster.workflows.over_time.chain import StateChain
 from xpcluster.workflows.over_time.framing import Frames
+from xpcluster.workflows.over_time.runs import Runs
+from xpcluster.workflows.over_time.space import Points, StateSpace
 
 MOST_STATES = 20
 _SPARE_STATES = 4
@@ -47,12 +50,15 @@ class Search:
     """
 
     def __init__(
-        self, engine: Engine, points: Array, frames: Frames, n_dimensions: float, memory: float, min_rows: int | None
+        self, engine: Engine, points: Points, frames: Frames, space: StateSpace, memory: float, min_rows: int | None
     ) -> None:
-        self._rows = Rows([points], engine)
+        self._rows = Rows([points.values], engine, points.weights)
+        self._n_points = self._rows.total_weight()
         self._points = points
         self._frames = frames
         self._min_rows = min_rows
+        self._least_variance = space.least_variance + _LEAST_VARIANCE
+        n_dimensions = space.n_dimensions
         self._weight = n_dimensions / memory
         # The logarithm is the price of saying where a switch lies. The other term outweighs chance differences.
         self._usual_switch_cost = _SWITCH_COST_PER_DIMENSION * n_dimensions + np.log1p(len(frames.starts) / memory)
@@ -74,15 +80,15 @@ class Search:
                 progress.show("Merging states", int(start.max()) + 1 - fit.k, int(start.max()) + 1)
                 fits.append(fit)
             if allowed := [fit for fit in fits if fit.k in wanted]:
-                return self._ranked(allowed)
+                return self._ranked([fit for fit in allowed if not len(self._transient_states(fit))] or allowed)
             closest = [max([*closest, fits[-1]], key=lambda fit: fit.k)]
         return self._ranked(closest)
 
     def memory_of(self, fit: Candidate) -> float:
         """How many points in a row amount to one observation, judged by the autocorrelation within the states."""
-        place = Place.of(self._points)
+        place = self._rows.place
         xp = place.xp
-        residuals = self._points - self._rows.engine.take(place.put(fit.chain.means), fit.path)
+        residuals = self._points.values - self._rows.engine.take(place.put(fit.chain.means), fit.path)
         follows = place.put((positions_within(self._frames.counts)[1:] > 0).astype(np.float64))
         products = float(xp.sum(xp.sum(residuals[1:, :] * residuals[:-1, :], axis=1) * follows))
         correlation = products / (float(xp.sum(residuals * residuals)) + _LEAST_VARIANCE)
@@ -93,15 +99,17 @@ class Search:
 
     def _ranked(self, fits: list[Candidate]) -> list[Candidate]:
         """The fits with a charge for each of their states, cheapest first."""
-        least_gain = _LEAST_GAIN * self._weight * self._rows.n_rows
+        least_gain = _LEAST_GAIN * self._weight * self._n_points
         gains = -min(fit.cost + (fit.k - 1) * (self._usual_switch_cost + least_gain) for fit in fits)
         charge = float(self._usual_switch_cost + max(least_gain, _LEAST_SHARE_OF_GAINS * gains))
         return sorted((fit._replace(cost=fit.cost + fit.k * charge) for fit in fits), key=lambda fit: fit.cost)
 
     def _start(self, k: int, rng: np.random.Generator) -> HostArray:
-        options = {"n_init": 1, "refine": False, "max_iter": 10, "backend": self._rows.backend, "progress": False}
+        k = min(k, int(self._n_points))
+        backend = self._rows.backend
+        kmeans = KMeans(k, n_init=1, refine=False, max_iter=10, random_state=rng, backend=backend, progress=False)
         with quietly():
-            kmeans = KMeans(min(k, self._rows.n_rows), random_state=rng, **options).fit(self._points)
+            kmeans.fit(self._points.values, sample_weight=self._points.weights)
         return to_host(kmeans.labels_)
 
     def _merging(self, start: HostArray, switch_cost: float, fewest: int) -> Iterator[Candidate]:
@@ -112,16 +120,26 @@ class Search:
             yield fit
             if fit.k <= fewest:
                 return
-            first, second = _closest_pair(fit.chain.means, np.bincount(fit.path))
-            path = np.where(fit.path == second, first, fit.path)
+            if len(transient := self._transient_states(fit)):
+                path = self._decode(replace(fit.chain, means=np.delete(fit.chain.means, transient[0], axis=0)))
+            else:
+                first, second = _closest_pair(fit.chain.means, np.bincount(fit.path))
+                path = np.where(fit.path == second, first, fit.path)
+
+    def _transient_states(self, fit: Candidate) -> HostArray:
+        """The states that never outlast a window. Windows that straddle an edge or hold a spike form such states."""
+        runs = Runs.of(fit.path, self._frames)
+        is_whole_stretch = ~runs.follows & ~np.append(runs.follows[1:], False)
+        lasts = is_whole_stretch | (runs.sizes > self._frames.window)
+        return np.setdiff1d(np.arange(fit.k), runs.states[lasts])
 
     def _refit(self, path: HostArray, switch_cost: float) -> Candidate:
         """Viterbi training: the states' means and the cheapest path are found in turn."""
-        n = self._rows.n_rows
+        n = self._n_points
         for _ in range(_MOST_ROUNDS):
             previous = _compacted(path)
             partition = Partition.of(self._rows, previous, int(previous.max()) + 1)
-            variance = partition.scatters.sum() / n + _LEAST_VARIANCE
+            variance = partition.scatters.sum() / n + self._least_variance
             chain = StateChain(to_host(partition.means), float(self._weight / variance), switch_cost)
             path = self._decode(chain)
             if np.array_equal(path, previous):

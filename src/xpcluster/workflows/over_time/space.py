@@ -1,6 +1,7 @@
 """The space in which states are sought. It stresses what lasts, and plays down what changes from moment to moment."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ _LEAST_PERSISTENCE = 0.05
 _NEGLIGIBLE = 1e-12
 
 
+class Points(NamedTuple):
+    """A point for each frame."""
+
+    values: Array
+    weights: Array | None  # 0 for a frame without any reading, and otherwise 1. None if there is no such frame.
+
+
 @saveable
 @dataclass
 class StateSpace(Saveable):
@@ -25,11 +33,17 @@ class StateSpace(Saveable):
     mean: HostArray
     axes: HostArray
     n_dimensions: float  # How many independent directions the noise has, in effect.
+    least_variance: float  # The part of the variance that stands for the features' resolutions.
 
     @staticmethod
-    def learn(engine: Engine, features: Array, lengths: HostArray, lag: int) -> "StateSpace":
-        """Rows of features that are `lag` apart share no samples, so their difference shows the noise."""
+    def learn(engine: Engine, features: Array, lengths: HostArray, lag: int, resolutions: HostArray) -> "StateSpace":
+        """Rows of features that are `lag` apart share no samples, so their difference shows the noise.
+
+        Each feature's resolution counts as further noise, so that a far smaller difference makes no state.
+        """
         place = Place.of(features)
+        if bool(place.xp.all(place.xp.isnan(features))):
+            raise ValueError("X has too few readings to find states in: every row or window is missing (NaN).")
         features = _filled(features, lengths, None)
         count, mean, scatter, _ = engine.scatter(features, precise=True)
         mean = to_host(mean)
@@ -41,17 +55,20 @@ class StateSpace(Saveable):
             noise = to_host(engine.gram(place.xp.matrix_transpose(changes))) / (2 * len(later))
         require_finite(float(covariance.max()))
 
-        deviations = np.sqrt(np.diag(covariance))
-        varies = deviations > _NEGLIGIBLE * np.abs(mean)
+        varies = np.sqrt(np.diag(covariance)) > _NEGLIGIBLE * np.abs(mean)
         if not varies.any():
-            return StateSpace(mean, np.zeros((len(mean), 1)), 1.0)
+            return StateSpace(mean, np.zeros((len(mean), 1)), 1.0, 0.0)
+        blur = np.diag(resolutions**2)
+        deviations = np.where(varies, np.sqrt(np.diag(covariance + blur)), np.inf)
         with blas.one_thread():
-            axes, n_dimensions = _axes(covariance, noise, np.where(varies, deviations, np.inf))
-        return StateSpace(mean, axes, n_dimensions)
+            axes, n_dimensions = _axes(covariance + blur, noise + blur, deviations)
+        return StateSpace(mean, axes, n_dimensions, float(np.sum((resolutions[:, None] * axes) ** 2)))
 
-    def transform(self, engine: Engine, features: Array, lengths: HostArray) -> Array:
+    def transform(self, engine: Engine, features: Array, lengths: HostArray) -> Points:
         place = Place.of(features)
-        return engine.project(_filled(features, lengths, self.mean), place.put(self.mean), place.put(self.axes))
+        values = engine.project(_filled(features, lengths, self.mean), place.put(self.mean), place.put(self.axes))
+        is_blank = place.xp.all(place.xp.isnan(features), axis=1)
+        return Points(values, place.xp.astype(~is_blank, place.xp.float64) if bool(place.xp.any(is_blank)) else None)
 
     def validate_state(self, check: StateCheck) -> None:
         check.array("axes", FLOAT64, len(check.array("mean", FLOAT64, None)), None)
