@@ -23,9 +23,9 @@ from xpcluster.workflows.over_time.space import Points, StateSpace
 MOST_STATES = 20
 _SPARE_STATES = 4
 _SWITCH_COST_PER_DIMENSION = 0.4
-# In a long signal any slow wander is significant. So a state must also shrink the spread within states by a share,
+# In a long signal any slow wander is significant. So a state must also shrink the spread within states by the first
+# share, and bring the second share of what all states gain together.
 _LEAST_GAIN = 0.01
-# and bring a share of what all states gain together.
 _LEAST_SHARE_OF_GAINS = 0.025
 _LEAST_VARIANCE = 1e-9
 _MOST_ROUNDS = 10

@@ -71,6 +71,7 @@ class StateSpace(Saveable):
         return Points(values, place.xp.astype(~is_blank, place.xp.float64) if bool(place.xp.any(is_blank)) else None)
 
     def validate_state(self, check: StateCheck) -> None:
+        check.of_type("least_variance", float)
         check.array("axes", FLOAT64, len(check.array("mean", FLOAT64, None)), None)
         check.require("n_dimensions", 0 < check.of_type("n_dimensions", float) < np.inf)
 
