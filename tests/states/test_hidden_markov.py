@@ -7,6 +7,7 @@ from hmmlearn import hmm as reference
 from oracle import host
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import adjusted_rand_score
 
 import xpcluster as xc
 from xpcluster.runtime.threads import in_one_thread
@@ -66,7 +67,7 @@ def test_the_same_start_gives_hmmlearns_fit(device, covariance_type, chain):
 
 
 @every_type
-@pytest.mark.parametrize("params", ["st", "m", "tc", "stmc"])
+@pytest.mark.parametrize("params", ["st", "m", "mc", "stmc"])
 def test_priors_and_fixed_parameters(covariance_type, params):
     X = overlapping(120, 3, stay=10)
     model, expected = pair(X, covariance_type, params=params, startprob_prior=2.0, transmat_prior=1.5)
@@ -75,6 +76,16 @@ def test_priors_and_fixed_parameters(covariance_type, params):
     assert_same_parameters(model.fit(X, LENGTHS), expected.fit(X, LENGTHS))
     assert model.bic(X, LENGTHS) == pytest.approx(expected.bic(X, LENGTHS))
     assert model.aic(X, LENGTHS) == pytest.approx(expected.aic(X, LENGTHS))
+
+
+def test_covariances_are_fitted_about_means_that_are_fixed():
+    """hmmlearn is no oracle here: unless it updates the means, it divides by state counts of zero."""
+    X = overlapping(120, 3, stay=10)
+    model, expected = pair(X, "full", params="c", n_iter=1)
+    shares, gaps = expected.predict_proba(X), X - expected.means_[:, None, :]
+    model.fit(X)
+    np.testing.assert_array_equal(model.means_, expected.means_)
+    np.testing.assert_allclose(model.covars_, np.einsum("nk,kni,knj->kij", shares / shares.sum(axis=0), gaps, gaps))
 
 
 def test_a_forbidden_transition_is_respected_when_densities_underflow(device):
@@ -110,7 +121,7 @@ def test_an_empty_state_takes_over_half_of_another(covariance_type):
     X = overlapping(300, 3, stay=10, apart=10)
     model, _ = pair(X, covariance_type, n_iter=30)
     model.means_[2] = 1e4
-    assert xc.metrics.adjusted_rand_score(model.fit_predict(X), np.arange(300) // 10 % 3) == 1
+    assert adjusted_rand_score(model.fit_predict(X), np.arange(300) // 10 % 3) == 1
 
 
 @every_type
@@ -126,7 +137,7 @@ def test_an_empty_state_stays_as_it_is_if_transitions_are_forbidden(covariance_t
 def test_fewer_distinct_rows_than_states():
     X = np.repeat([2.0, 7, 9], 10)[:, None]
     with pytest.warns(ConvergenceWarning, match="Only 3 of the 5"):
-        assert xc.metrics.adjusted_rand_score(GaussianHMM(5, random_state=0).fit_predict(X), X[:, 0]) == 1
+        assert adjusted_rand_score(GaussianHMM(5, random_state=0).fit_predict(X), X[:, 0]) == 1
 
 
 @pytest.mark.parametrize("units", [2.0**-40, np.array([1e-9, 1, 1e9])], ids=["small", "mixed"])

@@ -1,7 +1,7 @@
 """The `GaussianMixture` estimator."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from operator import add
@@ -28,7 +28,7 @@ from xpcluster.estimator import (
 )
 from xpcluster.mixture import applying, checks
 from xpcluster.mixture.em import Run, run_em
-from xpcluster.mixture.fitting import best_run, growing_mixtures, maximizer_for, random_starts, searched_starts
+from xpcluster.mixture.fitting import Runner, best_run, growing_mixtures, maximizer_for, random_starts, searched_run
 from xpcluster.mixture.maximization import Maximizer
 from xpcluster.mixture.parameters import COVARIANCE_TYPES, Mixture, covariance_shape, from_precisions, has_matrices
 from xpcluster.mixture.starts import START_METHODS, start_from_centers
@@ -50,13 +50,14 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
     tol : float, default=1e-3
         A run stops once an iteration changes the mean log-likelihood by less than this.
     reg_covar : float or "auto", default="auto"
-        With "auto", no component is narrower than a thousandth of a column's spread, or than half the column's
+        With "auto", no component is narrower than a thousandth of a column's spread, or than 0.6 of its
         resolution. Both are measured on at most 8,192 rows. A number is added to every variance instead, as in
         scikit-learn. A covariance that is still singular is repaired.
     max_iter : int, default=100
     n_init : int or "auto", default="auto"
-        The number of runs, of which the most likely is kept. "auto" makes ten, on a sample if there are many rows;
-        the result is always fitted to all rows. Given means run once.
+        The number of runs, of which the most likely is kept. "auto" makes eight, and then tries ten times to move a
+        component of the best. With many rows that search uses a sample, and its result is then fitted to all rows.
+        Given means run once.
     init_params : {"kmeans", "k-means++", "random_from_data", "random"}, default="kmeans"
         The first three find centres on scaled columns, and give each row to the nearest. "random" draws each row's
         shares.
@@ -153,8 +154,7 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
             checks.require_enough_rows(k, rows.n_rows)
             run = self._runner(progress, self.lower_bound_ if continues else -math.inf)
             maximizer = self._maximizer(rows)
-            starts = [self._warm_start(k)] if continues else self._starts(maximizer, k, run)
-            best = best_run(run(maximizer, start) for start in starts)
+            best = run(maximizer, self._warm_start(k)) if continues else self._best_run(maximizer, k, run)
             is_given = any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
             if not (continues or is_given):
                 best = best._replace(mixture=best.mixture.take(best.mixture.falling_weight_order()))
@@ -238,7 +238,7 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         covariance_type = checks.one_of(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
         return maximizer_for(rows, covariance_type, checks.number_or_auto(self.reg_covar, "reg_covar"))
 
-    def _runner(self, progress: Progress, previous: float) -> Callable[[Maximizer, Mixture], Run]:
+    def _runner(self, progress: Progress, previous: float) -> Runner:
         """A function that makes one run with these settings, and reports on it."""
         max_iter = checks.count_or_zero(self.max_iter, "max_iter")
         tol = real_number(self.tol, "tol")
@@ -255,22 +255,20 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
 
         return run
 
-    def _starts(self, maximizer: Maximizer, k: int, run: Callable[[Maximizer, Mixture], Run]) -> Iterable[Mixture]:
-        """The given parameters, with any that are not given estimated from the rows."""
+    def _best_run(self, maximizer: Maximizer, k: int, run: Runner) -> Run:
+        """Runs start from the given parameters, and any that are not given are estimated from the rows."""
         method = checks.one_of(self.init_params, "init_params", START_METHODS)
         n_runs = None if checks.is_auto(self.n_init) else positive_count(self.n_init, "n_init", "'auto' or ", 10_000)
         rng = as_generator(self.random_state)
         given = self._given_parameters(k, maximizer.rows.n_columns)
         if {"weights", "means", "factors"} <= given.keys():
-            return [Mixture(self.covariance_type, **given)]
-        starts: Iterable[Mixture]
+            return run(maximizer, Mixture(self.covariance_type, **given))
         if "means" in given:
-            starts = [start_from_centers(maximizer, given["means"])]
-        elif n_runs is None and not given:
-            starts = searched_starts(maximizer, k, method, run, rng)
-        else:
-            starts = random_starts(maximizer, k, method, n_runs or 1, rng)
-        return (start._replace(**given) for start in starts)
+            return run(maximizer, start_from_centers(maximizer, given["means"])._replace(**given))
+        if n_runs is None and not given and self.max_iter:
+            return searched_run(maximizer, k, method, run, rng)
+        starts = random_starts(maximizer, k, method, n_runs or 1, rng)
+        return best_run(run(maximizer, start._replace(**given)) for start in starts)
 
     def _given_parameters(self, k: int, d: int) -> dict[str, Any]:
         """By the names of `Mixture`'s fields."""

@@ -10,10 +10,13 @@ from xpcluster.mixture.maximization import Maximizer
 from xpcluster.mixture.parameters import Mixture
 from xpcluster.mixture.regularization import Regularizer
 from xpcluster.mixture.scales import column_scales, sampled_rows
-from xpcluster.mixture.starts import random_start
+from xpcluster.mixture.starts import random_start, relocated
 from xpcluster.rows import Rows
 
-SEARCH_STARTS = 10
+Runner = Callable[[Maximizer, Mixture], Run]  # It makes one run from a start.
+
+_SEARCH_STARTS = 8
+_SEARCH_MOVES = 10
 _SEARCH_ROWS = 10_000
 _SEARCH_ROWS_PER_PARAMETER = 10  # For each component and column, so that a sample can hold up full covariances.
 
@@ -30,28 +33,42 @@ def random_starts(maximizer: Maximizer, k: int, method: str, count: int, rng: np
     return (random_start(maximizer, k, method, number, rng) for number in range(count if k > 1 else 1))
 
 
-def searched_starts(
-    maximizer: Maximizer, k: int, method: str, run: Callable[[Maximizer, Mixture], Run], rng: np.random.Generator
-) -> Iterator[Mixture]:
-    """The starts for ``n_init="auto"``.
+def searched_run(maximizer: Maximizer, k: int, method: str, run: Runner, rng: np.random.Generator) -> Run:
+    """The fit for ``n_init="auto"``.
 
-    Few rows get ten starts. With many rows those ten run on a sample, and only the best goes on. One more start then
-    comes from all the rows, because the sample may lack a rare cluster.
+    With many rows, the search runs on a sample and its result starts a run on all rows. One more start then comes
+    from all the rows, because the sample may lack a rare cluster.
     """
     rows = maximizer.rows
     size = max(_SEARCH_ROWS, _SEARCH_ROWS_PER_PARAMETER * k * rows.n_columns)
     if rows.n_rows <= 2 * size or k == 1:
-        yield from random_starts(maximizer, k, method, SEARCH_STARTS, rng)
-        return
+        return _search(maximizer, k, method, run, rng)
+    starts = [random_start(maximizer, k, method, 1, rng)]
     if len(chosen := sampled_rows(rows, size, rng)) >= k:
-        sample = maximizer.on(rows.subset(chosen))
-        yield best_run(run(sample, start) for start in random_starts(sample, k, method, SEARCH_STARTS, rng)).mixture
-    yield random_start(maximizer, k, method, 1, rng)
+        starts.append(_search(maximizer.on(rows.subset(chosen)), k, method, run, rng).mixture)
+    return best_run(run(maximizer, start) for start in starts)
 
 
-def growing_mixtures(
-    maximizer: Maximizer, ks: list[int], run: Callable[[Maximizer, Mixture], Run], rng: np.random.Generator
-) -> Iterator[Mixture]:
+def _search(maximizer: Maximizer, k: int, method: str, run: Runner, rng: np.random.Generator) -> Run:
+    """The best of several starts, improved by moving one component at a time to another place."""
+    best = best_run(run(maximizer, start) for start in random_starts(maximizer, k, method, _SEARCH_STARTS, rng))
+    if k == 1 or not best.mixture.weights.all():
+        return best
+    for _ in range(_SEARCH_MOVES):
+        trial = run(maximizer, relocated(maximizer, best.mixture, rng))
+        # A component on too few rows gains likelihood by collapsing, which is no better fit.
+        if _count_underfilled(maximizer, trial.mixture) <= _count_underfilled(maximizer, best.mixture):
+            best = best_run([best, trial])
+    return best
+
+
+def _count_underfilled(maximizer: Maximizer, mixture: Mixture) -> int:
+    """The components with too few rows to determine their covariance."""
+    needed = maximizer.rows.n_columns + 1 if mixture.covariance_type == "full" else 2
+    return int(np.count_nonzero(mixture.weights * maximizer.rows.n_rows < needed + 0.5))
+
+
+def growing_mixtures(maximizer: Maximizer, ks: list[int], run: Runner, rng: np.random.Generator) -> Iterator[Mixture]:
     """A mixture for each of the rising `ks`: the better of a start from k-means and a split of the one before."""
     mixture = None
     for k in ks:

@@ -11,8 +11,9 @@ from xpcluster.mixture.scales import ColumnScales
 from xpcluster.runtime.blas import blas
 
 _LEAST_DEVIATION = 1e-3  # As a share of the column's spread.
-# With a narrower floor, a component on each step of a coarse sensor would score better than one across the steps.
-_LEAST_STEPS = 0.5
+# Gaussians of this σ on every step of a coarse sensor add up to a density that is flat to within 0.2%. Narrower ones
+# would peak at the steps, and so score better than one component across them.
+_LEAST_STEPS = 0.6
 _SINGULAR = 1e-13  # A variance is lost in rounding below this share of the numbers that it was computed from.
 
 
@@ -37,7 +38,7 @@ class Regularizer(NamedTuple):
         """The regularised covariances, and the Cholesky factors of their precisions."""
         require_finite(covariances.max())
         if not has_matrices(covariance_type):
-            floor = self.floor.max() if covariance_type == "spherical" else self.floor
+            floor = self.floor.mean() if covariance_type == "spherical" else self.floor
             if self.added is None:
                 variances = np.maximum(covariances, floor)
             else:

@@ -9,6 +9,7 @@ from xpcluster.backend.arrays import Array, HostArray, as_float64, block_rows, s
 from xpcluster.engine.protocols.mixtures import Gaussians, WeightedMoments
 from xpcluster.kmeans.fitting import fit_kmeans
 from xpcluster.kmeans.lloyd import Stopping
+from xpcluster.mixture.em import run_em
 from xpcluster.mixture.maximization import Maximizer
 from xpcluster.mixture.parameters import Mixture
 from xpcluster.rows import Block
@@ -45,6 +46,20 @@ def start_from_centers(maximizer: Maximizer, centers: HostArray, factor: HostArr
     about = maximizer.about(centers)
     moments = maximizer.rows.reduce(partial(_nearest_moments, nearness, about), WeightedMoments.merge)
     return maximizer.update(about, moments).mixture
+
+
+def relocated(maximizer: Maximizer, mixture: Mixture, rng: np.random.Generator) -> Mixture:
+    """The mixture without one random component, and with another one split in two."""
+    k = len(mixture.weights)
+    kept = mixture.take(np.delete(np.arange(k), rng.integers(k)))
+    kept = run_em(maximizer, kept._replace(weights=kept.weights / kept.weights.sum()), max_iter=1).mixture
+    donor = rng.choice(k - 1, p=kept.weights)
+    grown = kept.take(np.append(np.arange(k - 1), donor))
+    step = 0.5 * (kept.draw(np.array([donor]), rng)[0] - kept.means[donor])
+    grown.means[donor] -= step
+    grown.means[-1] += step
+    grown.weights[[donor, -1]] /= 2
+    return grown
 
 
 def _column_factors(maximizer: Maximizer, robust: bool) -> HostArray:

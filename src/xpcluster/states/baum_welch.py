@@ -8,28 +8,13 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, round_up
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocols.mixtures import Densities
-from xpcluster.engine.protocols.sequences import Chain, Posteriors
+from xpcluster.engine.protocols.sequences import Posteriors
 from xpcluster.mixture.maximization import Maximizer
-from xpcluster.mixture.parameters import Mixture
 from xpcluster.rows import Rows
 from xpcluster.runtime.memory import require_memory
+from xpcluster.states.markov_model import LEAST_PROBABILITY, MarkovModel
 
-# A start or a transition that the rows never showed stays just possible, so that it can still be decoded in new rows.
-_LEAST_PROBABILITY = 1e-30
 _ARRAYS_OF_SCORES = 5  # The passes over time hold about this many float64 arrays of shape (N, K).
-
-
-class MarkovModel(NamedTuple):
-    start: HostArray
-    transitions: HostArray
-    emissions: Mixture  # Its weights are the states' shares of the rows. They play no part in the densities.
-
-    def chain(self) -> Chain:
-        return Chain.of(self.start, self.transitions)
-
-    def take(self, order: HostArray) -> "MarkovModel":
-        """The same model with its states in this order."""
-        return MarkovModel(self.start[order], self.transitions[np.ix_(order, order)], self.emissions.take(order))
 
 
 class Settings(NamedTuple):
@@ -116,5 +101,5 @@ def _probabilities(counts: HostArray, old: HostArray) -> HostArray:
     """Counts as shares of their row. What was forbidden stays so, and a row with no counts stays as it was."""
     counts = np.where(old > 0, np.maximum(counts, 0), 0)
     totals = counts.sum(axis=-1, keepdims=True)
-    shares = np.divide(counts, totals, out=old.copy(), where=totals > _LEAST_PROBABILITY)
-    return np.where(old > 0, np.maximum(shares, _LEAST_PROBABILITY), 0)
+    shares = np.divide(counts, totals, out=old.copy(), where=totals > LEAST_PROBABILITY)
+    return np.where(old > 0, np.maximum(shares, LEAST_PROBABILITY), 0)

@@ -22,14 +22,14 @@ from xpcluster.mixture.parameters import COVARIANCE_TYPES, Mixture, as_matrices
 from xpcluster.mixture.regularization import Regularizer
 from xpcluster.mixture.starts import start_from_centers
 from xpcluster.rows import Rows, retrying
-from xpcluster.runtime.loops import compiled_loop
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
-from xpcluster.states.baum_welch import MarkovModel, MarkovRun, Settings, baum_welch, pass_bytes, state_scores
+from xpcluster.states.baum_welch import MarkovRun, Settings, baum_welch, pass_bytes, state_scores
 from xpcluster.states.lengths import first_row_marks
+from xpcluster.states.markov_model import MarkovModel
+from xpcluster.states.viterbi import path_score
 
 _ATTRIBUTES = {"s": "startprob_", "t": "transmat_", "m": "means_", "c": "_covariances"}
-_FIRST_STAY = 0.5  # A start's transitions stay with this probability, and otherwise go to any state.
 
 
 @saveable
@@ -210,7 +210,7 @@ class GaussianHMM(Estimator):
         with self._scoring(X, lengths) as (rows, problem):
             if algorithm == "viterbi":
                 path = rows.engine.viterbi(*problem)
-                return _path_score(path, *problem), like_input(path, X)
+                return path_score(path, *problem), like_input(path, X)
             xp, shares = rows.place.xp, rows.engine.forward_backward(*problem).shares
             return float(xp.sum(xp.max(shares, axis=1))), like_input(xp.astype(xp.argmax(shares, axis=1), xp.int32), X)
 
@@ -230,19 +230,15 @@ class GaussianHMM(Estimator):
         if currstate is not None and currstate not in range(k):
             raise ValueError(f"currstate must be a state from 0 to {k - 1}; got {currstate!r}.")
         rng = as_generator(self.random_state if random_state is None else random_state)
-        start = model.start if currstate is None else np.eye(k)[int(currstate)]
-        cumulative = np.cumsum(np.vstack([model.transitions, start]), axis=1)
-        states = _random_walk(cumulative / cumulative[:, -1:], rng.random(positive_count(n_samples, "n_samples")))
+        if currstate is not None:
+            model = model._replace(start=np.eye(k)[int(currstate)])
+        states = model.draw_states(positive_count(n_samples, "n_samples"), rng)
         place = Place.of(self.means_)
         return place.put(model.emissions.draw(states, rng)), place.put(states)
 
     def get_stationary_distribution(self) -> Array:
         """The share of the time that the chain spends in each state in the long run."""
-        transitions = self._model().transitions
-        k = len(transitions)
-        equations = np.vstack([transitions.T - np.eye(k), np.ones(k)])
-        shares = np.maximum(np.linalg.lstsq(equations, np.eye(k + 1)[k])[0], 0)
-        return like_input(shares / shares.sum(), self.transmat_)
+        return like_input(self._model().stationary_shares(), self.transmat_)
 
     def saved_state(self) -> dict[str, Any]:
         if self._is_fitted():
@@ -300,8 +296,6 @@ class GaussianHMM(Estimator):
         n_runs = positive_count(self.n_init, "n_init", most=10_000)
         rng = as_generator(self.random_state)
         given = {initial: self._checked(initial, maximizer.rows.n_columns) for initial in kept}
-        start = given.get("s", np.full(k, 1 / k))
-        transitions = given.get("t", _FIRST_STAY * np.eye(k) + (1 - _FIRST_STAY) / k)
         if "m" in given and "c" in given:
             mixtures = iter([Mixture.of(self.covariance_type, np.full(k, 1 / k), given["m"], given["c"])])
         elif "m" in given:
@@ -311,7 +305,8 @@ class GaussianHMM(Estimator):
             mixtures = random_starts(maximizer, k, "kmeans", n_runs, rng)
             if "c" in given:
                 mixtures = (Mixture.of(self.covariance_type, one.weights, one.means, given["c"]) for one in mixtures)
-        return (MarkovModel(start, transitions, mixture) for mixture in mixtures)
+        for model in map(MarkovModel.of, mixtures):
+            yield model._replace(start=given.get("s", model.start), transitions=given.get("t", model.transitions))
 
     def _report(self, progress: Progress, run: int, iteration: int, log_likelihood: float) -> None:
         progress.show(f"Baum-Welch run {run}, iterations", iteration, self.n_iter)
@@ -334,11 +329,8 @@ class GaussianHMM(Estimator):
         return MarkovModel(start, transitions, Mixture.of(self.covariance_type, weights, means, covariances))
 
     def _n_parameters(self) -> int:
-        """Of those that a fit updates."""
-        emissions = self._model().emissions
-        k, d = emissions.means.shape
-        counts = {"s": k - 1, "t": k * (k - 1), "m": k * d, "c": emissions.n_parameters() - k * d - (k - 1)}
-        return sum(count for initial, count in counts.items() if initial in self.params)
+        """The start has as many as a mixture's weights."""
+        return self._model().emissions.n_parameters() + self.n_components * (self.n_components - 1)
 
     @contextmanager
     def _scoring(self, X: Any, lengths: Any) -> Iterator[tuple[Rows, tuple[Array, HostArray, Chain]]]:
@@ -375,21 +367,3 @@ def _likelier(n_rows: int, best: MarkovRun, run: MarkovRun) -> MarkovRun:
     """A later run must win by more than rounding, or engines would keep different ones."""
     wins = run.log_likelihoods and run.log_likelihoods[-1] > best.log_likelihoods[-1] + 1e-7 * n_rows
     return run if wins else best
-
-
-def _path_score(path: Array, scores: Array, is_first: HostArray, chain: Chain) -> float:
-    xp, states = Place.of(path).xp, to_host(path)
-    emitted = xp.take_along_axis(scores, xp.astype(path, xp.int64)[:, None], axis=1)
-    moves = np.where(is_first, chain.log_start[states], chain.log_transitions[np.roll(states, 1), states])
-    return float(xp.sum(emitted)) + float(moves.sum())
-
-
-@compiled_loop
-def _random_walk(cumulative: HostArray, draws: HostArray) -> HostArray:
-    """`cumulative` has the running sums of each state's transitions, and in its last row those of the start."""
-    states = np.empty(len(draws), np.int32)
-    state = len(cumulative) - 1
-    for row in range(len(draws)):
-        state = int(np.searchsorted(cumulative[state], draws[row], side="right"))
-        states[row] = state
-    return states

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, as_float64, like_input
+from xpcluster.backend.arrays import Array, HostArray, as_float64, like_input, namespace, to_host
 from xpcluster.backend.checks import real_number, require_finite
 from xpcluster.engine.protocols.sequences import Chain
 from xpcluster.rows import as_whole, open_rows, retrying
@@ -43,3 +43,11 @@ def cheapest_path(costs: Any, switch_cost: float, lengths: Any = None, *, backen
         scores = -as_float64(rows.whole())
         require_finite(float(rows.place.xp.sum(scores)))
         return like_input(rows.engine.viterbi(scores, is_first, Chain(np.zeros(k), price * (np.eye(k) - 1))), costs)
+
+
+def path_score(path: Array, scores: Array, is_first: HostArray, chain: Chain) -> float:
+    """The sum that the engine's `viterbi` makes greatest, for this path."""
+    xp, states = namespace(path), to_host(path)
+    emitted = xp.take_along_axis(scores, xp.astype(path, xp.int64)[:, None], axis=1)
+    moves = np.where(is_first, chain.log_start[states], chain.log_transitions[np.roll(states, 1), states])
+    return float(xp.sum(emitted)) + float(moves.sum())

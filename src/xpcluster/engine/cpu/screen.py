@@ -11,6 +11,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray, cdiv
 from xpcluster.engine.cpu.kernels.distances import exact_total, fetch_ahead, transpose_tile
 from xpcluster.engine.cpu.kernels.formulas import SQUARES
+from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_words, store_words, word_zeros
 from xpcluster.engine.cpu.kernels.jit import helper, kernel
 from xpcluster.engine.cpu.kernels.vectors import (
     lanes,
@@ -24,7 +25,6 @@ from xpcluster.engine.cpu.kernels.vectors import (
     value_at,
     zeros,
 )
-from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_words, store_words, word_zeros
 
 _LENGTH = 32_000  # no half overflows, and no sum of products
 _LEAST_SQUARE, _GREATEST_SQUARE = 1e-25, 1e35  # of a length; float32 holds all that follows from these

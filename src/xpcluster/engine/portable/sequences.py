@@ -83,7 +83,7 @@ class _Chunks:
         self.scores = xp.permute_dims(xp.reshape(padded, (self.count, self.length, k)), (1, 2, 0))
         flags = np.concatenate([is_first, np.ones(n_extra, bool)]).reshape(self.count, self.length).T
         self.is_first = place.put(flags)
-        self.is_real = place.put(np.arange(flags.size).reshape(self.count, self.length).T < self.n_rows)
+        self.is_real = place.put(self.n_rows > np.arange(flags.size).reshape(self.count, self.length).T)
         self._has_first = flags.any(axis=1)
 
     def transfers(self) -> HostArray:

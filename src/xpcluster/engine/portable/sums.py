@@ -1,6 +1,6 @@
 """Each cluster's sums about its centre."""
 
-from xpcluster.backend.arrays import Array, Place, as_float64, block_rows, copy_of, namespace, spans
+from xpcluster.backend.arrays import Array, Place, as_float64, block_rows, namespace, spans
 from xpcluster.distances import Distance
 from xpcluster.engine.portable.pairwise import squared_lengths
 from xpcluster.engine.protocols.assignment import COST, Sums
