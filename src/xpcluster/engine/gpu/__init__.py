@@ -23,13 +23,13 @@ from xpcluster.engine.protocols.assignment import Sums, Tracker
 class GpuEngine(
     PortableMixtures,
     PortableSequences,
-    PortableWindows,
     GpuNeighbors,
     GpuLinkage,
     GpuPairwise,
     GpuAssignment,
     GpuStatistics,
     GpuLinalg,
+    PortableWindows,
 ):
     name = "gpu"
 
