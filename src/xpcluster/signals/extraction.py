@@ -13,7 +13,7 @@ from xpcluster.engine.portable.windows import cut_windows
 from xpcluster.engine.protocols import Engine
 from xpcluster.rows import Block, Rows
 from xpcluster.runtime.saved_state import FLOAT64, Saveable, StateCheck, is_array, saveable
-from xpcluster.signals.dropouts import interpolated
+from xpcluster.signals.dropouts import require_no_infinity, without_dropouts
 from xpcluster.signals.groups import GROUPS, MOST_BANDS, N_BANDS, SHORTEST_WINDOW, band_edges, field_width
 
 Function = Callable[[Array], Array]
@@ -21,6 +21,8 @@ Function = Callable[[Array], Array]
 _FEATURES_AT_ONCE = 1 << 21
 # A logarithm is taken after adding this share of the feature's usual value, so that silence is not infinitely far.
 _FLOOR_SHARES = {"deviation": 0.03, "power": 0.001, "peak": 0.03}
+_EMPTY_BAND = 1e-12  # A band this much weaker than its channel's strongest holds only rounding errors.
+_RESOLUTION = 0.02
 _KURTOSIS_SHIFT = 4  # Excess kurtosis is at least −2.
 
 
@@ -67,7 +69,25 @@ class Extractor(Saveable):
                 columns = to_host(values).T
                 usual = [np.median(column[column > 0]) if (column > 0).any() else 1.0 for column in columns]
                 floors[field] = _FLOOR_SHARES[field] * np.array(usual)
+        if "power" in floors:
+            by_channel = floors["power"].reshape(rows.n_columns, -1)
+            floors["power"] = np.maximum(by_channel, _EMPTY_BAND * by_channel.max(axis=1, keepdims=True)).ravel()
         return replace(self, floors=floors)
+
+    def resolutions(self) -> HostArray:
+        """For each feature on the logarithmic scale, a difference that is too small to matter.
+
+        It is 2% of the channel's usual spread for a level or an extreme, and 0.02 for features without units.
+        """
+        assert self.floors is not None
+        spreads = self.floors["deviation"] / _FLOOR_SHARES["deviation"]
+        units = [
+            spreads
+            if field in ("mean", "minimum", "maximum")
+            else np.ones(field_width(str(field), len(spreads), self.window, self.n_bands))
+            for field in self.fields
+        ]
+        return _RESOLUTION * np.concatenate(units)
 
     def sample_fields(self, rows: Rows, starts: HostArray) -> list[Array]:
         """The columns of each field, for a few windows."""
@@ -97,7 +117,13 @@ class Extractor(Saveable):
         stop = block.start + block.n_rows
         low, high = np.searchsorted(starts, [block.start, stop - self.window + 1])
         inner = list(self._in_batches(block.engine, block.values, starts[low:high], block.start))
-        return block.start, stop, block.values[: min(self.window, block.n_rows), :], self._last_rows(block.values), inner
+        return (
+            block.start,
+            stop,
+            block.values[: min(self.window, block.n_rows), :],
+            self._last_rows(block.values),
+            inner,
+        )
 
     def _last_rows(self, X: Array) -> Array:
         return X[max(X.shape[0] - self.window, 0) :, :]
@@ -119,13 +145,11 @@ class Extractor(Saveable):
         is_whole = bool(xp.isfinite(xp.sum(X[low:high, :])))
         if is_whole and all(isinstance(group, str) for group in self.groups):
             return self._computed(engine, X, starts)
-        if bool(xp.any(xp.isinf(X[low:high, :]))):
-            row, column = divmod(int(xp.nonzero(xp.reshape(xp.isinf(X[low:high, :]), (-1,)))[0][0]), X.shape[1])
-            raise ValueError(f"X contains infinity at row {row_number(low + row)}, column {column}.")
+        require_no_infinity(X[low:high, :], lambda row: row_number(low + row))
         parts = []
         for batch in spans(len(starts), block_rows(X, self.window * X.shape[1])):
             windows = as_float64(cut_windows(X, starts[batch], self.window))
-            stacked = xp.reshape(_without_dropouts(windows), (-1, X.shape[1]))
+            stacked = xp.reshape(without_dropouts(windows), (-1, X.shape[1]))
             parts.append(self._computed(engine, stacked, np.arange(windows.shape[0]) * self.window))
         return [xp.concat(field) for field in zip(*parts, strict=True)]
 
@@ -134,7 +158,9 @@ class Extractor(Saveable):
         fields = self.fields
         has_spectrum = "power" in fields or "peak" in fields
         edges = band_edges(self.window, self.n_bands) if has_spectrum else np.empty(0, np.int64)
-        statistics = engine.window_statistics(engine.in_row_order(X), starts, self.window, edges, "correlation" in fields)
+        statistics = engine.window_statistics(
+            engine.in_row_order(X), starts, self.window, edges, "correlation" in fields
+        )
         if bool(place.xp.any(place.xp.isinf(statistics.deviation))):
             raise ValueError("The values of X are too large to compute with: their squares overflow.")
         if has_spectrum:
@@ -156,17 +182,6 @@ class Extractor(Saveable):
         if field == "skewness":
             return place.xp.asinh(values)
         return place.xp.log(values + _KURTOSIS_SHIFT) if field == "kurtosis" else values
-
-
-def _without_dropouts(windows: Array) -> Array:
-    """Missing readings are interpolated. A channel that lacks more than half of a window becomes all NaN there."""
-    xp = Place.of(windows).xp
-    n, window, d = windows.shape
-    n_missing = xp.sum(xp.astype(xp.isnan(windows), xp.int64), axis=1)
-    if not bool(xp.any(n_missing > 0)):
-        return windows
-    filled = xp.reshape(interpolated(xp.reshape(windows, (-1, d)), np.full(n, window)), windows.shape)
-    return fill_where(filled, (2 * n_missing > window)[:, None, :], np.nan)
 
 
 def function_name(function: Function) -> str:

@@ -21,9 +21,9 @@ from xpcluster.workflows.over_time import explanation
 from xpcluster.workflows.over_time.chain import StateChain
 from xpcluster.workflows.over_time.edges import EdgeModel
 from xpcluster.workflows.over_time.framing import Frames
-from xpcluster.workflows.over_time.runs import Runs, without_short_runs
+from xpcluster.workflows.over_time.runs import Runs
 from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search
-from xpcluster.workflows.over_time.space import StateSpace
+from xpcluster.workflows.over_time.space import Points, StateSpace
 
 _WORK = Workload(operations=1000, in_float64=True)
 
@@ -119,7 +119,8 @@ class StatesOverTime(Clusterer):
 
             frames = Frames(timeline.lengths, self.window_)
             features = frames.features(rows, self._extractor)
-            self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag)
+            resolutions = np.zeros(rows.n_columns) if self._extractor is None else self._extractor.resolutions()
+            self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag, resolutions)
             points = self._space.transform(rows.engine, features, frames.counts)
             del features
             path = self._learn_states(rows, frames, points, wanted)
@@ -130,15 +131,15 @@ class StatesOverTime(Clusterer):
             self._number_states(runs, wanted)
             self.labels_ = like_input(self._labels(runs), X)
             self.probabilities_ = like_input(self._probabilities(rows, frames, points, runs), X)
-            self.explanation_ += explanation.of_states(self.n_clusters_, wanted)
+            self.explanation_ += explanation.of_states(self.n_clusters_, wanted, self.window_)
             self.explanation_ += explanation.of_episodes(runs, self.min_rows_, self.rate_)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, lengths: Any = None, times: Any = None) -> Array:  # type: ignore[override]
+    def fit_predict(self, X: Any, y: Any = None, lengths: Any = None, times: Any = None) -> Array:
         return self.fit(X, lengths=lengths, times=times).labels_
 
     def predict(self, X: Any, lengths: Any = None, times: Any = None, *, return_probabilities: bool = False) -> Any:
-        """The state of each row of new recordings. With `return_probabilities`, a pair of those and their probabilities.
+        """The state of each row of new recordings. With `return_probabilities`, the states and their probabilities.
 
         A recording that is shorter than a window is mirrored to fill one, and gets one state.
         """
@@ -148,7 +149,7 @@ class StatesOverTime(Clusterer):
                 timeline.require_rate(self.rate_)
             frames = Frames(timeline.lengths, self.window_)
             points = self._space.transform(rows.engine, frames.features(rows, self._extractor), frames.counts)
-            runs = self._runs(rows, frames, self._chain.best_path(rows.engine, points, frames.counts))
+            runs = self._runs(rows, frames, self._chain.best_path(rows.engine, points, frames, self.min_rows_))
             labels = like_input(self._labels(runs), X)
             if not return_probabilities:
                 return labels
@@ -191,13 +192,12 @@ class StatesOverTime(Clusterer):
             self._extractor = extractor.with_log_scale(rows, sample_for(rows, lengths, self.window_))
         return explanation.of_window(self.window_, rhythm, self.rate_)
 
-    def _learn_states(self, rows: Rows, frames: Frames, points: Array, wanted: Sequence[int]) -> HostArray:
+    def _learn_states(self, rows: Rows, frames: Frames, points: Points, wanted: Sequence[int]) -> HostArray:
         """Settles the chain, and returns the state of each frame."""
         rng = as_generator(self.random_state)
-        shortest = np.inf if self.min_rows_ is None else self.min_rows_ / frames.step
 
         def search_with(memory: float) -> tuple[Search, list[Candidate]]:
-            search = Search(rows.engine, points, frames.counts, self._space.n_dimensions, memory, shortest)
+            search = Search(rows.engine, points, frames, self._space, memory, self.min_rows_)
             with Progress(self.progress) as progress:
                 return search, search.run(wanted, rng, progress)
 
@@ -211,9 +211,8 @@ class StatesOverTime(Clusterer):
         return fits[0].path
 
     def _runs(self, rows: Rows, frames: Frames, path: HostArray) -> Runs:
-        min_rows = self.min_rows_ or 1
-        runs = without_short_runs(Runs.of(path, frames), min_rows, self._chain.means)
-        return runs if self._edges is None else self._edges.refine(rows, frames, runs, min_rows)
+        runs = Runs.of(path, frames)
+        return runs if self._edges is None else self._edges.refine(rows, frames, runs, self.min_rows_ or 1)
 
     def _number_states(self, runs: Runs, wanted: Sequence[int]) -> None:
         self.n_clusters_ = len(self._chain.means)
@@ -224,8 +223,8 @@ class StatesOverTime(Clusterer):
     def _labels(self, runs: Runs) -> HostArray:
         return np.repeat(self._numbers[runs.states], runs.sizes)
 
-    def _probabilities(self, rows: Rows, frames: Frames, points: Array, runs: Runs) -> HostArray:
-        posteriors = self._chain.posteriors(rows.engine, points, frames.counts, runs.path(frames))
+    def _probabilities(self, rows: Rows, frames: Frames, points: Points, runs: Runs) -> HostArray:
+        posteriors = self._chain.posteriors(rows.engine, points, frames, runs.path(frames))
         return posteriors[runs.frame_of_each_row(frames)]
 
 
