@@ -57,8 +57,17 @@ def test_small_splits_are_trial_splits(cpu, dtype, seed):
     X = (blobs(int(rng.integers(2, 200)), int(rng.integers(1, 40)), 3, seed=seed) + 50).astype(dtype)
     shares, draws = rng.dirichlet(np.ones(len(X))), rng.random(TRIALS)
     with cpu.open(X) as rows:
-        found = rows.engine.small_splits(X, shares, draws, 1 + seed)
+        found = rows.engine.small_splits(X, shares, draws, 1 + seed, TOLERANCE)
     np.testing.assert_array_equal(found, trial_splits(X, shares, draws, 1 + seed))
+
+
+def test_small_splits_agree_on_rows_that_lie_on_a_border(cpu):
+    rng = np.random.default_rng(0)
+    for n in range(3, 90):
+        X, shares, draws = rng.integers(4, size=(n, 1 + n % 3)) * 1.0, np.full(n, 1 / n), rng.random(TRIALS)
+        with cpu.open(X) as rows:
+            found = rows.engine.small_splits(X, shares, draws, 8, TOLERANCE)
+        np.testing.assert_array_equal(found, trial_splits(X, shares, draws, 8))
 
 
 def test_trial_splits_end_where_lloyds_loop_rests(device):

@@ -10,7 +10,7 @@ from xpcluster.backend.transfer import fetch
 from xpcluster.distances import Distance
 from xpcluster.kmeans.lloyd import Stopping, lloyd
 from xpcluster.kmeans.plus_plus import draw_by_weight
-from xpcluster.kmeans.ties import first_best
+from xpcluster.kmeans.ties import TOLERANCE, first_best
 from xpcluster.kmeans.two_means import TRIALS, trial_splits
 from xpcluster.rows import Rows, measuring
 from xpcluster.rows.partition import Partition
@@ -83,7 +83,7 @@ def _best_start(rows: Rows, distance: Distance, rng: np.random.Generator) -> Arr
 def _distinct_splits(rows: Rows, sample: HostArray, shares: HostArray, rng: np.random.Generator) -> HostArray:
     """The side of each sampled row, in each trial that gives a new split with rows on both sides."""
     draws = rng.random(TRIALS)
-    sides = rows.host_engine().small_splits(sample, shares, draws, _TRIAL_ITERATIONS)
+    sides = rows.host_engine().small_splits(sample, shares, draws, _TRIAL_ITERATIONS, TOLERANCE)
     if sides is None:
         sides = trial_splits(sample, shares, draws, _TRIAL_ITERATIONS)
     sides ^= sides[:, :1].copy()  # Trials often end with the same split, but with the sides swapped.

@@ -5,6 +5,7 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, count_true, to_host
 from xpcluster.engine.protocols.assignment import Clusters, Sums
 from xpcluster.kmeans.lloyd import Stopping, iterate, labels_settled
+from xpcluster.kmeans.ties import TOLERANCE
 from xpcluster.runtime.progress import Progress
 
 TRIALS = 8
@@ -42,12 +43,16 @@ class _PairsOfClusters:
         squares = self._xp.sum(points * points, axis=1, keepdims=True)
         self._terms = self._xp.concat([points, squares, self._xp.ones_like(squares)], axis=1) * weights[:, None]
         self.row_costs = squares[:, 0] * weights
+        self._variance = self._xp.sum(self.row_costs)
         self.sides: Array = False
 
     def assign(self, centers: Array) -> Clusters:
         xp, first, second = self._xp, centers[:TRIALS, :], centers[TRIALS:, :]
-        borders = xp.sum((second - first) * (second + first), axis=1, keepdims=True) / 2
-        sides = (second - first) @ self._points.T > borders
+        normals = second - first
+        borders = xp.sum(normals * (second + first), axis=1, keepdims=True) / 2
+        # Rounded readings often lie exactly on a border. They go to the first side, however the engine rounds.
+        borders += TOLERANCE * xp.sqrt(self._variance * xp.sum(normals * normals, axis=1, keepdims=True))
+        sides = normals @ self._points.T > borders
         n_moved = count_true(sides != self.sides)
         self.sides = sides
         about_origin = Sums(xp.astype(xp.concat([~sides, sides]), xp.float64) @ self._terms)

@@ -34,8 +34,10 @@ class CpuAssignment(PortableAssignment):
     ) -> HostArray | None:
         return small_seeding.choose_rows(X, weights, draws, tolerance)
 
-    def small_splits(self, X: HostArray, shares: HostArray, draws: HostArray, max_iter: int) -> HostArray | None:
-        return small_splits.trial_splits(X, shares, draws, max_iter)
+    def small_splits(
+        self, X: HostArray, shares: HostArray, draws: HostArray, max_iter: int, tolerance: float
+    ) -> HostArray | None:
+        return small_splits.trial_splits(X, shares, draws, max_iter, tolerance)
 
     def small_merges(self, centers: HostArray, weights: HostArray, k: int) -> HostArray | None:
         return small_merges.merge_closest(centers, weights, k)

@@ -34,7 +34,9 @@ class PortableAssignment(PortableLinalg):
     def small_seeding(self, X: Array, weights: Array | None, draws: HostArray, tolerance: float) -> HostArray | None:
         return None
 
-    def small_splits(self, X: Array, shares: HostArray, draws: HostArray, max_iter: int) -> HostArray | None:
+    def small_splits(
+        self, X: Array, shares: HostArray, draws: HostArray, max_iter: int, tolerance: float
+    ) -> HostArray | None:
         return None
 
     def small_merges(self, centers: HostArray, weights: HostArray, k: int) -> HostArray | None:

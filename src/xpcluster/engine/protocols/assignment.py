@@ -165,7 +165,9 @@ class KMeansFastPaths(Protocol):
     def small_seeding(self, X: Array, weights: Array | None, draws: HostArray, tolerance: float) -> HostArray | None:
         """For `kmeans.plus_plus.one_at_a_time`: the numbers of the rows that it chooses."""
 
-    def small_splits(self, X: Array, shares: HostArray, draws: HostArray, max_iter: int) -> HostArray | None:
+    def small_splits(
+        self, X: Array, shares: HostArray, draws: HostArray, max_iter: int, tolerance: float
+    ) -> HostArray | None:
         """For `kmeans.two_means.trial_splits`."""
 
     def small_merges(self, centers: HostArray, weights: HostArray, k: int) -> HostArray | None:

@@ -10,12 +10,12 @@ from xpcluster.engine.cpu.kernels.vectors import add_lanes, lanes, load, store, 
 TRIALS = 8  # The kernel keeps a bit for each trial, and measures them four at a time.
 
 
-def trial_splits(X: HostArray, shares: HostArray, draws: HostArray, max_iter: int) -> HostArray:
+def trial_splits(X: HostArray, shares: HostArray, draws: HostArray, max_iter: int, tolerance: float) -> HostArray:
     n, d = X.shape
     sides = np.zeros((TRIALS, n), bool)
     points = aligned_empty((n + 2 * TRIALS, round_up(d, 16)), np.float32)
     mean, costs, state = np.zeros(points.shape[1]), np.empty(n), np.empty((2, TRIALS))
-    _run(read_only(X), shares, draws, max_iter, points, mean, costs, state, sides)
+    _run(read_only(X), shares, draws, max_iter, tolerance, points, mean, costs, state, sides)
     return sides
 
 
@@ -73,6 +73,7 @@ def _run(
     shares: HostArray,
     draws: HostArray,
     max_iter: int,
+    tolerance: float,
     points: HostArray,
     mean: HostArray,
     costs: HostArray,
@@ -96,6 +97,8 @@ def _run(
     running = (1 << TRIALS) - 1
     for _ in range(max_iter):
         changed = 0
+        for trial in range(TRIALS):  # A row on the border belongs to the first side.
+            borders[trial] += tolerance * np.sqrt(total * _dot(points, n + trial, n + trial))
         for row in range(n):
             beyond = 0
             for first in range(0, TRIALS, 4):
