@@ -9,6 +9,8 @@ from oracle import blobs, host, same_partition
 
 import xpcluster as xc
 from xpcluster.hierarchy import splitting
+from xpcluster.kmeans.plus_plus import plus_plus
+from xpcluster.rows import open_rows
 from xpcluster.runtime.progress import Progress
 
 pytestmark = pytest.mark.parametrize("device", ["cupy"], indirect=True)
@@ -38,6 +40,16 @@ def most(steps, name):
 def test_an_iteration_of_lloyds_loop_waits_once_and_does_nothing_else(device, each_step):
     steps = each_step("iterations", lambda: device.kmeans(3, init=X[:3], tol=0, max_iter=5).fit(device.put(X)))
     assert [most(steps, name) for name in ("waits", "uploads", "calls", "addresses")] == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_seeding_leaves_few_rows_on_their_gpu(device, imitation, portable):
+    with open_rows(device.put(X), None, "cupy+portable" if portable else "cupy") as rows:
+        before = imitation.counts.copy()
+        plus_plus(rows, rows.tracker(), 4, np.random.default_rng(0), Progress())
+    counts = imitation.counts - before
+    assert counts["bytes down"] < X.nbytes / 8
+    assert portable or counts["waits"] == 1
 
 
 def test_a_mini_batch_step_waits_once_and_builds_nothing(device, each_step):
