@@ -24,7 +24,7 @@ def _block_width(count: int) -> int:
 
 
 def _affordable_passes(rows: Rows, count: int) -> int:
-    """The number of steps that would cost as much as the whole eigendecomposition."""
+    """The number of passes that would cost as much as the whole eigendecomposition."""
     size, side, width = rows.n_rows * rows.n_columns, min(rows.n_rows, rows.n_columns), _block_width(count)
     whole = size * side / 2 + 8 * side**3
     return min(int(whole / (size * (3 * width + 40))), side // (2 * width), 64)
