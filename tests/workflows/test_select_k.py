@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import xpcluster as xc
+from xpcluster.backend.arrays import Place
 from xpcluster.metrics.agreement import adjusted_rand
 from xpcluster.mixture.estimator import GaussianMixture
 
@@ -288,12 +289,12 @@ def test_a_foreign_clusterer_gets_arrays_on_their_own_device(device):
             self.n_clusters = n_clusters
 
         def fit(self, rows):
-            seen.add((type(rows), str(rows.device)))
+            seen.add((type(rows), Place.of(rows).name))
             self.labels_ = 10 + cluster.AgglomerativeClustering(self.n_clusters).fit_predict(host(rows))
             return self
 
     assert xc.select_k(X, range(1, 6), random_state=0, estimator=Foreign(), cv=2).best_k == 4
-    assert seen == {(type(X), str(X.device))}
+    assert seen == {(type(X), Place.of(X).name)}
 
 
 @pytest.mark.parametrize("cls", [GaussianMixture, mixtures.GaussianMixture])
