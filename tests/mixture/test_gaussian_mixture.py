@@ -169,12 +169,12 @@ def test_the_likelihood_never_falls_under_the_floor(covariance_type):
     assert np.diff(model.fit(overlapping(60).round()).lower_bounds_).min() > -1e-10
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("init_params", ["kmeans", "k-means++", "random_from_data", "random"])
 def test_each_start_finds_clear_clusters_and_numbers_them_by_weight(device, init_params):
     truth = np.arange(60) % 3 == 0
     X = device.put(np.random.default_rng(0).standard_normal((60, 2)) + 12 * truth[:, None])
-    n_init = 1 if device.is_interpreted else 3
-    model = GaussianMixture(2, "diag", init_params=init_params, n_init=n_init, tol=1e-9, random_state=1)
+    model = GaussianMixture(2, "diag", init_params=init_params, n_init=3, tol=1e-9, random_state=1)
     np.testing.assert_array_equal(host(model.set_params(backend=device.backend).fit_predict(X)), truth)
 
 

@@ -8,6 +8,7 @@ from gaussian_rows import every_type, overlapping
 from oracle import host
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
+from threadpoolctl import threadpool_limits
 
 from xpcluster.engine import engine_for
 from xpcluster.engine.protocols.mixtures import TiedGaussians
@@ -81,6 +82,15 @@ def test_the_number_of_threads_changes_no_bit(covariance_type):
     together = model.fit(X).covariances_
     with in_one_thread():
         np.testing.assert_array_equal(model.fit(X).covariances_, together)
+
+
+def test_the_threads_of_blas_change_no_bit_on_the_portable_engine():
+    X = overlapping(3000, 60)
+    model, results = GaussianMixture(3, means_init=X[:3], tol=100, backend="numpy+portable"), []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            results.append(model.fit(X).covariances_)
+    np.testing.assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numpy+portable"])

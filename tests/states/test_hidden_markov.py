@@ -98,6 +98,7 @@ def test_a_forbidden_transition_is_respected_when_densities_underflow(device):
     np.testing.assert_array_equal(host(model.predict(device.put(X))), expected.predict(X))
 
 
+@pytest.mark.heavy
 def test_the_default_fit_finds_states_that_single_rows_do_not_show(device):
     truth = np.arange(240) // 40 % 3 == 1
     X = device.put(np.random.default_rng(0).standard_normal((240, 1)) + 2.5 * truth[:, None])

@@ -6,10 +6,12 @@ from operator import add
 
 from xpcluster.backend.arrays import Array, Place, as_float64, block_rows, namespace, spans
 from xpcluster.backend.transfer import fetch, send
+from xpcluster.engine.portable.steady import with_steady_products
 from xpcluster.engine.protocols.mixtures import Densities, Gaussians, TiedGaussians, WeightedMoments
 
 
 class PortableMixtures:
+    @with_steady_products
     def log_densities(self, X: Array, densities: Densities) -> Array:
         place = Place.of(X)
         densities = _sent(place, densities)
@@ -21,12 +23,15 @@ class PortableMixtures:
             result[span, :] = scores.T
         return result
 
+    @with_steady_products
     def weighted_moments(self, X: Array, weights: Array | None, shares: Array, densities: Densities) -> WeightedMoments:
         densities = _sent(Place.of(X), densities)
         shares = shares if weights is None else shares * weights[:, None]
         parts = (_moments(gaps, shares[span, :].T, densities) for span, gaps in _gaps(X, densities))
-        return WeightedMoments(*fetch(*reduce(_added, parts)))
+        totals, sums, squares = fetch(*reduce(_added, parts))
+        return WeightedMoments(totals, sums, squares)
 
+    @with_steady_products
     def mixture_moments(self, X: Array, weights: Array | None, densities: Densities) -> WeightedMoments:
         xp, densities = namespace(X), _sent(Place.of(X), densities)
 
@@ -57,9 +62,7 @@ def _sent(place: Place, densities: Densities) -> Densities:
     if place.is_host:
         return densities
     vectors = send(place, *(array.reshape(-1) for array in densities))
-    return densities._make(
-        place.xp.reshape(vector, array.shape) for vector, array in zip(vectors, densities, strict=True)
-    )
+    return type(densities)(*map(place.xp.reshape, vectors, (array.shape for array in densities)))
 
 
 def _gaps(X: Array, densities: Densities) -> Iterator[tuple[slice, Array]]:

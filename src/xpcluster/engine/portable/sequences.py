@@ -16,16 +16,19 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, cdiv, fill_where, namespace, spans, to_host
 from xpcluster.backend.transfer import fetch
+from xpcluster.engine.portable.steady import with_steady_products
 from xpcluster.engine.protocols.sequences import Chain, Posteriors
 
 _VALUES_AT_ONCE = 1 << 22
 
 
 class PortableSequences:
+    @with_steady_products
     def sequence_log_likelihood(self, scores: Array, is_first: HostArray, chain: Chain) -> float:
         chunks = _Chunks(scores, is_first, chain, best_only=False)
         return chunks.offset + _join(chunks.transfers(), best_only=False)[1]
 
+    @with_steady_products
     def forward_backward(self, scores: Array, is_first: HostArray, chain: Chain) -> Posteriors:
         chunks = _Chunks(scores, is_first, chain, best_only=False)
         place, xp, k = chunks.place, chunks.place.xp, scores.shape[1]
@@ -33,7 +36,7 @@ class PortableSequences:
         entries, log_likelihood = _join(transfers, best_only=False)
         exits = _join(transfers.transpose(1, 0, 2)[:, :, ::-1], best_only=False)[0][:, ::-1]
         forward = chunks.filled(entries)
-        backward = place.put(np.ascontiguousarray(exits))
+        backward = place.put(exits.copy())
         starts, transitions = place.zeros(k, xp.float64), place.zeros((k, k), xp.float64)
         for step in reversed(range(chunks.length)):
             shares = _shares(forward[step + 1, ...] + backward, axis=0)
@@ -84,7 +87,7 @@ class _Chunks:
         flags = np.concatenate([is_first, np.ones(n_extra, bool)]).reshape(self.count, self.length).T
         self.is_first = place.put(flags)
         self.is_real = place.put(self.n_rows > np.arange(flags.size).reshape(self.count, self.length).T)
-        self._has_first = flags.any(axis=1)
+        self._has_first: Array = flags.any(axis=1)
 
     def transfers(self) -> HostArray:
         """[j, i, c] is the score of going from state i before chunk c to state j at its last row."""

@@ -3,6 +3,7 @@
 Parameters and moments are float64 NumPy arrays. Results with an entry for each row stay on the rows' device.
 """
 
+from operator import add
 from typing import NamedTuple, Protocol
 
 from xpcluster.backend.arrays import Array, HostArray
@@ -49,7 +50,7 @@ class WeightedMoments(NamedTuple):
     log_likelihood: float = 0.0  # Only `mixture_moments` gives it.
 
     def merge(self, other: "WeightedMoments") -> "WeightedMoments":
-        return WeightedMoments._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
+        return WeightedMoments._make(map(add, self, other))
 
 
 class Mixtures(Protocol):
