@@ -1,0 +1,61 @@
+"""The bounded sample of rows that is studied on the host."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.checks import require_finite
+from xpcluster.mixture.scales import sampled_rows
+from xpcluster.rows import Rows
+
+SAMPLE_ROWS = 5000
+
+
+class Sample(NamedTuple):
+    """Centred float64 rows in which each reading is dithered: moved at random within its column's resolution.
+
+    Without dithering, a sensor that logs in steps would show a valley between any two steps.
+    """
+
+    values: HostArray
+    numbers: HostArray  # Which rows these are.
+    mean: HostArray
+    shrinkage: HostArray  # The factor that gives each dithered column its former variance.
+    backend: str  # The backend for work on the sample.
+
+    @staticmethod
+    def draw(rows: Rows, size: int, rng: np.random.Generator, resolution: Any = None) -> "Sample":
+        """`resolution` is as `MergedMixture.fit` takes it."""
+        numbers = sampled_rows(rows, size, rng)
+        values = to_host(rows.take(numbers)).astype(np.float64)
+        mean = values[0] + (values - values[0]).mean(axis=0)  # This leaves a constant column at exactly zero.
+        values -= mean
+        scatter = np.einsum("ij,ij->j", values, values)
+        require_finite(float(scatter.sum()))
+        steps = _typical_steps(values) if resolution is None else _checked_resolution(resolution, rows.n_columns)
+        offsets = rng.uniform(-0.5, 0.5, (len(values), len(steps)))
+        values += offsets * steps if steps.ndim == 1 else np.einsum("ij,jk->ik", offsets, steps)
+        dithered_scatter = np.einsum("ij,ij->j", values, values)
+        shrinkage = np.sqrt(np.divide(scatter, dithered_scatter, out=np.ones_like(scatter), where=scatter > 0))
+        backend = "numpy+portable" if rows.engine.name == "portable" else "numpy"
+        return Sample(values, numbers, mean, shrinkage, backend)
+
+
+def _typical_steps(values: HostArray) -> HostArray:
+    """The median gap between each column's distinct readings. It is negligible unless the column is coarse."""
+    steps = np.zeros(values.shape[1])
+    for column, gaps in enumerate(np.diff(np.sort(values.T, axis=1), axis=1)):
+        if gaps.any():
+            steps[column] = np.quantile(gaps[gaps > 0], 0.5, method="lower")
+    return steps
+
+
+def _checked_resolution(resolution: Any, n_columns: int) -> HostArray:
+    steps = np.asarray(resolution, np.float64)
+    if steps.ndim not in (1, 2) or steps.shape[-1] != n_columns or not np.isfinite(steps).all():
+        raise ValueError(
+            f"resolution must hold finite numbers, in the shape ({n_columns},) or (m, {n_columns}); "
+            f"got the shape {steps.shape}."
+        )
+    return steps
