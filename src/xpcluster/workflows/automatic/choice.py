@@ -17,8 +17,7 @@ _CHANCE = 2.0
 _SIGNIFICANT_IN_COLUMN = 6.0
 
 _LEAST_PERSISTENCE = 0.1  # Added to each, so that stability decides where the valleys fade evenly.
-# Coarse partitions are stable and persistent more easily, and hiding a state costs more than splitting one.
-_PREFERENCE_FOR_DETAIL = 1.5
+_MOST_PERSISTENCE = 1.0  # More does not count, or two large states would hide a rare third one.
 _STABLE = 0.75
 _PERSISTENT = 0.25
 
@@ -47,7 +46,8 @@ def weigh_evidence(trials: list[Trial]) -> pd.DataFrame:
     # K clusters remain for any threshold between their own weakest valley and that of K + 1 clusters.
     thresholds = np.log(np.maximum(np.append(on_all_rows, _CHANCE), _CHANCE))
     persistence = np.maximum(-np.diff(thresholds), 0)
-    score = stability**2 * (persistence + _LEAST_PERSISTENCE) * ks**_PREFERENCE_FOR_DETAIL
+    # Coarse partitions are stable more easily, so each is weighed by the information that its labels can carry.
+    score = stability**2 * (np.minimum(persistence, _MOST_PERSISTENCE) + _LEAST_PERSISTENCE) * np.log(ks)
     columns = np.column_stack([valley, valley_spread, persistence, stability, stability_spread, score])
     return pd.DataFrame(columns, pd.Index(ks, name="k"), EVIDENCE_COLUMNS)
 

@@ -64,7 +64,7 @@ class MergedMixture(Clusterer):
         A row for each K from 2 that was considered. "valley" is the significance of the weakest boundary on
         held-out rows, in standard errors. "persistence" is the logarithm of the factor by which that boundary is
         more significant than the weakest of K + 1 clusters. "stability" is the Jaccard index, between trials, of
-        the cluster that repeats worst. "score" combines the last two. "valley_spread" and "stability_spread" are
+        the cluster that repeats worst. "score" combines the last two with K. "valley_spread" and "stability_spread" are
         standard deviations over the trials.
     notes_ : list of str
         What was chosen and why, in sentences.

@@ -40,8 +40,9 @@ class _Clusters:
 
     def __init__(self, mixture: Mixture, scores: HostArray, is_held_out: HostArray) -> None:
         m, centers = len(scores), mixture.means @ mixture.factors
-        self._scores, self._is_held_out = scores, is_held_out
-        self._spacings = np.maximum(cdist(centers, centers), 1e-9)
+        self._scores = (scores - scores.max(axis=0)).astype(np.float32)
+        self._is_held_out = is_held_out
+        self._spacings = np.maximum(cdist(centers, centers), 1e-9).astype(np.float32)
         self._labels = scores.argmax(axis=0)
         self.components = {int(number): [int(number)] for number in np.unique(self._labels)}
         # For the fitted points and the held-out ones: how many of one cluster are within each distance of another.
@@ -88,11 +89,14 @@ class _Clusters:
         points = np.flatnonzero(self._labels == cluster)
         rivals = np.concatenate([self.components[other] for other in others])
         ends = np.cumsum([len(self.components[other]) for other in others])
-        rival_scores = self._scores[rivals[:, None], points]
-        distances = np.zeros((len(others), len(points)))
+        scores = self._scores.take(points, axis=1)
+        rival_scores = scores[rivals]
+        distances = np.zeros((len(others), len(points)), np.float32)
         for own in self.components[cluster]:
-            to_planes = (self._scores[own, points] - rival_scores) / self._spacings[own, rivals, None]
-            if len(rivals) > len(others):
+            to_planes = (scores[own] - rival_scores) / self._spacings[own, rivals, None]
+            if len(others) == 1:
+                to_planes = to_planes.min(axis=0)
+            elif len(rivals) > len(others):
                 to_planes = np.stack([part.min(axis=0) for part in np.split(to_planes, ends[:-1])])
             np.maximum(distances, to_planes, out=distances)
         histograms = self._is_held_out[points] * len(others) + np.arange(len(others))[:, None]

@@ -13,7 +13,10 @@ from xpcluster.workflows.automatic.space import Space
 MOST_CLUSTERS = 60  # Merging takes time in proportion to the square of the number of components.
 _LEAST_ROWS = 16
 
-_SPLITS = 4  # Each gives two trials, as its halves swap roles.
+# Each split gives two trials, as its halves swap roles. Fewer rows give noisier evidence, and get more splits.
+_LEAST_SPLITS = 4
+_MOST_SPLITS = 8
+_ROWS_IN_ALL_SPLITS = 20_000
 _USUAL_COMPONENTS = 32
 _COMPONENTS_PER_CLUSTER = 1.6
 _LEAST_COMPONENTS = 4
@@ -30,11 +33,12 @@ def run_trials(
     n, q = space.points.shape
     if n < _LEAST_ROWS:
         return []
+    n_splits = min(max(_ROWS_IN_ALL_SPLITS // n, _LEAST_SPLITS), _MOST_SPLITS)
     trials: list[Trial] = []
-    for _ in range(_SPLITS):
+    for _ in range(n_splits):
         half = _random_half(n, groups, rng)
         for is_fitted in half, ~half:
-            progress.show("trial mixtures", len(trials), 2 * _SPLITS)
+            progress.show("trial mixtures", len(trials), 2 * n_splits)
             mixture = space.fit_mixture(is_fitted, n_components(int(is_fitted.sum()), q, most_clusters), rng)
             trials.append(merge_components(mixture, space.scores(mixture), ~is_fitted))
     return trials
