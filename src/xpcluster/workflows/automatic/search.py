@@ -42,11 +42,11 @@ def search(
     model = GroupedGaussians(
         sample.mean,
         sample.shrinkage,
-        space.axes,
+        np.ascontiguousarray(space.axes),  # A model file restores this order, and sums depend on it.
         float(space.residual_variance),
         np.maximum(mixture.weights, 1e-300),
-        mixture.means,
-        mixture.factors,
+        np.ascontiguousarray(mixture.means),
+        np.ascontiguousarray(mixture.factors),
         clusters,
     )
     return Answer(model, choice, evidence)

@@ -32,7 +32,8 @@ _WIDTH_RATIOS = 2 * DISTANCE_EDGES[_VALLEY_END] / (DISTANCE_EDGES[_PEAK_END] - D
 _FIRST_OF_EACH_VALLEY = np.unique(_VALLEY_END, return_index=True)[1]
 
 _BINS = 128
-_WINDOW_BINS = 2, 4, 8, 16, 32
+# The widths of a peak and of a valley, in bins. A wide valley can show a peak of few rows.
+_WINDOWS = (2, 2), (4, 4), (8, 8), (16, 16), (32, 32), (8, 32), (16, 64)
 _STRAY_ROWS = 4
 _TAIL_SHARE = 0.02
 
@@ -67,11 +68,12 @@ def column_valleys(values: HostArray) -> ColumnValleys:
         low, high = ordered[:, n_trimmed], ordered[:, n - 1 - n_trimmed]
         edges = np.linspace(low, high, _BINS + 1, axis=1)
         below = np.array([np.searchsorted(*pair) for pair in zip(ordered, edges, strict=True)]).reshape(edges.shape)
-        for width in _WINDOW_BINS:
-            counts = below[:, width:] - below[:, :-width]
-            left_peak = np.maximum.accumulate(counts, axis=1)
-            right_peak = np.maximum.accumulate(counts[:, ::-1], axis=1)[:, ::-1]
-            excess = _excess(np.minimum(left_peak, right_peak), counts, 1.0)
+        for peak_width, width in _WINDOWS:
+            peaks = below[:, peak_width:] - below[:, :-peak_width]
+            valleys = below[:, width:] - below[:, :-width]
+            left_peak = np.maximum.accumulate(peaks, axis=1)[:, : valleys.shape[1]]
+            right_peak = np.maximum.accumulate(peaks[:, ::-1], axis=1)[:, ::-1][:, width - peak_width :]
+            excess = _excess(np.minimum(left_peak, right_peak), valleys, width / peak_width)
             greatest = excess.max(axis=1)
             # All windows in an empty stretch tie, and the one in the middle is taken.
             ties = np.cumsum(excess == greatest[:, None], axis=1)
