@@ -10,12 +10,16 @@ from .hierarchy.linkage import linkage
 from .kmeans.estimator import KMeans
 from .kmeans.gradient.estimator import GradientKMeans
 from .kmeans.mini_batch.estimator import MiniBatchKMeans
+from .mixture.estimator import GaussianMixture
 from .persistence import load, save
 from .preprocessing.pca import PCA
 from .preprocessing.scaler import StandardScaler
 from .report import write_report
 from .rows.sources import stream
 from .runtime.limit import memory_limit
+from .signals.estimator import WindowFeatures
+from .states.episodes import episodes, transitions
+from .states.hmm import GaussianHMM
 from .workflows.auto.estimator import AutoCluster
 from .workflows.clusterwise import ClusterwiseClassifier
 from .workflows.quantize.colors import quantize
@@ -29,14 +33,18 @@ __all__ = [
     "ClusterwiseClassifier",
     "Distance",
     "DivisiveClustering",
+    "GaussianHMM",
+    "GaussianMixture",
     "GradientKMeans",
     "KMeans",
     "MiniBatchKMeans",
     "StandardScaler",
+    "WindowFeatures",
     "cut",
     "datasets",
     "devices",
     "distances",
+    "episodes",
     "linkage",
     "load",
     "memory_limit",
@@ -46,5 +54,6 @@ __all__ = [
     "save",
     "select_k",
     "stream",
+    "transitions",
     "write_report",
 ]
