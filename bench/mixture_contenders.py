@@ -33,7 +33,7 @@ def mixture(covariance_type):
             "weights_init": np.full(k, 1 / k, means.dtype),
             "means_init": means,
             "precisions_init": precisions,
-            "reg_covar": 1e-6,
+            "reg_covar": 1e-3,  # With its default, scikit-learn can fail on float32 rows.
             "max_iter": MIXTURE_ITERATIONS,
             "tol": 0,
         }
