@@ -33,6 +33,7 @@ def fit(options: Namespace, table: Table, client: Any) -> None:
     model = AutoCluster(
         options.k,
         method=options.method,
+        criterion=options.criterion,
         distance=options.distance,
         scale=options.scale,
         pca=options.pca,

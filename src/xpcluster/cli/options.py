@@ -13,7 +13,12 @@ from xpcluster import __version__
 from xpcluster.cli import commands
 
 METHODS = (
+    "auto",
     "kmeans",
+    "mixture",
+    "hdbscan",
+    "dbscan",
+    "spectral",
     "ward",
     "single",
     "complete",
@@ -145,7 +150,8 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
         default="auto",
         help="number of clusters, or a range to choose from (default: 1-20)",
     )
-    add("--method", metavar="M", choices=METHODS, default="kmeans", help="%(choices)s (default: kmeans)")
+    add("--method", metavar="M", choices=METHODS, default="auto", help="%(choices)s (default: auto)")
+    add("--criterion", metavar="C", default="auto", help="choose K for k-means by this, such as gap or silhouette")
     add("--distance", metavar="NAME", help="such as manhattan, cosine, huber:0.5 or periodic:360 (default: Euclidean)")
     add("--scale", choices=["standard", "robust", "none"], default="auto", help="default: as suits the distance")
     add(
@@ -153,7 +159,7 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
         metavar="SHARE|COUNT|none",
         type=_components,
         default="auto",
-        help="what to keep (default: 0.95, if Euclidean)",
+        help="what to keep (default: as suits the method and the distance)",
     )
     add("--no-fill", dest="fill", action="store_false", help="stop at a missing reading")
     add(

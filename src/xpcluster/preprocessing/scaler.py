@@ -18,7 +18,7 @@ from xpcluster.rows import Rows
 from xpcluster.runtime.workload import Workload
 
 _WORK = Workload(operations=8)
-_ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
+ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its mean is constant
 
 
 @saveable
@@ -99,7 +99,7 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         require_finite(float(xp.max(squares)))
         variance = squares / weight
         deviation = xp.sqrt(variance)
-        scale = xp.where(deviation > _ROUNDING_NOISE * xp.abs(mean), deviation, xp.ones_like(mean))
+        scale = xp.where(deviation > ROUNDING_NOISE * xp.abs(mean), deviation, xp.ones_like(mean))
         self.n_samples_seen_ = float(weight) if is_weighted else int(weight)
         self.mean_ = like_input(mean, X) if self.with_mean or self.with_std else None
         self.var_ = like_input(variance, X) if self.with_std else None

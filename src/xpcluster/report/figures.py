@@ -44,8 +44,10 @@ def _plans(model: AutoCluster) -> Iterator[_Plan]:
     labels = clusters[has_cluster]
     draw = partial(draw_points, view.points, labels, component_names(view.projection, [1, 2]))
     yield _Plan("Clusters", "All rows, on the first two principal components.", draw)
-    if model.selection_:
-        caption = model.selection_.notes[0] + " The band is one standard error."
+    if model.selection_ and len(model.selection_.scores):
+        caption = model.selection_.notes[0] + " The band is one standard error." * (
+            model.selection_.criterion != "score"
+        )
         yield _Plan("Choice of K", caption, partial(plot.selection, model.selection_))
     if model.n_clusters_ > 1:
         caption = "The columns that best tell the clusters apart. Red is above the other rows, and blue is below."

@@ -59,7 +59,8 @@ def _method_lines(summary: dict[str, Any]) -> Lines:
     method = f"{summary['method']}, {summary['distance']} distance, {summary['n_clusters']} clusters"
     if summary["seed"] is not None:
         method += f", seed {summary['seed']}"
-    return [("Scaling", scaling), ("PCA", reduction), ("Method", method)]
+    explanation = [("", sentence) for sentence in summary["explanation"]]
+    return [("Scaling", scaling), ("PCA", reduction), ("Method", method), *explanation]
 
 
 def _choice_lines(choice: dict[str, Any] | None) -> Lines:
@@ -113,9 +114,7 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
             amount = f"{_count(summary[key]['cells'], 'cell')} in {_count(summary[key]['rows'], 'row')}"
             lines.append((heading, f"{amount}, {action}: {shown}"))
     if summary["rows_without_cluster"]:
-        lines.append(
-            ("No cluster", f"{_count(summary['rows_without_cluster'], 'row')} with nothing to go on, marked -1")
-        )
+        lines.append(("No cluster", f"{_count(summary['rows_without_cluster'], 'row')} with no readings, marked -1"))
     return lines
 
 

@@ -25,7 +25,9 @@ def to_format_3(record: Record) -> None:
     record.state["fill"] = bool(record.state["fill"])
     if record.is_fitted:
         record.state["chain"] = _chain(record.state)
-        record.state["summary_"] = {"units": {}, "skipped": [], "codes": {}} | record.state["summary_"]
+        record.state["summary_"] = {"units": {}, "skipped": [], "codes": {}, "explanation": []} | record.state[
+            "summary_"
+        ]
 
 
 def _chain(state: dict[str, Any]) -> Record:

@@ -85,7 +85,7 @@ class Chain(Saveable):
 
         progress.show("clustering", 1, 3)
         groups = None if chosen.groups is None else chosen.groups.iloc[gaps.rows]
-        projection, scores, fitted, fit_backend = project_and_cluster(matrix, groups, settings, client)
+        projection, scores, fitted, fit_backend = project_and_cluster(matrix, groups, scaled.steps(), settings, client)
         projection.use_backend(backend)
         rows = Projected(matrix, scores, gaps, projection)
         clustering, labels, measures = Clustering.fit(method, fitted, rows, earlier, fit_backend)
@@ -139,4 +139,6 @@ class Chain(Saveable):
         of_usable_rows = {"cluster": self.clustering.numbered(labels), **measured, **self.monitor.apply(evidence)}
         results = {name: labelled.for_every_row(values) for name, values in of_usable_rows.items()}
         results |= {"filled": scaled.repairs.missing_by_row, "wild": scaled.repairs.outliers_by_row}
+        if "probability" in results:  # It goes last, so that the other columns have the same place with any method.
+            results["probability"] = results.pop("probability")
         return row_table(table, names, results)

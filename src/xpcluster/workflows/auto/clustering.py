@@ -8,7 +8,7 @@ from xpcluster.backend.arrays import Array, HostArray, block_rows, namespace, sp
 from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import Saveable, StateCheck, saveable, set_existing_params
 from xpcluster.numbering import falling_weight_numbers
-from xpcluster.workflows.auto.methods import Fitted, Method
+from xpcluster.workflows.auto.method import Fitted, Method
 from xpcluster.workflows.auto.model import Measures, Model
 from xpcluster.workflows.auto.numbering import EarlierClusters, inherited_numbers
 from xpcluster.workflows.auto.projection import Projected
@@ -43,7 +43,7 @@ class Clustering(Saveable):
 
     def measure(self, rows: Projected, labels: HostArray, backend: str = "auto") -> Measures:
         if not len(labels):
-            return Measures({"distance": np.empty(0), "margin": np.empty(0)}, np.empty(0))
+            return self.model.no_measures()
         return self.model.measure(rows, labels, backend)
 
     def numbered(self, labels: HostArray) -> HostArray:

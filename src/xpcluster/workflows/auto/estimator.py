@@ -43,17 +43,21 @@ class AutoCluster(ClusterMixin, Estimator):
     Parameters
     ----------
     n_clusters : int, range or "auto", default="auto"
-        "auto" is range(1, 21); from a range, `select_k` chooses.
-    method : str or clusterer, default="kmeans"
-        Or "divisive", any linkage of `xpcluster.linkage`, or any clusterer with scikit-learn's protocol. A copy of
-        that one is fitted, with this estimator's number of clusters and seed if it takes them.
+        A number binds. From a range the best is chosen, and "auto" is range(1, 21).
+    method : str or clusterer, default="auto"
+        "auto" finds the clusters' shapes and their number by merging the components of a Gaussian mixture. Or
+        "kmeans", "mixture" (one Gaussian for each cluster), "hdbscan", "dbscan", "spectral", "divisive", any linkage
+        of `xpcluster.linkage`, or any clusterer with scikit-learn's protocol. A copy of that one is fitted, with this
+        estimator's number of clusters and seed if it takes them.
     criterion : str, default="auto"
-        How `select_k` chooses the number of clusters.
+        How `select_k` chooses the number of clusters. With method "auto", "bic" means "mixture" and any other
+        criterion means "kmeans".
     distance : str or Distance, optional
-        With "kmeans", any but "sqeuclidean" means `GradientKMeans`.
+        With method "auto", a distance means k-means under it. Any but "sqeuclidean" means `GradientKMeans`.
     scale : {"auto", "standard", "robust", "none"}, default="auto"
     pca : float, int, None or "auto", default="auto"
-        For both, "auto" keeps the distance's meaning. For Euclidean distances it means "standard" and 0.95.
+        For both, "auto" keeps the distance's meaning. For Euclidean distances it means "standard", and principal
+        components together with every column whose modes they would blur.
     within : str, optional
         A column of groups, such as subjects or machines. Each is scaled by itself.
     use, ignore : names of columns, optional
@@ -85,8 +89,8 @@ class AutoCluster(ClusterMixin, Estimator):
     labels_ : int32 array of shape (N,)
         −1 for a row that has no reading, and for one that the clusterer takes for noise.
     rows_ : DataFrame
-        A row for each input row: row, cluster, distance, margin, novel, filled, wild, and the columns left out.
-        It has the index of a pandas frame. It is not saved with the model.
+        A row for each input row: row, cluster, distance, margin, novel, filled, wild, for mixtures probability, and
+        the columns left out. It has the index of a pandas frame. It is not saved with the model.
     centers_, spreads_, contrasts_ : DataFrames
         For each cluster and column: the mean, the standard deviation, and how many of the column's standard
         deviations the mean lies from that of the other rows.
@@ -117,7 +121,7 @@ class AutoCluster(ClusterMixin, Estimator):
     def __init__(
         self,
         n_clusters: Any = "auto",
-        method: Any = "kmeans",
+        method: Any = "auto",
         *,
         criterion: str = "auto",
         distance: str | Distance | None = None,

@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.backend.choice import Backend
 from xpcluster.rows.placement import placed
 from xpcluster.rows.sources import is_dask
-from xpcluster.workflows.auto.methods import Fitted, Search
+from xpcluster.workflows.auto.method import Fitted, Search
 from xpcluster.workflows.auto.placement import backend_for
 from xpcluster.workflows.auto.projection import Projection
 from xpcluster.workflows.auto.settings import MOST_CLUSTERS, Settings
@@ -23,8 +24,10 @@ class HeavyWork(NamedTuple):
     backend: str  # It names the device that did the work.
 
 
-def project_and_cluster(matrix: Array, groups: pd.Series | None, settings: Settings, client: Any = None) -> HeavyWork:
-    """One device is chosen for the whole job.
+def project_and_cluster(
+    matrix: Array, groups: pd.Series | None, steps: HostArray, settings: Settings, client: Any = None
+) -> HeavyWork:
+    """One device is chosen for the whole job. `steps` are those in which the scaled columns are logged, or 0.
 
     Estimators give their results in the kind of array that they were given. A host matrix is therefore passed as it
     is, also for work on a GPU, and its model then needs no GPU.
@@ -34,13 +37,17 @@ def project_and_cluster(matrix: Array, groups: pd.Series | None, settings: Setti
         raise ValueError(f"{ks} clusters are more than the {n} rows that have readings (n_samples={n}).")
     if not n:
         raise ValueError(f"No row can be clustered: for the {method.distance.name} distance, {method.distance.reason}.")
-    search = Search(ks, settings.criterion, settings.random_state, _groups_to_hold_out(groups))
+    held_out = _groups_to_hold_out(groups)
+    coarse = np.flatnonzero(steps) if steps.any() else np.zeros(1, np.intp)
+    moves = steps * (coarse[:, None] == np.arange(len(steps)))
 
     def work(X: Any, backend: str) -> HeavyWork:
         projection, scores = method.project(X, settings.pca, backend, settings.progress)
         if is_dask(scores) and scores is not X:
             scores = scores.persist()
-        return HeavyWork(projection, scores, method.cluster(scores, search, backend, settings.progress), backend)
+        clustered, resolution = (scores, projection.in_scores(moves)) if method.takes_scores() else (X, steps)
+        search = Search(ks, settings.criterion, settings.random_state, held_out, resolution, groups is not None)
+        return HeavyWork(projection, scores, method.cluster(clustered, search, backend, settings.progress), backend)
 
     if client is not None:
         from xpcluster.rows.dask.visiting import gathered, on_cluster

@@ -1,98 +1,25 @@
-"""The values of `method`: how each kind of clusterer is fitted, and what model it gives."""
+"""The values of `method`."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
+from typing import Any
 
 from xpcluster import distances
-from xpcluster.backend.arrays import Array, HostArray, Place, to_host
+from xpcluster.backend.arrays import Array, Place
 from xpcluster.backend.checks import positive_count
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN, SQUARED
-from xpcluster.estimator import Estimator, set_existing_params
 from xpcluster.hierarchy.agglomerative import AgglomerativeClustering
 from xpcluster.hierarchy.divisive import DivisiveClustering
 from xpcluster.hierarchy.linkage import require_matrix_memory, tree_workload
 from xpcluster.hierarchy.methods import METHODS, checked_method, require_mean
 from xpcluster.kmeans.estimator import KMeans
 from xpcluster.kmeans.gradient.estimator import GradientKMeans
-from xpcluster.rows import measuring
-from xpcluster.rows.sources import is_dask
+from xpcluster.mixture.estimator import GaussianMixture
 from xpcluster.runtime.workload import Workload
-from xpcluster.workflows.auto.center_model import CenterModel
-from xpcluster.workflows.auto.model import Measures, Model
-from xpcluster.workflows.auto.projection import Projected, Projection
-from xpcluster.workflows.selection.paths import with_clusters
-from xpcluster.workflows.selection.select import select_k
-from xpcluster.workflows.selection.verdict import Selection
+from xpcluster.workflows.auto.method import Method
+from xpcluster.workflows.auto.mixture_methods import Automatic, TiedMixture
+from xpcluster.workflows.automatic import MergedMixture
 
-_KEPT_VARIANCE = 0.95
-
-
-class Search(NamedTuple):
-    """How the number of clusters is found."""
-
-    ks: int | Iterable[int] | None  # None if the clusterer finds it by itself.
-    criterion: str = "auto"
-    random_state: Any = 0
-    groups: HostArray | None = None  # Rows of one group are held out together.
-
-
-class Fitted(NamedTuple):
-    estimator: Any
-    labels: HostArray  # The estimator's own.
-    selection: Selection | None
-
-
-@dataclass
-class Method:
-    """Any clusterer, after PCA and described by centres. A subclass may bring its own projection or model."""
-
-    name: str
-    clusterer: Any  # Unfitted.
-    distance: Distance  # What the rows are measured by afterwards.
-
-    @property
-    def takes_k(self) -> bool:
-        last = self.clusterer.steps[-1][1] if isinstance(self.clusterer, Pipeline) else self.clusterer
-        return not {"n_clusters", "n_components"}.isdisjoint(last.get_params(deep=False))
-
-    def default_pca(self) -> float | None:
-        return _KEPT_VARIANCE if self.distance.preprocessing == "scaling and PCA" else None
-
-    def workload(self, matrix: Array, k: int) -> Workload:
-        """Of the projection and the clustering together."""
-        return measuring.workload(self.distance, matrix.shape[1] / 2 + 6 * k, 4)
-
-    def require_memory(self, place: Place, n_rows: int) -> None:
-        """Refuses a job that cannot fit before any time is spent on it."""
-
-    def project(self, matrix: Array, pca: Any, backend: str, progress: Any) -> tuple[Projection, Array]:
-        return Projection.fit(matrix, pca, backend, progress)
-
-    def cluster(self, scores: Array, search: Search, backend: str, progress: Any) -> Fitted:
-        """Chooses K if that is asked for, and fits the clusterer."""
-        if not isinstance(self.clusterer, Estimator):
-            scores = to_host(scores)  # Other libraries' clusterers take only NumPy arrays.
-        ks, seed = search.ks, search.random_state
-        if ks is None:
-            estimator = set_existing_params(clone(self.clusterer), backend=backend, random_state=seed)
-        elif isinstance(ks, int) or scores.shape[0] == 1:
-            estimator = with_clusters(self.clusterer, ks if isinstance(ks, int) else 1, backend, seed)
-        else:
-            options = {"estimator": self.clusterer, "groups": search.groups, "backend": backend, "progress": progress}
-            selection = select_k(scores, ks, search.criterion, seed, **options)
-            return Fitted(selection.model, _fitted_labels(selection.model, scores), selection)
-        set_existing_params(estimator, progress=progress).fit(scores)
-        return Fitted(estimator, _fitted_labels(estimator, scores), None)
-
-    def model(self, fitted: Fitted, rows: Projected, backend: str) -> tuple[Model, HostArray, Measures]:
-        """The model, with the labels and measures of the fitted rows."""
-        return CenterModel.fit(fitted.estimator, fitted.labels, rows, self.distance, backend)
+NAMES = "auto", "kmeans", "mixture", "divisive", *METHODS
 
 
 class FullLinkage(Method):
@@ -106,19 +33,29 @@ class FullLinkage(Method):
         require_matrix_memory(place, n_rows, METHODS[self.name])
 
 
-def method_for(method: Any, distance: str | Distance | None, n_prototypes: int | None) -> Method:
+def method_for(
+    method: Any, distance: str | Distance | None, n_prototypes: int | None, criterion: str = "auto", pca: Any = "auto"
+) -> Method:
     """From `AutoCluster`'s parameters of these names."""
     is_linkage = isinstance(method, str) and method in METHODS
-    if not is_linkage and method not in ("kmeans", "divisive") and not _is_clusterer(method):
+    if method not in NAMES and not _is_clusterer(method):
         raise ValueError(
-            f"method must be 'kmeans', 'divisive', one of {', '.join(map(repr, METHODS))}, or an instance of a "
-            f"clusterer with scikit-learn's protocol; got {method!r}."
+            f"method must be one of {', '.join(map(repr, NAMES))}, or an instance of a clusterer with scikit-learn's "
+            f"protocol; got {method!r}."
         )
     if n_prototypes is not None:
         positive_count(n_prototypes, "n_prototypes", "None or ")
         if not is_linkage:
             raise ValueError(f"Prototypes are for the leaves of a linkage, such as 'ward'; the method is {method!r}.")
     measure = EUCLIDEAN if distance is None else distances.get(distance)
+    if method == "auto":
+        if distance is None and criterion == "auto":
+            return Automatic(method, MergedMixture(), EUCLIDEAN, has_own_axes=pca in ("auto", "none", None))
+        method = "mixture" if criterion == "bic" and distance is None else "kmeans"
+    if method == "mixture":
+        if distance is not None:
+            raise ValueError("A mixture learns its own metric, so it takes no distance. Use method='kmeans' for that.")
+        return TiedMixture(method, GaussianMixture(covariance_type="tied"), EUCLIDEAN)
     if method == "kmeans":
         if distance is None or measure == SQUARED:
             return Method(method, KMeans(), EUCLIDEAN)
@@ -137,20 +74,3 @@ def method_for(method: Any, distance: str | Distance | None, n_prototypes: int |
 def _is_clusterer(method: Any) -> bool:
     has_labels = hasattr(method, "fit_predict") or hasattr(method, "predict")
     return has_labels and hasattr(method, "fit") and hasattr(method, "get_params") and not isinstance(method, type)
-
-
-def _fitted_labels(estimator: Any, scores: Array) -> HostArray:
-    last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
-    if is_dask(getattr(last, "labels_", None)):
-        last.labels_ = to_host(last.labels_)  # They would be lost with the cluster.
-    if hasattr(last, "labels_"):
-        labels = last.labels_
-    else:
-        labels = estimator.predict(scores) if hasattr(estimator, "predict") else estimator.fit_predict(scores)
-    labels = np.asarray(labels) if Place.of(labels).is_host else to_host(labels)
-    if labels.shape != (scores.shape[0],) or labels.dtype.kind not in "iu":
-        raise ValueError(
-            f"{type(estimator).__name__} must give a whole number as the label of each of the {scores.shape[0]} rows; "
-            f"it gave {labels.dtype} labels of shape {labels.shape}."
-        )
-    return labels

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xpcluster.backend.arrays import HostArray
 from xpcluster.distances import Distance
 from xpcluster.estimator import Saveable
@@ -21,6 +23,19 @@ class Model(Saveable, ABC):
 
     estimator: Any  # What `AutoCluster.model_` shows.
     distance: Distance  # What silhouettes are measured by, in the projection's space.
+
+    @property
+    def metric_name(self) -> str:
+        """What `distance` and `margin` are measured by."""
+        return self.distance.name
+
+    def explanation(self) -> list[str]:
+        """Sentences for the summary, on what the method's name does not say."""
+        return []
+
+    def no_measures(self) -> Measures:
+        """What `measure` would give for no rows."""
+        return Measures({"distance": np.empty(0), "margin": np.empty(0)}, np.empty(0))
 
     @property
     @abstractmethod

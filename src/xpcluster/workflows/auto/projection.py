@@ -27,10 +27,13 @@ class Projection(Saveable):
     def fit(
         matrix: Array, n_components: Any, backend: str = "auto", progress: Any = False
     ) -> tuple["Projection", Array]:
-        """The step, and the scores of these rows."""
+        """The step, and the scores of these rows. `n_components` is as for `PCA`, or is an unfitted `PCA`."""
         if n_components is None or matrix.shape[0] == 1:
             return Projection(None), matrix
-        pca = PCA(n_components, backend=backend, progress=progress).set_output(transform="default")
+        pca = clone(n_components) if isinstance(n_components, PCA) else PCA(n_components)
+        if isinstance(n_components, PCA) and isinstance(pca.n_components, int):
+            pca.n_components = min(pca.n_components, *matrix.shape)
+        pca.set_params(backend=backend, progress=progress).set_output(transform="default")
         return Projection(pca), pca.fit_transform(matrix)
 
     def apply(self, matrix: Array) -> Array:
@@ -47,6 +50,10 @@ class Projection(Saveable):
     def restore(self, scores: Array) -> Array:
         """The rows, in scaled columns, that have these scores and no residual."""
         return scores if self.pca is None else self.pca.inverse_transform(scores)
+
+    def in_scores(self, differences: HostArray) -> HostArray:
+        """Differences in scaled columns, as differences between scores."""
+        return differences if self.pca is None else np.einsum("ij,kj->ik", differences, to_host(self.pca.components_))
 
     def in_columns(self, differences: Array) -> Array:
         """Float64 differences between scores, as differences in scaled columns."""

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, namespace, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, fill_where, namespace, to_host
 from xpcluster.distances import Distance
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.distances.maths import maximum, minimum
 from xpcluster.engine.protocols.cleaning import Readings, Repairs, Scales, take_rows
 from xpcluster.estimator import FLOAT64, FLOATS, Saveable, StateCheck, saveable
-from xpcluster.preprocessing.scaler import _ROUNDING_NOISE
+from xpcluster.preprocessing.scaler import ROUNDING_NOISE
 from xpcluster.runtime.threads import run_all
 from xpcluster.workflows.auto.by_column import column_batches, each_column, present_values
 from xpcluster.workflows.auto.cleaning import Cleaned
 from xpcluster.workflows.auto.gaps import Gaps
 from xpcluster.workflows.auto.placement import engine_of
+from xpcluster.workflows.selection.resolution import SAMPLED_ROWS, column_steps
 
 SCALES = "standard", "robust", "none"
 
@@ -35,6 +36,18 @@ class Scaled(NamedTuple):
     @property
     def gaps(self) -> Gaps:
         return Gaps(self.cleaned.readings, np.arange(len(self.is_blank)), self.repairs.missing_by_row)
+
+    def steps(self) -> HostArray:
+        """The step in which each column is logged, in scaled units, or 0 if its readings lie on no grid."""
+        readings = self.cleaned.readings
+        sample = readings.rows(np.arange(0, readings.shape[0], cdiv(readings.shape[0], SAMPLED_ROWS))).dense()
+        xp = namespace(sample)
+        is_missing = xp.isnan(sample)
+        greatest = xp.max(fill_where(sample, is_missing, -np.inf), axis=0)  # It lies on the grid, so it can fill gaps.
+        sample = xp.where(is_missing, fill_where(greatest, xp.isinf(greatest), 0.0), sample)
+        if sample.shape[0] == 1:
+            return np.zeros(readings.shape[1])
+        return column_steps(sample) * np.median(self.scales.factor, axis=0)
 
     def with_outliers(self, rows: HostArray, backend: str) -> Array:
         """These rows scaled in float64, with their outliers left where they are."""
@@ -94,7 +107,7 @@ def _for_all_groups(known: HostArray, cleaned: Cleaned, kind: str, backend: str)
 def _scales(cleaned: Cleaned, kind: str, fallback: HostArray, backend: str) -> HostArray:
     """The scales of these rows, as (3, d). Where a column has no reading or no spread, `fallback` is used."""
     _, (middles,), (spreads,) = cleaned.moments(np.zeros(len(cleaned.groups), np.intp), 1, backend)
-    spreads[spreads <= _ROUNDING_NOISE * np.abs(middles)] = np.nan
+    spreads[spreads <= ROUNDING_NOISE * np.abs(middles)] = np.nan
     if kind == "robust":
         lower, middles, upper = _quartiles(cleaned.readings).T
         spreads = np.where(upper > lower, (upper - lower) / _NORMAL_QUARTILE_RANGE, spreads)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from xpcluster.backend.checks import positive_count, require_flag
 from xpcluster.tables.roles import TIME
 from xpcluster.workflows.auto.columns import listed
-from xpcluster.workflows.auto.methods import Method, method_for
+from xpcluster.workflows.auto.method import Method
+from xpcluster.workflows.auto.methods import method_for
 from xpcluster.workflows.auto.readings import Codes, checked_codes
 from xpcluster.workflows.auto.scaling import SCALES
 from xpcluster.workflows.selection.verdict import CRITERIA
@@ -52,7 +53,7 @@ def options_of(model: Any) -> Options:
 
 def settle(model: Any) -> Settings:
     """Raises if a parameter of the `AutoCluster` is invalid."""
-    method = method_for(model.method, model.distance, model.n_prototypes)
+    method = method_for(model.method, model.distance, model.n_prototypes, model.criterion, model.pca)
     if model.criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(map(repr, CRITERIA))}; got {model.criterion!r}.")
     if not isinstance(model.novelty_rate, Real) or not 0 <= float(model.novelty_rate) < 1:

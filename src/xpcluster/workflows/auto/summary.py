@@ -32,10 +32,16 @@ def summarize_fit(fit: Fit, settings: Settings, view: View, device: str, engine:
         "pca": pca
         and {"components": pca.n_components_, "variance": float(to_host(pca.explained_variance_ratio_).sum())},
         "method": settings.method.name,
-        "distance": model.distance.name,
+        "distance": model.metric_name,
+        "explanation": model.explanation(),
         "n_clusters": model.n_clusters,
         "choice_of_k": selection
-        and {"runners_up": selection.runners_up, "has_structure": selection.has_structure, "notes": selection.notes},
+        and {
+            "runners_up": selection.runners_up,
+            "levels": selection.levels,
+            "has_structure": selection.has_structure,
+            "notes": selection.notes,
+        },
         "cost": costs[0] if costs else None,
         "silhouette": {"mean": float(view.silhouettes.mean()), "rows": len(view.sampled)} if has_silhouettes else None,
         "known": None if view.known is None else {"column": view.known.name, "adjusted_rand": _agreement(view)},

@@ -68,6 +68,8 @@ class MergedMixture(Clusterer):
         standard deviations over the trials.
     notes_ : list of str
         What was chosen and why, in sentences.
+    gaussians_ : GroupedGaussians
+        The components, and the cluster of each.
     n_rows_used_ : int
         The size of the sample.
     device_, engine_ : str
@@ -89,7 +91,7 @@ class MergedMixture(Clusterer):
         "evidence_",
         "notes_",
         "n_rows_used_",
-        gaussians="_gaussians",
+        "gaussians_",
     )
 
     def __init__(
@@ -152,8 +154,8 @@ class MergedMixture(Clusterer):
 
     def validate_state(self, check: StateCheck) -> None:
         super().validate_state(check)
-        model = check.of_type("_gaussians", GroupedGaussians)
-        check.require("_gaussians", len(model.origin) == self.n_features_in_)
+        model = check.of_type("gaussians_", GroupedGaussians)
+        check.require("gaussians_", len(model.origin) == self.n_features_in_)
         check.require("n_clusters_", check.count("n_clusters_") == model.n_clusters)
         check.array("cluster_centers_", FLOAT64, model.n_clusters, self.n_features_in_)
         check.require("evidence_", list(check.of_type("evidence_", pd.DataFrame)) == EVIDENCE_COLUMNS)
@@ -168,11 +170,11 @@ class MergedMixture(Clusterer):
         found = np.concatenate(labels)
         sizes = np.bincount(found, minlength=model.n_clusters)
         numbers = falling_weight_numbers(found, model.n_clusters, None)
-        self._gaussians = model.renumbered(np.where(sizes > 0, numbers, -1))
-        self.n_clusters_ = self._gaussians.n_clusters
+        self.gaussians_ = model.renumbered(np.where(sizes > 0, numbers, -1))
+        self.n_clusters_ = self.gaussians_.n_clusters
         order = np.argsort(numbers)[: self.n_clusters_]
         self.cluster_centers_ = like_input(model.origin + np.sum(sums, axis=0)[order] / sizes[order, None], X)
-        column = rows.column(partial(measure_block, self._gaussians, likeliest_clusters, None))
+        column = rows.column(partial(measure_block, self.gaussians_, likeliest_clusters, None))
         self.labels_ = like_input(rows.joined(column), X)
 
     def _explain(self, answer: Answer, ks: list[int], n_used: int, n_rows: int) -> None:
@@ -192,7 +194,7 @@ class MergedMixture(Clusterer):
     def _measure(self, X: Any, measure: Measure, missing: Any) -> Array:
         k = self.n_clusters_
         with self._predicting(X, Workload(_OPERATIONS, lambda n, _: 8 * k * n, in_float64=True)) as rows:
-            function = partial(measure_block, self._gaussians, measure, _checked_mask(missing, rows))
+            function = partial(measure_block, self.gaussians_, measure, _checked_mask(missing, rows))
             return like_input(rows.output(function, None if measure is likeliest_clusters else k), X)
 
 

@@ -54,6 +54,33 @@ class GroupedGaussians(Saveable):
         kept = clusters >= 0
         return replace(self, weights=self.weights[kept], means=self.means[kept], clusters=clusters[kept])
 
+    def cluster_means(self) -> HostArray:
+        """Of shape (K, d), in the model's columns."""
+        shares = np.eye(self.n_clusters)[self.clusters].T * self.weights
+        with blas.one_thread():
+            means = (shares / shares.sum(axis=1, keepdims=True)) @ self.means @ self.axes
+        return self.origin + means / np.where(self.column_factors > 0, self.column_factors, 1)
+
+    def before_projection(self, mean: HostArray, components: HostArray, variance: float) -> "GroupedGaussians":
+        """The same model for rows x whose scores (x − mean) @ components.T it was fitted on.
+
+        `variance` is that of each direction that the projection discards.
+        """
+        with blas.one_thread():
+            axes, mixing = np.linalg.qr(((self.axes * self.column_factors) @ components).T)
+            whitening = mixing @ self.precision_factor
+            # Reversing the order turns a lower Cholesky factor into the upper one.
+            factor = np.linalg.cholesky((whitening @ whitening.T)[::-1, ::-1])[::-1, ::-1]
+            return replace(
+                self,
+                origin=mean + self.origin @ components,
+                column_factors=np.ones(len(mean)),
+                axes=axes.T.copy(),
+                residual_variance=float(max(variance, self.residual_variance)),
+                means=np.linalg.solve(mixing.T, self.means.T).T,
+                precision_factor=factor.copy(),
+            )
+
     def terms(self, missing: HostArray) -> Terms:
         """For rows that lack the columns with these numbers. Their densities are the marginal ones."""
         with blas.one_thread():

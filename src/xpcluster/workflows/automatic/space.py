@@ -17,7 +17,7 @@ from xpcluster.workflows.automatic.projection import STRUCTURED, with_lost_colum
 from xpcluster.workflows.automatic.sample import Sample
 from xpcluster.workflows.automatic.valleys import column_valleys
 
-_MOST_PRINCIPAL_AXES = 24
+MOST_PRINCIPAL_AXES = 24
 _MOST_ADDED_AXES = 4
 _ROWS_PER_AXIS = 20
 
@@ -47,7 +47,7 @@ class Space(NamedTuple):
         values = sample.values * sample.shrinkage
         n, d = values.shape
         valleys = column_valleys(values)
-        count = min(_MOST_PRINCIPAL_AXES, max(n // _ROWS_PER_AXIS, 2))
+        count = min(MOST_PRINCIPAL_AXES, max(n // _ROWS_PER_AXIS, 2))
         axes = np.eye(d) if d <= count else _leading_axes(values, min(count, n), sample.backend)
         axes = with_lost_columns(values, valleys, axes, _MOST_ADDED_AXES)[0]
         stretched = axes * np.where(valleys.significance > STRUCTURED, _EMPHASIS, 1)

@@ -11,7 +11,7 @@ from xpcluster.backend.arrays import Array, HostArray, as_float64, cdiv, namespa
 from xpcluster.backend.checks import as_floats
 from xpcluster.backend.transfer import fetch
 
-_MOST_ROWS = 2000  # that are searched for steps
+SAMPLED_ROWS = 2000  # that are searched for steps
 _TOLERANCE = 0.02  # of a step, for readings that were scaled in float32
 _SAME_VALUE = 1e-6  # of the column's range
 
@@ -22,7 +22,7 @@ def column_steps(X: Array) -> HostArray:
     Any two values lie on a grid. If no column has more than two, they are taken as states and not as steps.
     """
     xp = namespace(X)
-    ordered = as_float64(xp.sort(X[:: cdiv(X.shape[0], _MOST_ROWS), :], axis=0))
+    ordered = as_float64(xp.sort(X[:: cdiv(X.shape[0], SAMPLED_ROWS), :], axis=0))
     gaps = ordered[1:, :] - ordered[:-1, :]
     is_gap = gaps > _SAME_VALUE * (ordered[-1, :] - ordered[0, :])
     smallest = xp.min(xp.where(is_gap, gaps, xp.max(gaps) + xp.ones_like(gaps)), axis=0)

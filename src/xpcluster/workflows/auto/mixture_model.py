@@ -1,0 +1,114 @@
+"""The model in which each cluster is a group of Gaussians that share one covariance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, spans, to_host
+from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.engine.protocols.cleaning import take_rows
+from xpcluster.estimator import FLOAT64, StateCheck, saveable
+from xpcluster.rows import Block
+from xpcluster.workflows.auto.gaps import put_rows
+from xpcluster.workflows.auto.model import Measures, Model
+from xpcluster.workflows.auto.placement import engine_of
+from xpcluster.workflows.auto.projection import Projected
+from xpcluster.workflows.automatic.model import (
+    GroupedGaussians,
+    Measure,
+    distances,
+    likeliest_clusters,
+    measure_block,
+    probabilities,
+)
+
+_ROWS_AT_ONCE = 16  # In blocks. Rows that lack the same columns share their set-up only within one such part.
+
+
+@saveable
+@dataclass
+class MixtureModel(Model):
+    """Rows are judged in the scaled columns, where a missing reading can simply be left out of the density."""
+
+    estimator: Any
+    gaussians: GroupedGaussians
+    centers: HostArray  # Shape (k, d): each cluster's mean, in scaled columns.
+
+    distance = EUCLIDEAN
+    metric_name = "mahalanobis"
+
+    @staticmethod
+    def fit(
+        estimator: Any, gaussians: GroupedGaussians, rows: Projected, backend: str
+    ) -> tuple["MixtureModel", HostArray, Measures]:
+        """The model, with the labels and measures of the fitted rows. A cluster that wins none of them is dropped."""
+        model = MixtureModel(estimator, gaussians, gaussians.cluster_means())
+        has_rows = np.bincount(model._labels(rows, backend), minlength=gaussians.n_clusters) > 0
+        if not has_rows.all():
+            gaussians = gaussians.renumbered(np.where(has_rows, np.cumsum(has_rows) - 1, -1))
+            model = replace(model, gaussians=gaussians, centers=model.centers[has_rows])
+        labels = model.predict(rows, backend)
+        return model, labels, model.measure(rows, labels, backend)
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.centers)
+
+    def takes(self, n_columns: int, n_scores: int) -> bool:
+        return self.centers.shape[1] == n_columns
+
+    def explanation(self) -> list[str]:
+        n_components, n_dimensions = self.gaussians.means.shape
+        merging = "Each is one cluster." if n_components == self.n_clusters else "A cluster is a group of them."
+        shape = (
+            f"{n_components} in number, share one covariance in {n_dimensions} of {self.centers.shape[1]} dimensions"
+        )
+        return [f"The model's Gaussians, {shape}. {merging}"]
+
+    def predict(self, rows: Projected, backend: str = "auto") -> HostArray:
+        labels = self._labels(rows, backend)
+        # The monitor measures what the projection discards, and a column's mean in a gap would look like a fault.
+        place = Place.of(rows.matrix)
+        for positions, is_missing in rows.gaps.blocks():
+            centers = place.put(self.centers[labels[positions]], rows.matrix.dtype)
+            completed = place.xp.where(is_missing, centers, take_rows(rows.matrix, positions))
+            put_rows(rows.matrix, positions, completed)
+            if rows.scores is not rows.matrix:
+                put_rows(rows.scores, positions, rows.projection.apply(completed))
+        return labels
+
+    def measure(self, rows: Projected, labels: HostArray, backend: str = "auto") -> Measures:
+        own, other, probability = np.empty((3, len(labels)))
+        for span, to_clusters in self._parts(rows, distances, backend):
+            cells = np.arange(len(to_clusters)), labels[span]
+            own[span] = to_clusters[cells]
+            to_clusters[cells] = np.inf
+            other[span] = to_clusters.min(axis=1)
+        for span, shares in self._parts(rows, probabilities, backend):
+            probability[span] = np.minimum(shares[np.arange(len(shares)), labels[span]], 1)
+        margin = np.where(np.isfinite(other), other - own, np.nan)
+        return Measures({"distance": own, "margin": margin, "probability": probability}, own)
+
+    def no_measures(self) -> Measures:
+        return Measures(dict.fromkeys(("distance", "margin", "probability"), np.empty(0)), np.empty(0))
+
+    def validate_state(self, check: StateCheck) -> None:
+        gaussians = check.of_type("gaussians", GroupedGaussians)
+        check.array("centers", FLOAT64, gaussians.n_clusters, len(gaussians.origin))
+
+    def _labels(self, rows: Projected, backend: str) -> HostArray:
+        return np.concatenate([labels for _, labels in self._parts(rows, likeliest_clusters, backend)])
+
+    def _parts(self, rows: Projected, measure: Measure, backend: str) -> Iterator[tuple[slice, HostArray]]:
+        """The measure of some rows at a time, so that the mask of missing readings stays small."""
+        matrix, gaps, engine = rows.matrix, rows.gaps, engine_of(rows.matrix, backend)
+        step = _ROWS_AT_ONCE * block_rows(matrix, max(matrix.shape[1], self.n_clusters))
+        for span in spans(matrix.shape[0], step):
+            missing = None
+            if len(incomplete := np.flatnonzero(gaps.counts[span])):
+                missing = np.zeros((span.stop - span.start, matrix.shape[1]), bool)
+                missing[incomplete] = to_host(gaps.mask(incomplete + span.start))
+            values: Array = matrix[span, :]
+            yield span, to_host(measure_block(self.gaussians, measure, missing, Block(values, None, 0, engine)))
