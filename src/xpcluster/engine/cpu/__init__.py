@@ -1,6 +1,7 @@
 """The engine for NumPy arrays: Numba kernels and BLAS, under a pool of threads."""
 
 from xpcluster.engine.cpu.assignment import CpuAssignment
+from xpcluster.engine.cpu.graphs import CpuGraphs
 from xpcluster.engine.cpu.linalg import CpuLinalg
 from xpcluster.engine.cpu.linkage import CpuLinkage
 from xpcluster.engine.cpu.neighbors import CpuNeighbors
@@ -9,7 +10,7 @@ from xpcluster.engine.cpu.statistics import CpuStatistics
 from xpcluster.engine.protocols import Engine
 
 
-class CpuEngine(CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
+class CpuEngine(CpuGraphs, CpuNeighbors, CpuLinkage, CpuPairwise, CpuAssignment, CpuStatistics, CpuLinalg):
     name = "cpu"
 
     def __init__(self, bound_bytes: float = float("inf")) -> None:

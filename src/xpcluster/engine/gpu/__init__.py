@@ -13,11 +13,12 @@ from xpcluster.engine.gpu.pairwise import GpuPairwise
 from xpcluster.engine.gpu.screen import WIDEST_SCREEN
 from xpcluster.engine.gpu.statistics import GpuStatistics
 from xpcluster.engine.gpu.tracker import StreamingGpuTracker
+from xpcluster.engine.portable.graphs import PortableGraphs
 from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Sums, Tracker
 
 
-class GpuEngine(GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
+class GpuEngine(PortableGraphs, GpuNeighbors, GpuLinkage, GpuPairwise, GpuAssignment, GpuStatistics, GpuLinalg):
     name = "gpu"
 
     @staticmethod

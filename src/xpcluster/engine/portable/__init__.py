@@ -1,6 +1,7 @@
 """Each operation in the array API alone. This engine defines the answers, and runs on any library."""
 
 from xpcluster.engine.portable.assignment import PortableAssignment
+from xpcluster.engine.portable.graphs import PortableGraphs
 from xpcluster.engine.portable.linalg import PortableLinalg
 from xpcluster.engine.portable.linkage import PortableLinkage
 from xpcluster.engine.portable.neighbors import PortableNeighbors
@@ -10,7 +11,13 @@ from xpcluster.engine.protocols import Engine
 
 
 class PortableEngine(
-    PortableNeighbors, PortableLinkage, PortablePairwise, PortableAssignment, PortableStatistics, PortableLinalg
+    PortableGraphs,
+    PortableNeighbors,
+    PortableLinkage,
+    PortablePairwise,
+    PortableAssignment,
+    PortableStatistics,
+    PortableLinalg,
 ):
     name = "portable"
 

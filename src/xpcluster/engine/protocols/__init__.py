@@ -6,6 +6,7 @@ An operation that meets NaN or infinity raises `NotFiniteError`, or returns it i
 from typing import Protocol
 
 from xpcluster.engine.protocols.assignment import Assignment
+from xpcluster.engine.protocols.graphs import Graphs
 from xpcluster.engine.protocols.linalg import Linalg
 from xpcluster.engine.protocols.linkage import Linkage
 from xpcluster.engine.protocols.neighbors import Neighbors
@@ -13,7 +14,7 @@ from xpcluster.engine.protocols.pairwise import Pairwise
 from xpcluster.engine.protocols.statistics import Statistics
 
 
-class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Protocol):
+class Engine(Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Graphs, Protocol):
     name: str
 
     def for_streams(self, bytes_per_row: float) -> "Engine":

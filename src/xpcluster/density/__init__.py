@@ -1,0 +1,1 @@
+"""Clustering by density: DBSCAN and HDBSCAN."""

@@ -1,0 +1,1 @@
+"""Spectral clustering on the neighbour graph."""
