@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import contenders
+import density_contenders
 import numpy as np
 import tree_contenders
 from inputs import MissingDataError, add_data_option, make_rows
@@ -25,6 +26,7 @@ TASKS = {
     "PCA": contenders.pca,
     "silhouette": tree_contenders.silhouette,
     "divisive": tree_contenders.divisive,
+    **density_contenders.TASKS,
     **{f"{method} linkage": tree_contenders.linkage(method) for method in (*LINKAGES, "bhattacharyya")},
     **{f"gradient {name}": contenders.gradient(name) for name in ("sqeuclidean", "manhattan", "cosine")},
 }

@@ -2,6 +2,8 @@
 
 from . import datasets, distances, metrics, plot
 from .backend.devices import devices
+from .density.dbscan import DBSCAN
+from .density.hdbscan import HDBSCAN
 from .distances import Distance
 from .hierarchy.agglomerative import AgglomerativeClustering
 from .hierarchy.cutting import cut
@@ -16,6 +18,7 @@ from .preprocessing.scaler import StandardScaler
 from .report import write_report
 from .rows.sources import stream
 from .runtime.limit import memory_limit
+from .spectral.estimator import SpectralClustering
 from .workflows.auto.estimator import AutoCluster
 from .workflows.clusterwise import ClusterwiseClassifier
 from .workflows.quantize.colors import quantize
@@ -23,6 +26,8 @@ from .workflows.selection.select import select_k
 
 __version__: str
 __all__ = [
+    "DBSCAN",
+    "HDBSCAN",
     "PCA",
     "AgglomerativeClustering",
     "AutoCluster",
@@ -32,6 +37,7 @@ __all__ = [
     "GradientKMeans",
     "KMeans",
     "MiniBatchKMeans",
+    "SpectralClustering",
     "StandardScaler",
     "cut",
     "datasets",

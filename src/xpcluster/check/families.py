@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
-from sklearn import metrics
+from sklearn import cluster, metrics
 
 import xpcluster as xc
 from xpcluster.backend.arrays import HostArray
@@ -94,6 +94,29 @@ def _divisive(X: HostArray, trial: Trial) -> None:
     trial.expect("the predicted labels", trial.timed(model.predict, X), model.labels_)
 
 
+@family("density")
+def _density(X: HostArray, trial: Trial) -> None:
+    distances = cdist(X, X)
+    cores = np.sort(distances, axis=1)[:, 4]
+    reachability = np.maximum(distances, np.maximum.outer(cores, cores))
+    expected = hierarchy.linkage(reachability[np.triu_indices(len(X), 1)], "single")
+    trial.expect("HDBSCAN's heights", trial.fit(xc.HDBSCAN(5), X).linkage_matrix_[:, 2], expected[:, 2])
+    eps = float(cores.mean())
+    model = trial.fit(xc.DBSCAN(eps, 5), X)
+    trial.expect("DBSCAN's core rows", np.isin(np.arange(len(X)), model.core_sample_indices_), cores <= eps)
+    labels = cluster.DBSCAN(eps, metric="precomputed").fit_predict(distances)
+    agreement = metrics.adjusted_rand_score(labels[cores <= eps], model.labels_[cores <= eps])
+    trial.expect("the agreement of DBSCAN's clusters", agreement, 1)
+    trial.expect("the predicted labels", trial.timed(model.predict, X), model.labels_)
+
+
+@family("spectral")
+def _spectral(X: HostArray, trial: Trial) -> None:
+    """One more cluster than states is asked for, so that an eigenvector must be found. It may split only one state."""
+    labels = trial.fit(xc.SpectralClustering(N_STATES + 1, random_state=0), X).labels_
+    trial.expect("the purity of the clusters", metrics.homogeneity_score(np.arange(len(X)) % N_STATES, labels), 1)
+
+
 @family("scores", n_rows=2000)
 def _scores(X: HostArray, trial: Trial) -> None:
     labels, centered = np.arange(len(X)) % N_STATES, X - X.mean(axis=0, dtype=np.float64)
@@ -145,5 +168,5 @@ def _judge_trees(X: HostArray, methods: tuple[str, ...], trial: Trial) -> None:
 
 
 def _errors(X: HostArray, labels: HostArray) -> HostArray:
-    means = np.stack([X[labels == cluster].mean(axis=0, dtype=np.float64) for cluster in range(labels.max() + 1)])
+    means = np.stack([X[labels == label].mean(axis=0, dtype=np.float64) for label in range(labels.max() + 1)])
     return np.linalg.norm(X - means[labels], axis=1)
