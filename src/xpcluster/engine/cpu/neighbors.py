@@ -11,6 +11,7 @@ from xpcluster.engine.cpu.kernels import algebra, index
 from xpcluster.engine.cpu.kernels.distances import aligned_empty
 from xpcluster.engine.cpu.kernels.index import COORDINATES, LANES, SLOT_OF_POINT, STATE_SIZE, TAG, KdTree
 from xpcluster.engine.cpu.kernels.kd_order import kd_order
+from xpcluster.engine.portable.neighbor_queries import PortableQueries
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
 from xpcluster.runtime.threads import run_all
@@ -25,10 +26,12 @@ class CpuNeighbors(PortableNeighbors):
     def neighbor_index(self, distance: Distance, points: HostArray, weights: HostArray | None = None) -> NeighborIndex:
         if distance.formula is None or not distance.measures_gaps:
             return super().neighbor_index(distance, points, weights)
-        return CpuIndex(distance.formula, points, weights)
+        tree = CpuIndex(distance.formula, points, weights)
+        PortableQueries.__init__(tree, self, distance, tree._points)
+        return tree
 
 
-class CpuIndex:
+class CpuIndex(PortableQueries):
     """The tree marks each point with a tag, by which a query skips it: its age or its group, as the query needs."""
 
     def __init__(self, formula: Formula, points: HostArray, weights: HostArray | None) -> None:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, fill_where
+from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where
 from xpcluster.backend.transfer import fetch, send
 from xpcluster.distances import Distance
+from xpcluster.engine.portable.neighbor_queries import PortableQueries
 from xpcluster.engine.portable.pairwise import PortablePairwise, least_of_rows
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
 from xpcluster.engine.protocols.pairwise import Pairwise
@@ -17,7 +18,7 @@ class PortableNeighbors(PortablePairwise):
         return PortableIndex(self, distance, points, weights)
 
 
-class PortableIndex:
+class PortableIndex(PortableQueries):
     """The points are stored from the oldest to the youngest. A point's slot is its position in that order.
 
     The array API has no assignment by index, so a change copies all points. Moves and removals therefore wait
@@ -26,11 +27,8 @@ class PortableIndex:
 
     def __init__(self, engine: Pairwise, distance: Distance, points: Array, weights: HostArray | None) -> None:
         n = points.shape[0]
-        self._engine = engine
-        self._distance = distance
-        self._place = Place.of(points)
         self._coordinates = as_float64(points)
-        self._transformed = engine.transformed(distance, self._coordinates)
+        super().__init__(engine, distance, self._coordinates)
         self._weights = None if weights is None else weights.copy()
         self._point_in_slot = np.arange(n)
         self._slot_of_point = np.arange(n)

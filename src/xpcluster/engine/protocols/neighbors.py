@@ -1,10 +1,12 @@
 """Exact neighbour search among a set of points.
 
 A point is named by its row number, and keeps that number when other points are removed. Numbers, weights and
-distances are host arrays or plain numbers. Distances are float64. Of several equally near points, any may be given.
+distances are host arrays or plain numbers. Distances are float64.
 """
 
-from typing import Protocol
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.distances import Distance
@@ -12,8 +14,59 @@ from xpcluster.distances import Distance
 Found = tuple[HostArray, HostArray]  # Neighbours and their distances; −1 and infinity where there is none.
 
 
-class NeighborIndex(Protocol):
-    """Answers queries about points that may be moved and removed.
+class Pairs(NamedTuple):
+    """Queries, by their positions among those asked, each with one neighbour and the distance to it."""
+
+    queries: HostArray
+    neighbors: HostArray
+    distances: HostArray
+
+
+class Reached(NamedTuple):
+    """Neighbours under the mutual reachability distance; −1 and infinity where there is none."""
+
+    neighbors: HostArray
+    reachabilities: HostArray
+    distances: HostArray
+
+
+class NeighborQueries(Protocol):
+    """Queries about an index without weights, in which no point has been moved or removed.
+
+    `queries` is a host vector of the numbers of indexed points, or a matrix of new points on the index's device that
+    have not been through the distance's transform. An indexed point counts as its own neighbour. A radius includes
+    its boundary. Of equally near points, the one with the lowest number comes first. A pair of points has the same
+    distance, to the last bit, in every query.
+    """
+
+    def k_nearest(self, queries: Array, k: int) -> Found:
+        """Two matrices with a row for each query: its k nearest points, the nearest first."""
+
+    def within(self, queries: Array, radius: float) -> Iterator[Pairs]:
+        """All pairs within the radius, in no particular order. A batch's size is at most linear in the points."""
+
+    def weight_within(
+        self, queries: Array, radius: float, weights: HostArray | None = None, enough: float = math.inf
+    ) -> HostArray:
+        """The total weight of the points within the radius of each query, or their count if there are no weights.
+
+        The result is float64, and is capped at `enough`, so that a search can stop there. No weight may be negative.
+        """
+
+    def nearest_marked(self, queries: Array, is_marked: HostArray, radius: float = math.inf) -> Found:
+        """For each query, the nearest of the marked points within the radius."""
+
+    def nearest_reachable(self, points: HostArray, groups: HostArray, cores: HostArray, limits: HostArray) -> Reached:
+        """For each of `points`, the point of another group with the least max(distance, core a, core b).
+
+        `groups` has a number from 0 for every row, and `cores` a core distance. A point whose core distance is
+        infinite is never found, nor is one whose reachability exceeds the query's entry in `limits`. Ties go to the
+        least plain distance, and then to the lowest number.
+        """
+
+
+class NeighborIndex(NeighborQueries, Protocol):
+    """Also answers queries about points that may be moved and removed. These may give any of equally near points.
 
     Each point has an age. At first the earlier rows are older, and a point that moves becomes the youngest.
     The methods for one point do what those for many do, with less overhead.

@@ -1,0 +1,213 @@
+"""The k nearest points, those within a radius, and the nearest under mutual reachability, by brute force.
+
+The device screens all pairs in tiles, and measures by direct differences those that may belong to the answer. The
+host then chooses among these candidates. An engine that has a faster screen replaces only `_candidates` and `_weigh`.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, fill_where, spans, to_host
+from xpcluster.backend.transfer import fetch, send
+from xpcluster.distances import Distance
+from xpcluster.distances.formulas import Squares
+from xpcluster.engine.portable.pairwise import tile_spans
+from xpcluster.engine.protocols.neighbors import Found, Pairs, Reached
+from xpcluster.engine.protocols.pairwise import Pairwise
+
+_MARGIN = 1e-9  # The relative error of a distance that comes from a matrix product is less than this.
+_LARGEST = float(np.finfo(np.float64).max) / 2
+_CANDIDATES_PER_SORT = 1 << 20
+
+
+class Search(NamedTuple):
+    """A search for the k points of least max(distance, floor, core), among those of another group than the query's.
+
+    The vectors are on the host. If `k` is 0, all points within the limits are wanted.
+    """
+
+    rows: Array  # The transformed queries.
+    k: int
+    limits: HostArray  # These three have an entry for each query.
+    floors: HostArray
+    own_groups: HostArray
+    cores: HostArray  # These two have an entry for each indexed point.
+    groups: HostArray
+
+    def vectors(self) -> list[Array]:
+        """The five vectors on the device. The limits are finite there, so that infinity is beyond them all."""
+        limits = np.minimum(self.limits, _LARGEST)
+        return send(Place.of(self.rows), limits, self.floors, self.own_groups, self.cores, self.groups)
+
+
+class PortableQueries:
+    def __init__(self, engine: Pairwise, distance: Distance, points: Array) -> None:
+        """The points are float64."""
+        self._engine = engine
+        self._distance = distance
+        self._place = Place.of(points)
+        self._transformed = engine.transformed(distance, points)
+
+    def k_nearest(self, queries: Array, k: int) -> Found:
+        found = self._least(self._plain_search(queries, k, math.inf))
+        return found.neighbors, found.distances
+
+    def within(self, queries: Array, radius: float) -> Iterator[Pairs]:
+        for pairs in self._candidates(self._plain_search(queries, 0, radius)):
+            is_within = pairs.distances <= radius
+            yield Pairs(*(part[is_within] for part in pairs))
+
+    def weight_within(
+        self, queries: Array, radius: float, weights: HostArray | None = None, enough: float = math.inf
+    ) -> HostArray:
+        weights = np.ones(self._transformed.shape[0]) if weights is None else np.asarray(weights, np.float64)
+        totals = np.zeros(queries.shape[0])
+        for pairs in self._weigh(self._plain_search(queries, 0, radius), weights, totals):
+            is_within = pairs.distances <= radius
+            np.add.at(totals, pairs.queries[is_within], weights[pairs.neighbors[is_within]])
+        return np.minimum(totals, enough)
+
+    def nearest_marked(self, queries: Array, is_marked: HostArray, radius: float = math.inf) -> Found:
+        found = self._least(self._plain_search(queries, 1, radius)._replace(cores=np.where(is_marked, 0.0, np.inf)))
+        return found.neighbors[:, 0], found.distances[:, 0]
+
+    def nearest_reachable(self, points: HostArray, groups: HostArray, cores: HostArray, limits: HostArray) -> Reached:
+        search = Search(self._rows(points), 1, limits, cores[points], groups[points], cores, groups)
+        return Reached(*(part[:, 0] for part in self._least(search)))
+
+    def _rows(self, queries: Array) -> Array:
+        if queries.ndim == 1:
+            return self._place.xp.take(self._transformed, send(self._place, queries)[0], axis=0)
+        return self._engine.transformed(self._distance, as_float64(queries))
+
+    def _plain_search(self, queries: Array, k: int, radius: float) -> Search:
+        n, m = queries.shape[0], self._transformed.shape[0]
+        limits = np.full(n, float(radius))
+        return Search(self._rows(queries), k, limits, np.zeros(n), np.full(n, -1), np.zeros(m), np.zeros(m, np.intp))
+
+    def _least(self, search: Search) -> Reached:
+        """The answer to a search, as matrices of k columns."""
+        shape = len(search.limits), search.k
+        best = Reached(np.full(shape, -1), np.full(shape, np.inf), np.full(shape, np.inf))
+        waiting: list[Pairs] = []
+        for pairs in self._candidates(search._replace(cores=self._without_spare_copies(search))):
+            waiting.append(pairs)
+            if sum(len(pairs.queries) for pairs in waiting) >= _CANDIDATES_PER_SORT:
+                _keep_best(best, search, waiting)
+                waiting = []
+        if waiting:
+            _keep_best(best, search, waiting)
+        return best
+
+    def _without_spare_copies(self, search: Search) -> HostArray:
+        """The core distances, made infinite for the points that lose every tie to their own copies.
+
+        Otherwise all pairs among equal points would be candidates. Of equal points with one core distance, a search
+        can find only the first k, or if those are in the query's group, the first k of the other groups.
+        """
+        points, originals = self._copies
+        if not len(points):
+            return search.cores
+        order = np.lexsort((points, search.cores[points], originals))
+        points, originals = points[order], originals[order]
+        cores, groups = search.cores[points], search.groups[points]
+        is_first = np.concatenate([[True], (originals[1:] != originals[:-1]) | (cores[1:] != cores[:-1])])
+        positions = np.arange(len(points))
+        firsts = np.maximum.accumulate(positions * is_first)
+        is_outsider = groups != groups[firsts]
+        n_outsiders = np.cumsum(is_outsider)
+        is_needed = (positions - firsts < search.k) | (is_outsider & (n_outsiders - n_outsiders[firsts] <= search.k))
+        result = search.cores.copy()
+        result[points[~is_needed]] = np.inf
+        return result
+
+    @cached_property
+    def _copies(self) -> tuple[HostArray, HostArray]:
+        """Points that are equal to another, and for each a number that only equal points share."""
+        xp, X = self._place.xp, self._transformed
+        blocks = list(spans(X.shape[0], block_rows(X, X.shape[1])))
+        direction = self._place.put(np.cos(np.arange(X.shape[1])))
+        order = xp.argsort(xp.concat([xp.sum(X[rows, :] * direction, axis=1) for rows in blocks]))
+        previous = xp.concat([order[:1], order[: X.shape[0] - 1]])
+        repeats = [xp.all(xp.take(X, order[r], axis=0) == xp.take(X, previous[r], axis=0), axis=1) for r in blocks]
+        points, is_repeat = fetch(order, xp.astype(xp.concat(repeats), xp.int64))
+        originals = np.cumsum(1 - is_repeat)
+        has_copy = np.bincount(originals)[originals] > 1
+        return points[has_copy], originals[has_copy]
+
+    def _candidates(self, search: Search) -> Iterator[Pairs]:
+        """Pairs from different groups that include the answer to the search."""
+        xp, k = self._place.xp, search.k
+        limits, floors, own_groups, cores, groups = search.vectors()
+        has_cores = search.cores.any() or search.floors.any()
+        has_groups = (search.own_groups >= 0).any()
+        for rows, columns, distances in self._tiles(search):
+            values = distances
+            if has_cores:
+                values = xp.maximum(xp.maximum(values, cores[columns]), floors[rows][:, None])
+            if has_groups:
+                values = fill_where(values, own_groups[rows][:, None] == groups[columns], np.inf)
+            bounds = limits[rows]
+            if k:
+                if columns.start == 0:
+                    least = xp.full((values.shape[0], k), np.inf, dtype=xp.float64, device=self._place.device)
+                more = xp.min(values, axis=1, keepdims=True) if k == 1 else values
+                least = xp.sort(xp.concat([least, more], axis=1), axis=1, stable=False)[:, :k]
+                bounds = xp.minimum(bounds, least[:, k - 1])
+            yield self._pairs(search, rows, columns, distances, values <= (bounds + _MARGIN * xp.abs(bounds))[:, None])
+
+    def _weigh(self, search: Search, weights: HostArray, totals: HostArray) -> Iterator[Pairs]:
+        """Add to `totals` the weight that is surely within each query's limit, and give the pairs in doubt."""
+        xp = self._place.xp
+        limits, on_device = send(self._place, search.limits, weights)
+        for rows, columns, distances in self._tiles(search):
+            is_sure = distances < limits[rows][:, None] * (1 - _MARGIN)
+            totals[rows] += to_host(xp.astype(is_sure, xp.float64) @ on_device[columns])
+            may_be_within = distances <= limits[rows][:, None] * (1 + _MARGIN)
+            yield self._pairs(search, rows, columns, distances, may_be_within & ~is_sure)
+
+    def _tiles(self, search: Search) -> Iterator[tuple[slice, slice, Array]]:
+        X = self._transformed
+        row_spans, column_spans = tile_spans(X, len(search.limits), X.shape[0]) if len(search.limits) else ([], [])
+        for rows in row_spans:
+            for columns in column_spans:
+                yield rows, columns, self._engine.distances(self._distance, search.rows[rows, :], X[columns, :])
+
+    def _pairs(self, search: Search, rows: slice, columns: slice, distances: Array, is_wanted: Array) -> Pairs:
+        """The wanted cells of a tile. Only squared distances come from products, and must be measured again."""
+        xp = self._place.xp
+        (cells,) = xp.nonzero(xp.reshape(is_wanted, (-1,)))
+        queries = cells // distances.shape[1] + rows.start
+        neighbors = cells % distances.shape[1] + columns.start
+        if isinstance(self._distance.formula, Squares) and cells.shape[0]:
+            return self._measured(search, queries, neighbors)
+        return Pairs(*fetch(queries, neighbors, xp.take(xp.reshape(distances, (-1,)), cells)))
+
+    def _measured(self, search: Search, queries: Array, neighbors: Array) -> Pairs:
+        xp, X = self._place.xp, self._transformed
+        distances = [
+            self._engine.own_distances(self._distance, xp.take(search.rows, queries[span], axis=0), X, neighbors[span])
+            for span in spans(queries.shape[0], block_rows(X, X.shape[1]))
+        ]
+        return Pairs(*fetch(queries, neighbors, xp.concat(distances)))
+
+
+def _keep_best(best: Reached, search: Search, candidates: list[Pairs]) -> None:
+    """Update each query's row of `best` with its new candidates."""
+    queries, neighbors, distances = map(np.concatenate, zip(*candidates, strict=True))
+    asked = np.unique(queries)
+    rows, columns = np.nonzero(best.neighbors[asked] >= 0)
+    queries = np.concatenate([queries, asked[rows]])
+    neighbors = np.concatenate([neighbors, best.neighbors[asked[rows], columns]])
+    distances = np.concatenate([distances, best.distances[asked[rows], columns]])
+    values = np.maximum(distances, np.maximum(search.floors[queries], search.cores[neighbors]))
+    order = np.lexsort((neighbors, distances, values, queries))
+    order = order[((values <= search.limits[queries]) & (values < np.inf))[order]]
+    ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order])
+    order, ranks = order[ranks < search.k], ranks[ranks < search.k]
+    for matrix, vector in zip(best, (neighbors, values, distances), strict=True):
+        matrix[queries[order], ranks] = vector[order]
