@@ -24,7 +24,11 @@ def hdbscan(n_components):
             return
         if len(X) <= _MOST_ROWS_FOR_PRIM:
             algorithm = "auto" if n_components else "brute"
-            yield "scikit-learn", lambda: cluster.HDBSCAN(25, 10, algorithm=algorithm, n_jobs=-1, copy=True).fit(X), None
+            yield (
+                "scikit-learn",
+                lambda: cluster.HDBSCAN(25, 10, algorithm=algorithm, n_jobs=-1, copy=True).fit(X),
+                None,
+            )
         if find_spec("fast_hdbscan") and n_components:
             import fast_hdbscan
 

@@ -36,7 +36,10 @@ def medoid_rows(
         for rows in row_spans:
             progress.show("medoids", rows.start, len(members))
             with transformed.engine.steady_algebra():
-                parts = (transformed.engine.distances(distance, X[rows, :], X[some, :]) @ weights[some] for some in column_spans)
+                parts = (
+                    transformed.engine.distances(distance, X[rows, :], X[some, :]) @ weights[some]
+                    for some in column_spans
+                )
                 totals[rows] = to_host(sum(parts))
         medoids.append(members[first_best(totals)])
     return np.array(medoids)

@@ -1,7 +1,7 @@
 """One tree for all the spanning trees that equal edges allow.
 
-Mutual reachability has many ties, and engines may choose different edges among them. The groups of rows that are
-connected at each height are the same for any choice, so the tree is written from those groups alone.
+Mutual reachability has many ties, and rounding may make engines choose different edges among them. The groups of
+rows that are connected at each height are the same for any choice, so the tree is written from those groups alone.
 """
 
 import numpy as np
@@ -11,23 +11,24 @@ from xpcluster.hierarchy.linkage_matrix import linkage_matrix
 from xpcluster.hierarchy.merges import Merges
 from xpcluster.runtime.loops import compiled_loop
 
-TIE_TOLERANCE = 1e-10  # Relative. Two measurements of one distance may differ by this much through rounding.
+_TIE_TOLERANCE = 1e-10  # Relative. Two measurements of one distance may differ by this much through rounding.
 
 
 def canonical_tree(edges: Merges) -> HostArray:
     """The linkage matrix of a spanning tree's edges.
 
     Groups that join at one height are added to the one with the earliest row, in the order of their own first rows.
+    Tied edges all get the greatest of their heights.
     """
     n = len(edges.heights) + 1
     first, second, heights = edges.by_height()
-    starts_level = np.diff(heights, prepend=-np.inf) > TIE_TOLERANCE * heights
+    starts_level = np.diff(heights, prepend=-np.inf) > _TIE_TOLERANCE * heights
     levels = np.cumsum(starts_level) - 1
     joining = np.empty(n - 1, np.intp)
     joined = np.empty(n - 1, np.intp)
     _find_first_rows(first, second, levels, np.arange(n), joining, joined)
     order = np.argsort(levels * n + joining, kind="stable")
-    return linkage_matrix(joined[order], joining[order], heights[starts_level][levels])
+    return linkage_matrix(joined[order], joining[order], heights[np.roll(starts_level, -1)][levels])
 
 
 @compiled_loop

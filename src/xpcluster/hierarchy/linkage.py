@@ -123,7 +123,7 @@ def build_tree(rows: Rows, method: Method, distance: Distance, progress: Progres
     if method.is_sequential and distance.formula is not None:
         rows = rows.off_gpu()  # Rows that were computed on a GPU, such as prototypes, are still there.
     transformed = measuring.transformed_rows(rows, distance)
-    _require_symmetric(transformed, distance)
+    require_symmetric(transformed, distance)
     if rows.n_rows > 1 and not rows.is_weighted:
         merges = rows.engine.small_tree(distance, transformed.whole(), method.name, method.by_weight)
         if merges is not None:
@@ -195,7 +195,7 @@ def _near_zero(X: Array, rows: Rows) -> Array:
     return X - xp.where(is_far, low, xp.zeros_like(low)) if xp.any(is_far) else X
 
 
-def _require_symmetric(transformed: Rows, distance: Distance) -> None:
+def require_symmetric(transformed: Rows, distance: Distance) -> None:
     if distance.is_symmetric is None:
         picks = np.unique(np.linspace(0, transformed.n_rows - 1, _SYMMETRY_SAMPLE).astype(np.intp))
         sample = as_float64(transformed.take(picks))

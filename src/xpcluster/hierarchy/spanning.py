@@ -1,6 +1,5 @@
 """Minimum spanning trees and connected components of the points in an index, by Borůvka's rounds."""
 
-from collections.abc import Iterator
 
 import numpy as np
 

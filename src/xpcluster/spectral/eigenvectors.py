@@ -22,9 +22,9 @@ _MOST_ROUNDS = 100
 _LEAST_GAP = 1e-9
 
 
-def block_width(n: int, count: int) -> int:
+def block_width(count: int) -> int:
     """Spare vectors widen the gap between the wanted eigenvalues and those that the filter damps."""
-    return n if n <= _MOST_DENSE_ROWS else min(round_up(count + 4 + count // 4, 4), n)
+    return round_up(count + 4 + count // 4, 4)
 
 
 def leading_eigenvectors(
@@ -42,7 +42,7 @@ def leading_eigenvectors(
     `tolerance` times the gap from the wanted eigenvalues to the block's lowest, which estimates the angle of error.
     """
     xp, n = place.xp, len(known)
-    width = block_width(n, count)
+    width = n if n <= _MOST_DENSE_ROWS else min(block_width(count), n)
     block = place.put(np.hstack([known, rng.standard_normal((n, width - known.shape[1]))]))
     for done in range(_MOST_ROUNDS):
         progress.show("eigenvectors", done, _MOST_ROUNDS)

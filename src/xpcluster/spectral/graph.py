@@ -3,7 +3,23 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.checks import require_finite
+from xpcluster.density.points import Points
 from xpcluster.engine.protocols.graphs import Graph
+from xpcluster.runtime.progress import Progress
+
+
+def nearest_others(points: Points, count: int, progress: Progress) -> HostArray:
+    """For each point, the `count` nearest other points."""
+    neighbors = np.empty((points.count, count), np.intp)
+    for some in progress.batches("neighbours", np.arange(points.count), points.count):
+        found, distances = points.index.k_nearest(some, count + 1)
+        require_finite(distances.max())
+        # Distinct rows can be at distance 0, as under the cosine distance, so a point is not always its own first.
+        is_other = found != some[:, None]
+        is_other[is_other.all(axis=1), -1] = False
+        neighbors[some] = found[is_other].reshape(len(some), count)
+    return neighbors
 
 
 def normalized_graph(neighbors: HostArray) -> tuple[Graph, HostArray]:
