@@ -1,6 +1,5 @@
 """Minimum spanning trees and connected components of the points in an index, by Borůvka's rounds."""
 
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,6 +7,7 @@ from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocols.neighbors import NeighborIndex, NeighborQueries
 from xpcluster.hierarchy.merges import Merges
+from xpcluster.runtime.loops import compiled_loop
 from xpcluster.runtime.progress import Progress
 
 _SAMPLE_STRIDE = 32
@@ -42,9 +42,6 @@ def components_within(index: NeighborQueries, is_marked: HostArray, radius: floa
     Components are numbered from 0 in the order of their first rows, and the other points get −1. In each round, every
     point joins the nearest other group within the radius. A point that finds none never searches again.
     """
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     n = len(is_marked)
     groups = np.arange(n)
     cores = np.where(is_marked, 0.0, np.inf)
@@ -60,12 +57,26 @@ def components_within(index: NeighborQueries, is_marked: HostArray, radius: floa
         starts = searching[is_open[searching]]
         if not len(starts):
             break
-        links = coo_array((np.ones(len(starts), bool), (groups[starts], groups[neighbors[starts]])), shape=(n, n))
-        groups = connected_components(links, directed=False)[1][groups]
-    _, first_rows, members = np.unique(groups[is_marked], return_index=True, return_inverse=True)
-    labels = np.full(n, -1)
-    labels[is_marked] = np.argsort(np.argsort(first_rows))[members]
-    return labels
+        groups = _lowest_linked(groups, starts, neighbors[starts])
+    is_first = is_marked & (groups == np.arange(n))
+    return np.where(is_marked, (np.cumsum(is_first) - 1)[groups], -1)
+
+
+@compiled_loop
+def _lowest_linked(groups: HostArray, starts: HostArray, ends: HostArray) -> HostArray:
+    """The groups after these links, by union-find. A group is named by its lowest row."""
+    parents = groups.copy()
+    for link in range(len(starts)):
+        a, b = starts[link], ends[link]
+        while parents[a] != parents[b]:
+            if parents[a] < parents[b]:
+                a, b = b, a
+            above = parents[a]
+            parents[a] = parents[b]
+            a = above
+    for row in range(len(parents)):
+        parents[row] = parents[parents[row]]
+    return parents
 
 
 class _Edges:

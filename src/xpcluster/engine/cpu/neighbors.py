@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, cdiv, round_up, spans
+from xpcluster.backend.arrays import HostArray, cdiv, spans
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Euclidean, Formula
-from xpcluster.engine.cpu.kernels import algebra, index
+from xpcluster.engine.cpu.alignment import Alignment
+from xpcluster.engine.cpu.kernels import index
 from xpcluster.engine.cpu.kernels.distances import aligned_empty
 from xpcluster.engine.cpu.kernels.index import COORDINATES, LANES, SLOT_OF_POINT, STATE_SIZE, TAG, KdTree
 from xpcluster.engine.cpu.kernels.kd_order import kd_order
-from xpcluster.engine.portable.neighbor_queries import PortableQueries
+from xpcluster.engine.cpu.neighbor_queries import CpuQueries
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
 from xpcluster.runtime.threads import run_all
 
 _BOX_COLUMNS = 12
-_SAMPLE = 1024
 _QUERIES_TOGETHER = 64
 _LEAST_FILL = 0.7  # The tree is rebuilt once a smaller share of its slots is in use.
 
@@ -26,19 +26,18 @@ class CpuNeighbors(PortableNeighbors):
     def neighbor_index(self, distance: Distance, points: HostArray, weights: HostArray | None = None) -> NeighborIndex:
         if distance.formula is None or not distance.measures_gaps:
             return super().neighbor_index(distance, points, weights)
-        tree = CpuIndex(distance.formula, points, weights)
-        PortableQueries.__init__(tree, self, distance, tree._points)
-        return tree
+        return CpuIndex(distance.formula, points, weights)
 
 
-class CpuIndex(PortableQueries):
+class CpuIndex(CpuQueries):
     """The tree marks each point with a tag, by which a query skips it: its age or its group, as the query needs."""
 
     def __init__(self, formula: Formula, points: HostArray, weights: HostArray | None) -> None:
         n = len(points)
         self._formula = formula
         self._points = np.array(points, np.float64, order="C")
-        self._aligned, self._scale = _aligned_copy(self._points, rotate=formula.degree == 2)
+        self._alignment = Alignment(self._points, rotate=formula.degree == 2)
+        self._aligned = self._alignment.apply(self._points)
         self._aligned[:, -1] = 1 if weights is None else weights
         self._is_weighted = weights is not None
         self._is_present = np.ones(n, bool)
@@ -122,7 +121,8 @@ class CpuIndex(PortableQueries):
         boxes[:, 0] = np.inf
         boxes[:, 1] = -np.inf
         slots = np.empty((2, n), np.intp)
-        self._tree = KdTree(self._points, self._aligned, tiles, boxes, slots, self._scale, n_nodes, self._is_weighted)
+        scale = self._alignment.scale
+        self._tree = KdTree(self._points, self._aligned, tiles, boxes, slots, scale, n_nodes, self._is_weighted)
         index.fill(self._tree, self._order, self._tags)
 
     def _work_space(self, n_queries: int) -> tuple[HostArray, HostArray, HostArray]:
@@ -160,29 +160,3 @@ def _totals_for(formula: Formula, distances: HostArray) -> HostArray:
 def _lane_array(*shape: int) -> HostArray:
     """An empty float32 array of this shape, with a last axis of `LANES` added."""
     return aligned_empty((math.prod(shape), LANES), np.float32).reshape(*shape, LANES)
-
-
-def _aligned_copy(points: HostArray, rotate: bool) -> tuple[HostArray, float]:
-    """The points centred and scaled to a size near 1, with the directions that vary most first; and that scale.
-
-    The columns are padded to a multiple of four, and one more is left for the weights. The choice of centre, scale
-    and directions affects only the speed of a search.
-    """
-    n, d = points.shape
-    few = points[:: cdiv(n, 64)]
-    origin = np.sort(few, axis=0)[len(few) // 2]
-    sample = points[:: cdiv(n, _SAMPLE)] - origin
-    sizes = np.abs(sample).max(axis=1)
-    typical = np.sort(sizes)[len(sizes) * 3 // 4] or sizes.max() or 1.0
-    scale = float(np.ldexp(1.0, np.clip(-np.frexp(typical)[1], -500, 500)))
-    sample /= np.maximum(sizes, typical)[:, None]  # An outlier then counts no more than a typical row.
-    aligned = np.zeros((n, round_up(d, 4) + 1))
-    if rotate and n >= max(_SAMPLE // 2, 4 * d) and d > 2:
-        axes = algebra.eigh(algebra.gram(sample.T))[1][:, ::-1] * scale
-        blocks = list(spans(n, max((1 << 16) // d, 512)))
-        algebra.blas.run_all(lambda rows: np.matmul(points[rows] - origin, axes, out=aligned[rows, :d]), blocks)
-    else:
-        columns = np.argsort(-np.abs(sample).sum(axis=0), kind="stable")
-        for rows in spans(n, (1 << 16) // d):
-            aligned[rows, :d] = ((points[rows] - origin) * scale)[:, columns]
-    return aligned, scale

@@ -15,6 +15,7 @@ from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_
 from xpcluster.backend.transfer import fetch, send
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Squares
+from xpcluster.engine.portable.copies import Copies
 from xpcluster.engine.portable.pairwise import tile_spans
 from xpcluster.engine.protocols.neighbors import Found, Pairs, Reached
 from xpcluster.engine.protocols.pairwise import Pairwise
@@ -94,50 +95,21 @@ class PortableQueries:
         shape = len(search.limits), search.k
         best = Reached(np.full(shape, -1), np.full(shape, np.inf), np.full(shape, np.inf))
         waiting: list[Pairs] = []
-        for pairs in self._candidates(search._replace(cores=self._without_spare_copies(search))):
+        n_waiting = 0
+        cores = self._copies.without_spares(search.cores, search.groups, search.k)
+        for pairs in self._candidates(search._replace(cores=cores)):
             waiting.append(pairs)
-            if sum(len(pairs.queries) for pairs in waiting) >= _CANDIDATES_PER_SORT:
+            n_waiting += len(pairs.queries)
+            if n_waiting >= _CANDIDATES_PER_SORT:
                 _keep_best(best, search, waiting)
-                waiting = []
+                waiting, n_waiting = [], 0
         if waiting:
             _keep_best(best, search, waiting)
         return best
 
-    def _without_spare_copies(self, search: Search) -> HostArray:
-        """The core distances, made infinite for the points that lose every tie to their own copies.
-
-        Otherwise all pairs among equal points would be candidates. Of equal points with one core distance, a search
-        can find only the first k, or if those are in the query's group, the first k of the other groups.
-        """
-        points, originals = self._copies
-        if not len(points):
-            return search.cores
-        order = np.lexsort((points, search.cores[points], originals))
-        points, originals = points[order], originals[order]
-        cores, groups = search.cores[points], search.groups[points]
-        is_first = np.concatenate([[True], (originals[1:] != originals[:-1]) | (cores[1:] != cores[:-1])])
-        positions = np.arange(len(points))
-        firsts = np.maximum.accumulate(positions * is_first)
-        is_outsider = groups != groups[firsts]
-        n_outsiders = np.cumsum(is_outsider)
-        is_needed = (positions - firsts < search.k) | (is_outsider & (n_outsiders - n_outsiders[firsts] <= search.k))
-        result = search.cores.copy()
-        result[points[~is_needed]] = np.inf
-        return result
-
     @cached_property
-    def _copies(self) -> tuple[HostArray, HostArray]:
-        """Points that are equal to another, and for each a number that only equal points share."""
-        xp, X = self._place.xp, self._transformed
-        blocks = list(spans(X.shape[0], block_rows(X, X.shape[1])))
-        direction = self._place.put(np.cos(np.arange(X.shape[1])))
-        order = xp.argsort(xp.concat([xp.sum(X[rows, :] * direction, axis=1) for rows in blocks]))
-        previous = xp.concat([order[:1], order[: X.shape[0] - 1]])
-        repeats = [xp.all(xp.take(X, order[r], axis=0) == xp.take(X, previous[r], axis=0), axis=1) for r in blocks]
-        points, is_repeat = fetch(order, xp.astype(xp.concat(repeats), xp.int64))
-        originals = np.cumsum(1 - is_repeat)
-        has_copy = np.bincount(originals)[originals] > 1
-        return points[has_copy], originals[has_copy]
+    def _copies(self) -> Copies:
+        return Copies(self._transformed)
 
     def _candidates(self, search: Search) -> Iterator[Pairs]:
         """Pairs from different groups that include the answer to the search."""

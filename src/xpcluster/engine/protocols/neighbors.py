@@ -61,7 +61,8 @@ class NeighborQueries(Protocol):
 
         `groups` has a number from 0 for every row, and `cores` a core distance. A point whose core distance is
         infinite is never found, nor is one whose reachability exceeds the query's entry in `limits`. Ties go to the
-        least plain distance, and then to the lowest number.
+        least plain distance, and then to the lowest number. The index may remember `groups` and `cores`, so pass
+        new arrays when they change.
         """
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.extending import overload
 
-from xpcluster.distances.formulas import Squares, rebound
+from xpcluster.distances.formulas import Euclidean, Squares, rebound
 from xpcluster.engine.cpu.kernels import maths
 from xpcluster.engine.cpu.kernels.jit import helper
 from xpcluster.engine.cpu.kernels.vectors import add_lanes, greatest_lane, maximum, sqrt
@@ -34,6 +34,14 @@ def degree(formula: Any) -> Any:
 def root(formula: Any, total: Any) -> Any:
     """The norm whose terms add up to `total`."""
     return (lambda formula, total: sqrt(total)) if formula.instance_class.degree == 2 else lambda formula, total: total
+
+
+@_by_formula
+def norm_at(formula: Any, distance: Any) -> Any:
+    """The norm of x − c at this distance. Apart from the Euclidean root, a norm's `finish` is a constant factor."""
+    if formula.instance_class is Euclidean:
+        return lambda formula, distance: distance
+    return lambda formula, distance: root(formula, distance / finish(formula, 1.0))
 
 
 @_by_formula

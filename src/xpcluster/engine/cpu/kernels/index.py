@@ -32,7 +32,8 @@ TAG, INVERSE, COORDINATES = 0, 1, 2
 # A tag is a whole number stored in the bits of a normal float32, as positive floats are ordered as their bits are.
 FIRST_TAG = 1 << 23
 POINT_IN_SLOT, SLOT_OF_POINT = 0, 1
-_LARGEST = 1e15  # Coordinates are clamped to this so that their squares add up safely. That only shortens distances.
+LARGEST = 1e15  # Coordinates are clamped to this so that their squares add up safely. That only shortens distances.
+ERROR_PER_LENGTH = 2.0**-22
 _COLUMNS_PER_CHECK = 16
 
 # A query's state: its best total so far, the rounding error of its coordinates, its inverse weight, and its reach.
@@ -66,7 +67,7 @@ def _put(tree: KdTree, point: int, slot: int, tag: int) -> None:
     tile[TAG, lane] = np.int32(FIRST_TAG + tag).view(np.float32)
     tile[INVERSE, lane] = maximum(_inverse_weight(tree, point), 1e-30)
     for j in range(tile.shape[0] - COORDINATES):
-        store(minimum(maximum(tree.aligned[point, j], -_LARGEST), _LARGEST), tile, (COORDINATES + j) * LANES + lane)
+        store(minimum(maximum(tree.aligned[point, j], -LARGEST), LARGEST), tile, (COORDINATES + j) * LANES + lane)
     for box, side in (
         (slot // LANES**2, slot // LANES % LANES),
         (tree.n_nodes + slot // LANES**3, slot // LANES**2 % LANES),
@@ -133,12 +134,9 @@ def _reach(state: HostArray, inverses: Any) -> Any:
 
 
 @helper
-def _boxes_in_reach(formula: Formula, tree: KdTree, box: int, probe: HostArray, state: HostArray) -> int:
-    """One bit for each of a node's 16 boxes that the query must look into.
-
-    `probe` holds the lowest and the highest tag that the query skips, and then its coordinates.
-    """
-    boxes, zero, rows = tree.boxes, zeros(tree.boxes), tree.boxes.shape[2]
+def box_totals(formula: Formula, boxes: HostArray, box: int, probe: HostArray) -> Any:
+    """The float32 totals from a query to each of a node's 16 boxes."""
+    zero, rows = zeros(boxes), boxes.shape[2]
     low, high, total = 2 * box * rows * LANES, (2 * box + 1) * rows * LANES, zero
     for j in range(COORDINATES, rows):
         x = value_at(probe, j)
@@ -146,6 +144,48 @@ def _boxes_in_reach(formula: Formula, tree: KdTree, box: int, probe: HostArray, 
             maximum(load(zero, boxes, low + j * LANES, LANES), x), load(zero, boxes, high + j * LANES, LANES)
         )
         total = add_term(formula, total, edge, x)
+    return total
+
+
+@helper
+def tile_totals(formula: Formula, tiles: HostArray, tile: int, probe: HostArray, reach: Any) -> Any:
+    """The float32 totals from a query to a tile's points. It stops adding once all are out of reach."""
+    zero, rows = zeros(tiles), tiles.shape[1]
+    start = tile * rows * LANES
+    a = b = c = e = total = zero
+    for first in range(COORDINATES, rows, _COLUMNS_PER_CHECK):
+        for j in range(first, min(first + _COLUMNS_PER_CHECK, rows), 4):
+            at = start + j * LANES
+            a = add_term(formula, a, load(zero, tiles, at, LANES), value_at(probe, j))
+            b = add_term(formula, b, load(zero, tiles, at + LANES, LANES), value_at(probe, j + 1))
+            c = add_term(formula, c, load(zero, tiles, at + 2 * LANES, LANES), value_at(probe, j + 2))
+            e = add_term(formula, e, load(zero, tiles, at + 3 * LANES, LANES), value_at(probe, j + 3))
+        total = combine(formula, combine(formula, a, b), combine(formula, c, e))
+        if not lanes_not_above(total, reach):
+            break
+    return total
+
+
+@helper
+def fill_probe(formula: Formula, aligned: HostArray, row: int, probe: HostArray) -> float:
+    """Write a query's float32 coordinates, and return a bound on their rounding error."""
+    length = 0.0
+    for j in range(probe.size - COORDINATES):
+        value = aligned[row, j]
+        probe[COORDINATES + j] = minimum(maximum(value, -LARGEST), LARGEST)
+        length += value * value if degree(formula) == 2 else abs(value)
+    return root(formula, length) * ERROR_PER_LENGTH
+
+
+@helper
+def _boxes_in_reach(formula: Formula, tree: KdTree, box: int, probe: HostArray, state: HostArray) -> int:
+    """One bit for each of a node's 16 boxes that the query must look into.
+
+    `probe` holds the lowest and the highest tag that the query skips, and then its coordinates.
+    """
+    boxes, zero, rows = tree.boxes, zeros(tree.boxes), tree.boxes.shape[2]
+    low, high = 2 * box * rows * LANES, (2 * box + 1) * rows * LANES
+    total = box_totals(formula, boxes, box, probe)
     reach = _reach(state, load(zero, boxes, high + INVERSE * LANES, LANES))
     reach = if_less(
         load(zero, boxes, low, LANES), probe[0], reach, if_less(probe[1], load(zero, boxes, high, LANES), reach, -1)
@@ -161,17 +201,7 @@ def _search_tile(formula: Formula, tree: KdTree, tile: int, query: int, probe: H
     tags, inverses = load(zero, tiles, start, LANES), load(zero, tiles, start + INVERSE * LANES, LANES)
     reach = _reach(state, inverses)
     reach = if_less(tags, probe[0], reach, if_less(probe[1], tags, reach, -1))
-    a = b = c = e = total = zero
-    for first in range(COORDINATES, rows, _COLUMNS_PER_CHECK):
-        for j in range(first, min(first + _COLUMNS_PER_CHECK, rows), 4):
-            at = start + j * LANES
-            a = add_term(formula, a, load(zero, tiles, at, LANES), value_at(probe, j))
-            b = add_term(formula, b, load(zero, tiles, at + LANES, LANES), value_at(probe, j + 1))
-            c = add_term(formula, c, load(zero, tiles, at + 2 * LANES, LANES), value_at(probe, j + 2))
-            e = add_term(formula, e, load(zero, tiles, at + 3 * LANES, LANES), value_at(probe, j + 3))
-        total = combine(formula, combine(formula, a, b), combine(formula, c, e))
-        if not lanes_not_above(total, reach):
-            return -1
+    total = tile_totals(formula, tiles, tile, probe, reach)
     found, bits = -1, lanes_not_above(total, reach)
     while bits:
         other = value_at(tree.slots, tile * LANES + lowest_bit(bits))
@@ -205,14 +235,10 @@ def _search_node(
 def _start_query(
     formula: Formula, tree: KdTree, query: int, only_older: bool, limit: float, probe: HostArray, state: HostArray
 ) -> None:
-    slot, length = tree.slots[SLOT_OF_POINT, query], 0.0
+    slot = tree.slots[SLOT_OF_POINT, query]
     probe[0] = tree.tiles[slot // LANES, TAG, slot % LANES]
     probe[1] = np.inf if only_older else probe[0]
-    for j in range(probe.size - COORDINATES):
-        value = tree.aligned[query, j]
-        probe[COORDINATES + j] = minimum(maximum(value, -_LARGEST), _LARGEST)
-        length += value * value if degree(formula) == 2 else abs(value)
-    state[_ERROR] = root(formula, length) * 2.0**-22
+    state[_ERROR] = fill_probe(formula, tree.aligned, query, probe)
     state[_INVERSE] = _inverse_weight(tree, query)
     _set_best(formula, tree, state, limit)
 
