@@ -38,8 +38,6 @@ def test_weights_and_labels_on_every_device(device, dtype):
     [
         {},
         {"cluster_selection_method": "leaf"},
-        {"cluster_selection_method": "leaf", "cluster_selection_epsilon": 0.6},
-        {"cluster_selection_epsilon": 0.6},
         {"max_cluster_size": 40},
         {"allow_single_cluster": True},
         {"allow_single_cluster": True, "cluster_selection_epsilon": 5.0},
@@ -62,6 +60,20 @@ def test_selection_equals_scikit_learns_where_no_edges_tie(parameters, apart):
     assert (np.diff(np.bincount(model.labels_ + 1)[1:]) <= 0).all()
 
 
+@pytest.mark.parametrize("method", ["eom", "leaf"])
+def test_clusters_that_split_below_epsilon_stay_together(method):
+    """Four runs of rows, with gaps of 5, 10 and 50. scikit-learn 1.9 fails on this with a TypeError."""
+    X = np.concatenate([start + np.arange(5) for start in (0, 9, 23, 77)])[:, None]
+
+    def labels(epsilon, **parameters):
+        return xc.HDBSCAN(3, 2, epsilon, cluster_selection_method=method, **parameters).fit_predict(X)[::5].tolist()
+
+    assert labels(4) == [0, 1, 2, 3]
+    assert labels(6) == [0, 0, 1, 2]
+    assert labels(11) == labels(60) == [0, 0, 0, 1]
+    assert labels(60, allow_single_cluster=True) == [0, 0, 0, 0]
+
+
 @pytest.mark.parametrize("parameters", [{"alpha": 1.5}, {"metric": "cosine"}, {"metric": "manhattan"}], ids=str)
 def test_weights_under_other_distances(parameters):
     X = blobs(150, 4, 3)
@@ -79,7 +91,7 @@ def test_precomputed_distances_give_the_same_model():
 
 @pytest.mark.parametrize("method", ["eom", "leaf"])
 def test_ties_depend_on_neither_engine_nor_order_nor_units(method):
-    X = np.round(blobs(400, 2, 4, apart=3) * 3) * 0.1
+    X = np.round(blobs(400, 2, 4, apart=3, seed=2) * 3) * 0.1
     order = np.random.default_rng(1).permutation(len(X))
     model = xc.HDBSCAN(8, 4, cluster_selection_method=method)
     labels, tree = model.fit_predict(X), model.linkage_matrix_

@@ -63,7 +63,9 @@ def test_labels_equal_scikit_learns(device):
 @pytest.mark.filterwarnings("error")
 def test_a_graph_in_pieces():
     sizes = [120, 40, 20, 15]
-    X = np.concatenate([start + np.arange(size) ** 1.01 for start, size in zip([0, 1000, 1100, -100], sizes, strict=True)])
+    X = np.concatenate(
+        [start + np.arange(size) ** 1.01 for start, size in zip([0, 1000, 1100, -100], sizes, strict=True)]
+    )
     pieces = np.repeat(range(4), sizes)
     labels = {k: xc.SpectralClustering(k, random_state=0).fit_predict(X[:, None]) for k in (2, 4, 5)}
     np.testing.assert_array_equal(labels[2], np.repeat([0, 1, 1, 0], sizes))

@@ -228,7 +228,7 @@ class HDBSCAN(NeighborClusterer):
         X: Any,
     ) -> None:
         for name in ("centroids_", "medoids_"):  # An earlier fit may have left them.
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         no_centers = np.empty((0, rows.n_columns))
         if self.store_centers in ("centroid", "both"):
             self.centroids_ = like_input(centroids(rows, labels, strengths) if self.n_clusters_ else no_centers, X)
