@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, like_input
+from xpcluster.backend.arrays import HOST, Array, HostArray, like_input
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.protocols.neighbors import NeighborQueries
@@ -20,6 +20,7 @@ from xpcluster.runtime.workload import Workload
 
 NOISE = -1
 _INDEX_BYTES_PER_VALUE = 28  # An index holds a few copies of the points.
+_WAY_ROUND = "Fit a sample of the rows, and label the others with predict."
 
 # The labels of some new rows, given the index of the known points.
 Labelling = Callable[[NeighborQueries, Array], HostArray]
@@ -72,21 +73,23 @@ class NeighborClusterer(Clusterer):
 
     @contextmanager
     def _measuring(
-        self, X: Any, metric: Any, bytes_per_row: int, sample_weight: Any = None
+        self, X: Any, metric: Any, bytes_per_row: Callable[[int], int], sample_weight: Any = None
     ) -> Iterator[tuple[Rows, Distance]]:
-        """The rows of X and their fitted distance. A fit that cannot fit in memory is refused before it reads them."""
+        """The rows of X and their fitted distance. A job too large for memory is refused before it reads them.
+
+        `bytes_per_row` gives the method's need beside the index, for a table of so many rows.
+        """
 
         def workload(matrix: Array) -> Workload:
-            return tree_workload(matrix, METHODS["single"], metric).with_extra(lambda n, d: n * bytes_per_row)
+            return tree_workload(matrix, METHODS["single"], metric).with_extra(lambda n, d: n * bytes_per_row(n))
 
         with self._fitting(X, workload, sample_weight, in_memory=True) as rows:
             n_values = 1 if is_precomputed(metric) else rows.n_columns
-            require_memory(
-                rows.place,
-                rows.n_rows * (bytes_per_row + _INDEX_BYTES_PER_VALUE * n_values),
-                f"{type(self).__name__} on {rows.n_rows:,} rows",
-                "Fit a sample of the rows, and label the others with predict.",
-            )
+            n_bytes = rows.n_rows * (bytes_per_row(rows.n_rows) + _INDEX_BYTES_PER_VALUE * n_values)
+            purpose = f"{type(self).__name__} on {rows.n_rows:,} rows"
+            require_memory(rows.place, n_bytes, purpose, _WAY_ROUND)
+            if not rows.place.is_host:  # The tree or the graph is built on the host.
+                require_memory(HOST, rows.n_rows * bytes_per_row(rows.n_rows), purpose, _WAY_ROUND)
             yield rows, measuring.fitted_distance(rows, as_distance(metric, rows.whole()))
 
     def _keep(self, rows: Rows, distance: Distance, known: HostArray, labels: HostArray, X: Any) -> None:

@@ -94,7 +94,7 @@ class DBSCAN(NeighborClusterer):
         metric = with_parameters(self.metric, self.metric_params, self.p)
         with (
             Progress(self.progress) as progress,
-            self._measuring(X, metric, _BYTES_PER_ROW, sample_weight) as (rows, distance),
+            self._measuring(X, metric, lambda _: _BYTES_PER_ROW, sample_weight) as (rows, distance),
         ):
             points = Points(rows, distance)
             is_core = _core_points(points, eps, min_samples, progress)

@@ -139,7 +139,10 @@ class HDBSCAN(NeighborClusterer):
         alpha = real_number(self.alpha, "alpha", positive=True)
         self._check_store_centers()
         metric = with_parameters(self.metric, self.metric_params)
-        with Progress(self.progress) as progress, self._measuring(X, metric, _BYTES_PER_ROW) as (rows, distance):
+        with (
+            Progress(self.progress) as progress,
+            self._measuring(X, metric, lambda _: _BYTES_PER_ROW) as (rows, distance),
+        ):
             if rows.n_rows < max(min_samples, 2):
                 raise ValueError(
                     f"HDBSCAN needs at least 2 rows, and at least min_samples={min_samples}; "

@@ -44,10 +44,12 @@ def core_distances(
     has_repeats = counts.max() > 1
     n = queries.shape[0]
     cores, nearest, gaps = np.empty(n), np.empty(n, np.intp), np.empty(n)
-    for part in spans(n, _NEIGHBORS_AT_ONCE // k):
-        progress.show("core distances", part.start, n)
-        neighbors, distances = index.k_nearest(queries[part, ...], k)
-        last = (np.cumsum(counts[neighbors], axis=1) >= min_samples).argmax(axis=1) if has_repeats else k - 1
-        cores[part] = distances[np.arange(len(distances)), last]
-        nearest[part], gaps[part] = neighbors[:, 0], distances[:, 0]
+    for batch in progress.batches("core distances", range(n), len(counts)):
+        for span in spans(len(batch), _NEIGHBORS_AT_ONCE // k):
+            part = slice(batch[span].start, batch[span].stop)
+            neighbors, distances = index.k_nearest(queries[part, ...], k)
+            last = (np.cumsum(counts[neighbors], axis=1) >= min_samples).argmax(axis=1) if has_repeats else k - 1
+            cores[part] = distances[np.arange(len(distances)), last]
+            nearest[part] = neighbors[:, 0]
+            gaps[part] = distances[:, 0]
     return cores, nearest, gaps

@@ -93,7 +93,10 @@ class SpectralClustering(NeighborClusterer):
         n_runs = positive_count(self.n_init, "n_init")
         tolerance = self._checked_tolerance()
         rng = as_generator(self.random_state)
-        bytes_per_row = _BYTES_PER_NEIGHBOR * n_neighbors + _BYTES_PER_VECTOR_ENTRY * block_width(n_vectors)
+
+        def bytes_per_row(n: int) -> int:
+            return _BYTES_PER_NEIGHBOR * min(n_neighbors, n) + _BYTES_PER_VECTOR_ENTRY * min(block_width(n_vectors), n)
+
         with Progress(self.progress) as progress, self._measuring(X, self.metric, bytes_per_row) as (rows, distance):
             checked_n_clusters(k, rows.n_rows)
             points = Points(rows, distance)
