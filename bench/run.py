@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import contenders
+import neighbor_contenders
 import numpy as np
 import tree_contenders
 from inputs import MissingDataError, add_data_option, make_rows
@@ -23,6 +24,7 @@ TASKS = {
     "default fit": contenders.default_fit,
     "scaler, PCA": contenders.scaler_then_pca,
     "PCA": contenders.pca,
+    "neighbours": neighbor_contenders.k_nearest,
     "silhouette": tree_contenders.silhouette,
     "divisive": tree_contenders.divisive,
     **{f"{method} linkage": tree_contenders.linkage(method) for method in (*LINKAGES, "bhattacharyya")},

@@ -27,6 +27,7 @@ ESTIMATORS = (
     xc.AgglomerativeClustering,
     xc.DivisiveClustering,
     xc.MiniBatchKMeans,
+    xc.NearestNeighbors,
 )
 BACKENDS = ["auto", "numpy+portable"] + ["cupy"] * xc.devices()[1].available
 

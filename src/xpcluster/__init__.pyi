@@ -10,6 +10,7 @@ from .hierarchy.linkage import linkage
 from .kmeans.estimator import KMeans
 from .kmeans.gradient.estimator import GradientKMeans
 from .kmeans.mini_batch.estimator import MiniBatchKMeans
+from .neighbors.estimator import NearestNeighbors
 from .persistence import load, save
 from .preprocessing.pca import PCA
 from .preprocessing.scaler import StandardScaler
@@ -32,6 +33,7 @@ __all__ = [
     "GradientKMeans",
     "KMeans",
     "MiniBatchKMeans",
+    "NearestNeighbors",
     "StandardScaler",
     "cut",
     "datasets",

@@ -40,6 +40,11 @@ def test_every_kernel_compiles_to_code_that_a_cuda_12_driver_takes(device, half_
     tight = np.concatenate([narrow[:10] * 1e-6 + 1, narrow[:10] * 1e-6 - 1])
     for method in ("ward", "single", "complete", "average"):
         device.linkage(tight, method)
+    for X in (wide[:20], narrow):
+        with device.open(X) as rows:
+            index = rows.engine.neighbor_index(xc.distances.get("euclidean"), rows.whole())
+            index.k_nearest(np.arange(5), 2)
+            index.weight_within(np.arange(5), 1.0)
     for name in xc.distances.NAMES:
         device.score("silhouette_score", abs(narrow[:8]), np.arange(8) % 2, name + ":3" * (name == "minkowski"))
         device.gradient(2, name + ":3" * (name == "minkowski"), max_iter=1).fit(device.put(abs(narrow[:8])))

@@ -30,9 +30,14 @@ OTHERS = [("grid", "cityblock"), ("grid", "chebyshev"), ("wide ties", "sqeuclide
 each_case = pytest.mark.parametrize(("name", "metric"), EUCLIDEAN + OTHERS)
 
 
+def rows_of(name, device):
+    """Triton's interpreter gets fewer."""
+    return CASES[name][-30:] if device.is_interpreted else CASES[name]
+
+
 def radius_for(distances):
     """A distance that occurs, if it is exact in any order of summing; or else one between two that occur."""
-    radius = np.median(np.sort(distances)[:, 6], overwrite_input=True)
+    radius = np.median(np.sort(distances)[:, 6])
     return radius if (distances == radius).sum() > 2 else radius * (1 + 1e-7)
 
 
@@ -46,9 +51,9 @@ def assert_found(found, distances):
 @each_case
 @pytest.mark.parametrize("are_new", [False, True])
 def test_nearest_and_radius_queries(device, name, metric, are_new):
-    X = CASES[name]
-    n = 100 if are_new else len(X)
-    asked = np.arange(len(X))[:59:-1]
+    X = rows_of(name, device)
+    n = len(X) * 2 // 3 if are_new else len(X)
+    asked = np.arange(len(X))[: len(X) // 2 : -1]
     distances = cdist(X[asked], X[:n], metric)
     radius = radius_for(distances)
     is_within = distances <= radius
@@ -77,7 +82,7 @@ def test_nearest_and_radius_queries(device, name, metric, are_new):
 
 @each_case
 def test_reachability_tree_is_kruskals_under_the_rule_for_ties(device, name, metric):
-    X = CASES[name]
+    X = rows_of(name, device)
     n, distances = len(X), cdist(X, X, metric)
     cores = np.sort(distances)[:, 4]
     first, second = np.triu_indices(n, 1)
@@ -95,7 +100,7 @@ def test_reachability_tree_is_kruskals_under_the_rule_for_ties(device, name, met
 
 @each_case
 def test_components_within_a_radius(device, name, metric):
-    X = CASES[name]
+    X = rows_of(name, device)
     distances = cdist(X, X, metric)
     radius, is_marked = radius_for(distances), np.arange(len(X)) % 3 > 0
     with device.open(X) as rows:
@@ -104,3 +109,37 @@ def test_components_within_a_radius(device, name, metric):
     expected = connected_components(distances[is_marked][:, is_marked] <= radius)[1]
     np.testing.assert_array_equal(labels[is_marked], expected)
     assert (labels[~is_marked] == -1).all()
+
+
+@pytest.mark.parametrize("d", [3, 24])
+def test_queries_across_many_tiles(device, d):
+    """The CPU's tree gets several top nodes. The wide rows lie in groups too tight for float16."""
+    n = 1300 if device.is_interpreted else 14_000
+    rng = np.random.default_rng(1)
+    X = rng.integers(0, 20, (n, d)) + (d > 3) * rng.choice([-1e5, 1e5], (n, 1))
+    asked = rng.choice(n, 30 if device.is_interpreted else 150, replace=False)
+    distances = cdist(X[asked], X)
+    radius = np.sort(distances[0])[400]
+    groups, cores = np.digitize(X[:, 1] % 1e3, [5, 10]), rng.choice(np.sort(distances[0])[:99], n)
+    reach = np.maximum(distances, np.maximum(cores[asked, None], cores))
+    reach[groups[asked, None] == groups] = np.inf
+    with device.open(X) as rows:
+        index = rows.engine.neighbor_index(xc.distances.get("euclidean"), rows.whole())
+        for queries in (asked, rows.place.put(X[asked])):
+            np.testing.assert_array_equal(index.k_nearest(queries, 40)[0], np.argsort(distances, kind="stable")[:, :40])
+        np.testing.assert_array_equal(index.weight_within(asked, radius), (distances <= radius).sum(axis=1))
+        cells = np.concatenate([pairs.queries * n + pairs.neighbors for pairs in index.within(asked, radius)])
+        np.testing.assert_array_equal(np.sort(cells), np.flatnonzero(distances <= radius))
+        found = index.nearest_reachable(asked, groups, cores, np.full(len(asked), np.inf))
+    np.testing.assert_array_equal(found.neighbors, np.lexsort((distances, reach))[:, 0])
+    np.testing.assert_array_equal(found.reachabilities, reach.min(axis=1))
+
+
+@pytest.mark.parametrize("device", ["cupy"], indirect=True)
+def test_pairs_that_overflow_the_gpus_buffer_come_in_parts(device, monkeypatch):
+    monkeypatch.setattr("xpcluster.engine.gpu.neighbor_queries._PAIRS_AT_ONCE", 500)
+    with device.open(CASES["blobs"]) as rows:
+        index = rows.engine.neighbor_index(xc.distances.get("euclidean"), rows.whole())
+        cells = [pairs.queries * 150 + pairs.neighbors for pairs in index.within(np.arange(9), np.inf)]
+    assert max(map(len, cells)) <= 500
+    np.testing.assert_array_equal(np.sort(np.concatenate(cells)), np.arange(9 * 150))

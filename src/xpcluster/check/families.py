@@ -87,6 +87,19 @@ def _linkage_in_order(X: HostArray, trial: Trial) -> None:
     trial.expect("the validity of the Bhattacharyya tree", hierarchy.is_valid_linkage(tree), True)
 
 
+@family("neighbours", n_rows=2000)
+def _neighbors(X: HostArray, trial: Trial) -> None:
+    """Narrow and wide rows are screened by different kernels."""
+    for rows in (X[:, :3], X):
+        model, queries = trial.fit(xc.NearestNeighbors(10), rows), rows[::8]
+        distances = cdist(queries, rows)
+        nearest = np.sort(distances)[:, :10]
+        trial.expect("the distances to the nearest", trial.timed(model.kneighbors, queries)[0], nearest)
+        radius = 1.0001 * nearest[:, -1].mean()
+        counts = np.diff(trial.timed(model.radius_neighbors_graph, queries, radius).indptr)
+        trial.expect("the counts within a radius", counts, (distances <= radius).sum(axis=1))
+
+
 @family("divisive")
 def _divisive(X: HostArray, trial: Trial) -> None:
     model = trial.fit(xc.DivisiveClustering(N_STATES, random_state=0), X)

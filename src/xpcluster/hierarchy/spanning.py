@@ -1,6 +1,5 @@
 """Minimum spanning trees and connected components of the points in an index, by Borůvka's rounds."""
 
-
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray

@@ -43,9 +43,10 @@ class CpuQueries:
     _last_nearest: tuple[int, Targets] | None = None
 
     def k_nearest(self, queries: HostArray, k: int) -> Found:
-        if self._last_nearest is None or self._last_nearest[0] != k:
-            self._last_nearest = k, self._targets(np.zeros(len(self._order)), k=k)
-        return self._nearest(self._sorted(queries, math.inf), self._last_nearest[1], k)
+        last = self._last_nearest
+        if last is None or last[0] != k:
+            last = self._last_nearest = k, self._targets(np.zeros(len(self._order)), k=k)
+        return self._nearest(self._sorted(queries, math.inf), last[1], k)
 
     def within(self, queries: HostArray, radius: float) -> Iterator[Pairs]:
         asked, targets = self._sorted(queries, radius), self._all_targets

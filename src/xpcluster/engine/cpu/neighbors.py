@@ -6,13 +6,14 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, spans
 from xpcluster.distances import Distance
-from xpcluster.distances.formulas import Euclidean, Formula
+from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu.alignment import Alignment
 from xpcluster.engine.cpu.kernels import index
 from xpcluster.engine.cpu.kernels.distances import aligned_empty
 from xpcluster.engine.cpu.kernels.index import COORDINATES, LANES, SLOT_OF_POINT, STATE_SIZE, TAG, KdTree
 from xpcluster.engine.cpu.kernels.kd_order import kd_order
 from xpcluster.engine.cpu.neighbor_queries import CpuQueries
+from xpcluster.engine.portable.neighbor_queries import total_for
 from xpcluster.engine.portable.neighbors import PortableNeighbors
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
 from xpcluster.runtime.threads import run_all
@@ -63,7 +64,7 @@ class CpuIndex(CpuQueries):
         return neighbor.item(), distance.item()
 
     def nearest_in_other_group(self, points: HostArray, groups: HostArray, limits: HostArray) -> Found:
-        neighbors, distances = self._search(points, groups, _totals_for(self._formula, limits), only_older=False)
+        neighbors, distances = self._search(points, groups, total_for(self._formula, limits), only_older=False)
         return neighbors, np.where(neighbors < 0, limits, distances)
 
     def move_toward(
@@ -148,13 +149,6 @@ class CpuIndex(CpuQueries):
         found[0][order] = neighbors
         found[1][order] = distances
         return found
-
-
-def _totals_for(formula: Formula, distances: HostArray) -> HostArray:
-    """The inverse of the formula's `finish`, which for a norm is a square root or a constant factor."""
-    if isinstance(formula, Euclidean):
-        return distances**2
-    return distances / formula.finish(1.0, formula.p)
 
 
 def _lane_array(*shape: int) -> HostArray:

@@ -10,6 +10,7 @@ from xpcluster.distances.formulas import Squares
 from xpcluster.engine.gpu.kernels import neighbor_kernels as kernels
 from xpcluster.engine.gpu.kernels import tiles
 from xpcluster.engine.gpu.kernels.launch import Launch
+from xpcluster.engine.gpu.neighbor_queries import GpuQueries
 from xpcluster.engine.gpu.screen import WIDEST_SCREEN, HalfRows
 from xpcluster.engine.portable.neighbors import PortableIndex, PortableNeighbors
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
@@ -22,7 +23,7 @@ class GpuNeighbors(PortableNeighbors):
         return GpuIndex(self, distance, points, weights)
 
 
-class GpuIndex(PortableIndex):
+class GpuIndex(PortableIndex, GpuQueries):
     _float16_copy: Any = None
 
     def _search(self, queries: Array, tags: Array, skipped_above: int, inverse_weights: Array | None = None) -> Found:

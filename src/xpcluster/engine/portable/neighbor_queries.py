@@ -14,7 +14,7 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, fill_where, spans, to_host
 from xpcluster.backend.transfer import fetch, send
 from xpcluster.distances import Distance
-from xpcluster.distances.formulas import Squares
+from xpcluster.distances.formulas import Euclidean, Formula, Squares
 from xpcluster.engine.portable.copies import Copies
 from xpcluster.engine.portable.pairwise import tile_spans
 from xpcluster.engine.protocols.neighbors import Found, Pairs, Reached
@@ -166,6 +166,13 @@ class PortableQueries:
             for span in spans(queries.shape[0], block_rows(X, X.shape[1]))
         ]
         return Pairs(*fetch(queries, neighbors, xp.concat(distances)))
+
+
+def total_for(formula: Formula, distances: HostArray) -> HostArray:
+    """The inverse of the formula's `finish`, which for a norm is a square root or a constant factor."""
+    if isinstance(formula, Euclidean):
+        return distances**2
+    return distances / formula.finish(1.0, formula.p)
 
 
 def _keep_best(best: Reached, search: Search, candidates: list[Pairs]) -> None:

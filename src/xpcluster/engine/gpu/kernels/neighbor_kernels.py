@@ -16,16 +16,16 @@ from xpcluster.engine.gpu.kernels.kinds import Block, Int, Pointer
 from xpcluster.engine.gpu.screen import EPS, half_dots
 
 # With rounding errors e, (length − e)² ≥ (1 − SLACK) length² − e² / SLACK: a bound that needs no root.
-_SLACK = tl.constexpr(2.0**-9)
+SLACK = tl.constexpr(2.0**-9)
 _NONE = tl.constexpr(0x7F000000)  # The bits of a huge float32, for a point that is skipped.
 _TOO_FAR = tl.constexpr(1e38)
 
 
 @triton.jit
-def _own_term(norms: Pointer, errors: Pointer, points: Block, WIDTH: tl.constexpr) -> Block:
+def own_term(norms: Pointer, errors: Pointer, points: Block, WIDTH: tl.constexpr) -> Block:
     """What one point adds to the lower bound of a squared distance."""
     error = tl.load(errors + points)
-    return tl.load(norms + points) * (1 - _SLACK - (0.75 * WIDTH + 32) * EPS) - error * error * (2 / _SLACK)
+    return tl.load(norms + points) * (1 - SLACK - (0.75 * WIDTH + 32) * EPS) - error * error * (2 / SLACK)
 
 
 @triton.jit
@@ -36,8 +36,8 @@ def _lower_bounds(
     """The bounds from `rows` to `members`, and which pairs are not skipped."""
     points = tl.minimum(members, m - 1)
     dots = half_dots(half, half, half, half, rows, points.to(tl.int64), m, True, WIDTH, DEPTH)
-    own_terms = _own_term(norms, errors, rows, WIDTH)[:, None] + _own_term(norms, errors, points, WIDTH)[None, :]
-    bounds = tl.maximum(own_terms - dots * (2 - 2 * _SLACK), 0.0)
+    own_terms = own_term(norms, errors, rows, WIDTH)[:, None] + own_term(norms, errors, points, WIDTH)[None, :]
+    bounds = tl.maximum(own_terms - dots * (2 - 2 * SLACK), 0.0)
     if WEIGHTED:
         own, other = tl.load(inverses + rows).to(tl.float32), tl.load(inverses + points).to(tl.float32)
         bounds = bounds / (tl.maximum(own, 1e-20)[:, None] + other[None, :])

@@ -58,6 +58,7 @@ def settle(d: int, slots: int, depth: int) -> Tile:
 
 JOIN_LINES = {"PAIRS": 8, "OTHERS": 128}
 LEAST_OF_ROWS = {"ROWS": 4, "COLUMNS": 512}
+DIRECT_QUERIES = {"ROWS": 32, "SLOTS": 64, "DEPTH": 1}
 
 
 def chunks(n_points: int) -> int:
@@ -66,6 +67,10 @@ def chunks(n_points: int) -> int:
 
 def neighbors(depth: int) -> Tile:
     return {"ROWS": 128, "SLOTS": 128, "DEPTH": depth, "warps": 8}
+
+
+def screened_queries(depth: int) -> Tile:
+    return {"ROWS": 64, "SLOTS": 128, "DEPTH": depth, "warps": 8}
 
 
 def small_seeding(d: int) -> Tile:
