@@ -36,11 +36,20 @@ def make_rows(kind: str, n: int, d: int, dtype: str, xp, folder: Path | None):
         return X + 0.05 * rng.standard_normal((n, d), dtype=dtype)
     if folder is None:
         raise MissingDataError("needs har_train.npz: pass --data=FOLDER or set XPCLUSTER_DATA")
+    if kind == "HAR-shaped PCA":
+        return principal_components(make_rows("HAR-shaped", n, 561, dtype, xp, folder), d, xp)
     with np.load(folder / "har_train.npz") as har:
         X, activities = har["X"][:, :d].astype(dtype), har["y"]
     if kind.startswith("HAR-shaped"):
         X = har_shaped(X, activities, n, xp)
     return xp.asarray(X[:n]) + (1000 if kind.endswith("+1000") else 0)
+
+
+def principal_components(X, d, xp):
+    """The rows, standardised and projected on their first d components."""
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    axes = xp.linalg.eigh((X.T @ X).astype("float64"))[1][:, ::-1][:, :d]
+    return X @ axes.astype(X.dtype)
 
 
 def har_shaped(real, activities, n, xp):

@@ -49,6 +49,9 @@ JOBS = {
         Job("ward linkage", "noise", 3000, 200, 0, 1),
         Job("ward linkage", "HAR-shaped", 100_000, 32, 0),
         *(Job("ward linkage", "chain", n, 1, 0, dtype="float64") for n in (2000, 20_000)),
+        Job("neighbours", "HAR", 7352, 561, 15, 1),
+        Job("neighbours", "HAR-shaped PCA", 30_000, 32, 15, 2),
+        Job("neighbours", "HAR-shaped PCA", 100_000, 8, 15, 4),
         Job("bhattacharyya linkage", "HAR", 2000, 561, 0),
         *(Job("silhouette", "HAR", 7352, 561, 6, 2, dtype) for dtype in ("float32", "float64")),
         Job("divisive", "HAR-shaped", 200_000, 561, 32, 2),
@@ -76,6 +79,7 @@ JOBS = {
             for method in ("ward", "single", "average")[: 3 if n < 100_000 else 2]
         ),
         Job("ward linkage", "HAR-shaped", 1_000_000, 32, 0),
+        *(Job("neighbours", "HAR-shaped", 200_000, d, 15) for d in (8, 561)),
         Job("silhouette", "HAR-shaped", 100_000, 561, 6),
         Job("divisive", "HAR-shaped", 2_000_000, 561, 32),
         Job("gradient sqeuclidean", "HAR-shaped", 2_000_000, 561, 6, 0.33),
