@@ -9,6 +9,7 @@ from pathlib import Path
 
 import contenders
 import density_contenders
+import neighbor_contenders
 import numpy as np
 import tree_contenders
 from inputs import MissingDataError, add_data_option, make_rows
@@ -24,6 +25,7 @@ TASKS = {
     "default fit": contenders.default_fit,
     "scaler, PCA": contenders.scaler_then_pca,
     "PCA": contenders.pca,
+    "neighbours": neighbor_contenders.k_nearest,
     "silhouette": tree_contenders.silhouette,
     "divisive": tree_contenders.divisive,
     **density_contenders.TASKS,
