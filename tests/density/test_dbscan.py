@@ -44,7 +44,8 @@ def test_far_from_zero_with_repeats(device, dtype, weighted):
 @pytest.mark.parametrize(("metric", "eps"), [("euclidean", 1), ("cityblock", 2), ("chebyshev", 1)])
 def test_the_boundary_counts_on_a_grid(metric, eps):
     X = np.random.default_rng(0).integers(30, size=(400, 2)) * 1.0
-    assert_is_dbscan(xc.DBSCAN(eps, 5, metric=metric).fit(X), X, metric=metric)
+    backend = "numpy" if metric == "euclidean" else "numpy+portable"  # Each distance compiles its own search.
+    assert_is_dbscan(xc.DBSCAN(eps, 5, metric=metric, backend=backend).fit(X), X, metric=metric)
 
 
 def test_a_row_of_no_weight_connects_nothing():

@@ -41,7 +41,6 @@ def test_weights_and_labels_on_every_device(device, dtype):
         {"max_cluster_size": 40},
         {"allow_single_cluster": True},
         {"allow_single_cluster": True, "cluster_selection_epsilon": 5.0},
-        {"metric": "minkowski", "metric_params": {"p": 3}},
     ],
     ids=str,
 )
@@ -74,11 +73,12 @@ def test_clusters_that_split_below_epsilon_stay_together(method):
     assert labels(60, allow_single_cluster=True) == [0, 0, 0, 0]
 
 
-@pytest.mark.parametrize("parameters", [{"alpha": 1.5}, {"metric": "cosine"}, {"metric": "manhattan"}], ids=str)
+@pytest.mark.parametrize(
+    "parameters", [{"alpha": 1.5}, {"metric": "cosine"}, {"metric": "minkowski", "metric_params": {"p": 3}}], ids=str
+)
 def test_weights_under_other_distances(parameters):
     X = blobs(150, 4, 3)
-    expected = reference(X, 6, algorithm="auto", **parameters)
-    assert_same_weights(xc.HDBSCAN(6, **parameters).fit(X), expected)
+    assert_same_weights(xc.HDBSCAN(6, backend="numpy+portable", **parameters).fit(X), reference(X, 6, **parameters))
 
 
 def test_precomputed_distances_give_the_same_model():

@@ -80,6 +80,10 @@ def test_fewer_distinct_rows_than_clusters():
     np.testing.assert_array_equal(labels, np.repeat([0, 1, 2], 10))
 
 
+def test_equal_rows_are_one_cluster():
+    assert not xc.SpectralClustering(1).fit_predict(np.full((5000, 2), 3.3)).any()
+
+
 def test_har_activities(data_file, har):
     X = xc.PCA(0.95).fit_transform(xc.StandardScaler().fit_transform(har))
     with np.load(data_file("har_train.npz")) as data:

@@ -100,7 +100,7 @@ class SpectralClustering(NeighborClusterer):
         with Progress(self.progress) as progress, self._measuring(X, self.metric, bytes_per_row) as (rows, distance):
             checked_n_clusters(k, rows.n_rows)
             points = Points(rows, distance)
-            neighbors = nearest_others(points, min(n_neighbors, points.count) - 1, progress)
+            neighbors = nearest_others(points, n_neighbors - 1, progress)
             pieces = connected_components(points.count, np.indices(neighbors.shape)[0].ravel(), neighbors.ravel())
             self.n_connected_components_ = int(pieces.max()) + 1
             if points.count <= k:

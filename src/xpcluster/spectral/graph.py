@@ -3,23 +3,17 @@
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.backend.checks import require_finite
 from xpcluster.density.points import Points
 from xpcluster.engine.protocols.graphs import Graph
+from xpcluster.neighbors.searching import Searcher
 from xpcluster.runtime.progress import Progress
 
 
 def nearest_others(points: Points, count: int, progress: Progress) -> HostArray:
-    """For each point, the `count` nearest other points."""
-    neighbors = np.empty((points.count, count), np.intp)
-    for some in progress.batches("neighbours", np.arange(points.count), points.count):
-        found, distances = points.index.k_nearest(some, count + 1)
-        require_finite(distances.max())
-        # Distinct rows can be at distance 0, as under the cosine distance, so a point is not always its own first.
-        is_other = found != some[:, None]
-        is_other[is_other.all(axis=1), -1] = False
-        neighbors[some] = found[is_other].reshape(len(some), count)
-    return neighbors
+    """For each point, the `count` nearest other points, or all the others if they are fewer."""
+    if points.count == 1:
+        return np.empty((1, 0), np.intp)
+    return Searcher(points.index, points.count, None, progress).k_nearest(min(count, points.count - 1))[0]
 
 
 def normalized_graph(neighbors: HostArray) -> tuple[Graph, HostArray]:
