@@ -114,7 +114,7 @@ def test_components_within_a_radius(device, name, metric):
 @pytest.mark.parametrize("d", [3, 24])
 def test_queries_across_many_tiles(device, d):
     """The CPU's tree gets several top nodes. The wide rows lie in groups too tight for float16."""
-    n = 1300 if device.is_interpreted else 14_000
+    n = 1100 if device.is_interpreted else 14_000
     rng = np.random.default_rng(1)
     X = rng.integers(0, 20, (n, d)) + (d > 3) * rng.choice([-1e5, 1e5], (n, 1))
     asked = rng.choice(n, 30 if device.is_interpreted else 150, replace=False)

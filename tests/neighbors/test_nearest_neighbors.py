@@ -54,7 +54,9 @@ def test_every_method_agrees_with_scikit_learn(device, are_new):
     for found, expected in zip(ours.kneighbors(queries), theirs.kneighbors(new), strict=True):
         assert type(found) is type(device.put(X))
         np.testing.assert_allclose(host(found), expected)
-    pairs = zip(ours.radius_neighbors(queries), theirs.radius_neighbors(new, sort_results=True), strict=True)
+    pairs = zip(
+        ours.radius_neighbors(queries, sort_results=True), theirs.radius_neighbors(new, sort_results=True), strict=True
+    )
     for found, expected in pairs:
         assert list(map(len, found)) == list(map(len, expected))
         np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected))
@@ -87,6 +89,7 @@ def test_other_distances(device, ours, theirs):
 def test_a_row_is_not_its_own_neighbour_but_its_copies_are(device):
     model = fitted(device, np.array([[7.0]] * 5 + [[9.0]]), 2)
     assert host(model.kneighbors(return_distance=False)).tolist() == [[1, 2], [0, 2]] + [[0, 1]] * 4
+    assert host(model.kneighbors(device.column([7] * 5 + [9]))[1]).tolist() == [[0, 1]] * 5 + [[5, 0]]
     assert [list(rows) for rows in model.radius_neighbors(radius=0, return_distance=False)[4:]] == [[0, 1, 2, 3], []]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from xpcluster import distances
-from xpcluster.backend.arrays import HostArray, copy_of, like_input
+from xpcluster.backend.arrays import HostArray, Place, copy_of, like_input
 from xpcluster.backend.checks import positive_count, real_number, require_flag
 from xpcluster.distances import Distance
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
@@ -27,7 +27,7 @@ _INDEX_BYTES_PER_VALUE = 24
 class NearestNeighbors(Estimator):
     """Exact neighbours among the fitted rows: the k nearest, or all within a radius.
 
-    Neighbours come nearest first. Of equally near rows, the one with the lowest number comes first.
+    Of equally near rows, the one with the lowest number comes first.
 
     Parameters
     ----------
@@ -113,10 +113,10 @@ class NearestNeighbors(Estimator):
     ) -> Any:
         """As `kneighbors`, but for all rows within the radius. Each result is a NumPy array of M arrays.
 
-        The results are always sorted, so `sort_results` changes nothing.
+        A query's neighbours are in the order of their row numbers, or with `sort_results`, nearest first.
         """
         require_flag(return_distance, "return_distance")
-        found = self._within(X, radius)
+        found = self._within(X, radius, sort_results)
         neighbors = _ragged(found.neighbors, found.starts)
         return (_ragged(found.distances, found.starts), neighbors) if return_distance else neighbors
 
@@ -132,7 +132,7 @@ class NearestNeighbors(Estimator):
     ) -> Any:
         """`radius_neighbors` as a matrix like that of `kneighbors_graph`."""
         _require_mode(mode)
-        return self._graph(self._within(X, radius), mode)
+        return self._graph(self._within(X, radius, sort_results), mode)
 
     def validate_state(self, check: StateCheck) -> None:
         super().validate_state(check)
@@ -165,11 +165,12 @@ class NearestNeighbors(Estimator):
             return searcher.k_nearest(k)
 
     @retrying
-    def _within(self, X: Any, radius: float | None) -> Neighborhoods:
+    def _within(self, X: Any, radius: float | None, sort_results: bool) -> Neighborhoods:
         self._require_fitted()
+        require_flag(sort_results, "sort_results")
         radius = _checked_radius(self.radius if radius is None else radius)
         with self._searching(X, 0) as searcher:
-            return searcher.within(radius)
+            return searcher.within(radius, sort_results)
 
     @contextmanager
     def _searching(self, X: Any, k: int) -> Iterator[Searcher]:
@@ -178,11 +179,18 @@ class NearestNeighbors(Estimator):
         require_memory_for_nearest(matrix.shape[0], k)
         workload = _workload(distance, self._rows.shape, n)._replace(streams=False)
         with Progress(self.progress) as progress, open_rows(matrix, None, self.backend, workload) as rows:
-            queries = None
-            if X is not None:
+            queries = np.arange(n)
+            if X is not None and not self._are_fitted_rows(rows):
                 measuring.require_suited(rows, distance)
                 queries = measuring.transformed_rows(rows, distance).whole()
-            yield Searcher(self._index_for(rows), n, queries, progress)
+            yield Searcher(self._index_for(rows), n, queries, X is None, progress)
+
+    def _are_fitted_rows(self, rows: Rows) -> bool:
+        """The index answers faster for its own points, and users often pass them again."""
+        X, fitted, place = rows.whole(), self._rows, rows.place
+        if X.shape != fitted.shape or Place.of(fitted) != place or X.dtype != fitted.dtype:
+            return False
+        return bool(place.xp.all(fitted == X))
 
     def _index_for(self, rows: Rows) -> NeighborIndex:
         key = rows.place.name, str(rows.place.device), rows.engine.name

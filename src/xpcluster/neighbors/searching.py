@@ -1,6 +1,7 @@
 """Answering a user's queries from a neighbour index, within the memory that is free."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,45 +25,46 @@ class Neighborhoods(NamedTuple):
     starts: HostArray
 
 
-class Searcher(NamedTuple):
-    """`queries` are new rows, or None for the indexed rows, which are then not their own neighbours."""
+@dataclass
+class Searcher:
+    """`queries` are as the index takes them. With `skips_self`, they are all its points, and none finds itself."""
 
     index: NeighborQueries
     n_points: int
-    queries: Array | None
+    queries: Array
+    skips_self: bool
     progress: Progress
 
     @property
     def n_queries(self) -> int:
-        return self.n_points if self.queries is None else self.queries.shape[0]
+        return self.queries.shape[0]
 
     def k_nearest(self, k: int) -> Found:
         neighbors, distances = np.empty((self.n_queries, k), np.intp), np.empty((self.n_queries, k))
         for span, queries in self._batches():
-            if self.queries is None:
+            if self.skips_self:
                 neighbors[span], distances[span] = _without_self(queries, *self.index.k_nearest(queries, k + 1))
             else:
                 neighbors[span], distances[span] = self.index.k_nearest(queries, k)
         require_finite(distances[:, -1].max())
         return neighbors, distances
 
-    def within(self, radius: float) -> Neighborhoods:
-        """Each query's neighbours are sorted by distance, and then by number."""
+    def within(self, radius: float, by_distance: bool) -> Neighborhoods:
+        """Each query's neighbours are sorted by number, or `by_distance` and then by number."""
         parts = [Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
         n_pairs = 0
         for span, queries in self._batches():
             self._require_memory_for_pairs(queries, radius, self.n_queries - span.start, n_pairs)
             for pairs in self.index.within(queries, radius):
                 pairs = pairs._replace(queries=pairs.queries + span.start)
-                if self.queries is None:
-                    is_other = pairs.queries != pairs.neighbors
-                    pairs = Pairs(*(part[is_other] for part in pairs))
-                parts.append(pairs)
+                parts.append(pairs.select(pairs.queries != pairs.neighbors) if self.skips_self else pairs)
                 n_pairs += len(pairs.queries)
                 _require_memory_for_radius(n_pairs, radius)
         rows, neighbors, distances = map(np.concatenate, zip(*parts, strict=True))
         del parts
-        order = np.lexsort((neighbors, distances, rows))
+        order = (
+            np.lexsort((neighbors, distances, rows)) if by_distance else np.argsort(rows * self.n_points + neighbors)
+        )
         starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=self.n_queries))])
         return Neighborhoods(distances[order], neighbors[order], starts)
 
@@ -73,10 +75,9 @@ class Searcher(NamedTuple):
             _require_memory_for_radius(n_found + int(mean * n_left), radius)
 
     def _batches(self) -> Iterator[tuple[slice, Array]]:
-        queries = np.arange(self.n_points) if self.queries is None else self.queries
         for rows in self.progress.batches("neighbours", range(self.n_queries), self.n_points):
             span = slice(rows.start, rows.stop)
-            yield span, queries[span, ...]
+            yield span, self.queries[span, ...]
 
 
 def require_memory_for_nearest(n_queries: int, k: int) -> None:

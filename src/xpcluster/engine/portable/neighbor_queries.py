@@ -19,10 +19,10 @@ from xpcluster.engine.portable.copies import Copies
 from xpcluster.engine.portable.pairwise import tile_spans
 from xpcluster.engine.protocols.neighbors import Found, Pairs, Reached
 from xpcluster.engine.protocols.pairwise import Pairwise
+from xpcluster.runtime.loops import compiled_loop
 
 _MARGIN = 1e-9  # The relative error of a distance that comes from a matrix product is less than this.
 _LARGEST = float(np.finfo(np.float64).max) / 2
-_CANDIDATES_PER_SORT = 1 << 20
 
 
 class Search(NamedTuple):
@@ -59,8 +59,7 @@ class PortableQueries:
 
     def within(self, queries: Array, radius: float) -> Iterator[Pairs]:
         for pairs in self._candidates(self._plain_search(queries, 0, radius)):
-            is_within = pairs.distances <= radius
-            yield Pairs(*(part[is_within] for part in pairs))
+            yield pairs.select(pairs.distances <= radius)
 
     def weight_within(
         self, queries: Array, radius: float, weights: HostArray | None = None, enough: float = math.inf
@@ -94,17 +93,11 @@ class PortableQueries:
         """The answer to a search, as matrices of k columns."""
         shape = len(search.limits), search.k
         best = Reached(np.full(shape, -1), np.full(shape, np.inf), np.full(shape, np.inf))
-        waiting: list[Pairs] = []
-        n_waiting = 0
         cores = self._copies.without_spares(search.cores, search.groups, search.k)
         for pairs in self._candidates(search._replace(cores=cores)):
-            waiting.append(pairs)
-            n_waiting += len(pairs.queries)
-            if n_waiting >= _CANDIDATES_PER_SORT:
-                _keep_best(best, search, waiting)
-                waiting, n_waiting = [], 0
-        if waiting:
-            _keep_best(best, search, waiting)
+            values = np.maximum(pairs.distances, np.maximum(search.floors[pairs.queries], cores[pairs.neighbors]))
+            counts = (values <= search.limits[pairs.queries]) & (values < np.inf)
+            _insert(pairs.select(counts), values[counts], best)
         return best
 
     @cached_property
@@ -175,18 +168,20 @@ def total_for(formula: Formula, distances: HostArray) -> HostArray:
     return distances / formula.finish(1.0, formula.p)
 
 
-def _keep_best(best: Reached, search: Search, candidates: list[Pairs]) -> None:
-    """Update each query's row of `best` with its new candidates."""
-    queries, neighbors, distances = map(np.concatenate, zip(*candidates, strict=True))
-    asked = np.unique(queries)
-    rows, columns = np.nonzero(best.neighbors[asked] >= 0)
-    queries = np.concatenate([queries, asked[rows]])
-    neighbors = np.concatenate([neighbors, best.neighbors[asked[rows], columns]])
-    distances = np.concatenate([distances, best.distances[asked[rows], columns]])
-    values = np.maximum(distances, np.maximum(search.floors[queries], search.cores[neighbors]))
-    order = np.lexsort((neighbors, distances, values, queries))
-    order = order[((values <= search.limits[queries]) & (values < np.inf))[order]]
-    ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order])
-    order, ranks = order[ranks < search.k], ranks[ranks < search.k]
-    for matrix, vector in zip(best, (neighbors, values, distances), strict=True):
-        matrix[queries[order], ranks] = vector[order]
+@compiled_loop
+def _insert(pairs: Pairs, values: HostArray, best: Reached) -> None:
+    """Put each pair into its query's sorted row of `best`, if it beats the last one there."""
+    neighbors, reachabilities, distances = best
+    k = neighbors.shape[1]
+    for pair, query in enumerate(pairs.queries):
+        new = values[pair], pairs.distances[pair], pairs.neighbors[pair]
+        place = k
+        while place > 0:
+            old = reachabilities[query, place - 1], distances[query, place - 1], neighbors[query, place - 1]
+            if old < new:
+                break
+            if place < k:
+                reachabilities[query, place], distances[query, place], neighbors[query, place] = old
+            place -= 1
+        if place < k:
+            reachabilities[query, place], distances[query, place], neighbors[query, place] = new

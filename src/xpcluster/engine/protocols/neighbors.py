@@ -21,6 +21,9 @@ class Pairs(NamedTuple):
     neighbors: HostArray
     distances: HostArray
 
+    def select(self, mask: HostArray) -> "Pairs":
+        return Pairs(self.queries[mask], self.neighbors[mask], self.distances[mask])
+
 
 class Reached(NamedTuple):
     """Neighbours under the mutual reachability distance; −1 and infinity where there is none."""
