@@ -10,10 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import xpcluster as xc
-from xpcluster.density.components import connected_components
 from xpcluster.runtime.progress import Progress
 from xpcluster.spectral.eigenvectors import leading_eigenvectors
-from xpcluster.spectral.graph import normalized_graph
+from xpcluster.spectral.graph import connected_components, normalized_graph
 
 
 def graph_of(X):
@@ -43,10 +42,12 @@ def test_eigenvectors_span_the_leading_space(cpu, X):
 
 
 def test_connected_components():
-    first, second = np.random.default_rng(0).integers(500, size=(2, 350))
-    links = sparse.coo_array((np.ones(350), (first, second)), shape=(500, 500))
-    expected = sparse.csgraph.connected_components(links, directed=False)[1]
-    np.testing.assert_array_equal(connected_components(500, first, second), expected)
+    X = blobs(300, 2, 1)
+    neighbors = cdist(X, X).argsort(axis=1)[:, 1:3]
+    links = sparse.csr_array((np.ones(600), neighbors.ravel(), np.arange(0, 601, 2)), shape=(300, 300))
+    count, expected = sparse.csgraph.connected_components(links, directed=False)
+    assert count > 5
+    np.testing.assert_array_equal(connected_components(neighbors), expected)
 
 
 def test_labels_equal_scikit_learns(device):

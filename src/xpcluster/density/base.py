@@ -121,6 +121,4 @@ def with_parameters(metric: Any, metric_params: Any, p: Any = None) -> Any:
             "metric='huber:0.5' or metric=xpcluster.distances.mahalanobis(covariance)."
         )
     p = (metric_params or {}).get("p", p)
-    if metric != "minkowski" or p is None:
-        return metric
-    return "chebyshev" if p == np.inf else f"minkowski:{p}"
+    return f"minkowski:{p}" if metric == "minkowski" and p is not None else metric

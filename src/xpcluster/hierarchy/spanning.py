@@ -56,13 +56,13 @@ def components_within(index: NeighborQueries, is_marked: HostArray, radius: floa
         starts = searching[is_open[searching]]
         if not len(starts):
             break
-        groups = _lowest_linked(groups, starts, neighbors[starts])
+        groups = lowest_linked(groups, starts, neighbors[starts])
     is_first = is_marked & (groups == np.arange(n))
     return np.where(is_marked, (np.cumsum(is_first) - 1)[groups], -1)
 
 
 @compiled_loop
-def _lowest_linked(groups: HostArray, starts: HostArray, ends: HostArray) -> HostArray:
+def lowest_linked(groups: HostArray, starts: HostArray, ends: HostArray) -> HostArray:
     """The groups after these links, by union-find. A group is named by its lowest row."""
     parents = groups.copy()
     for link in range(len(starts)):

@@ -7,7 +7,6 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, in_row_order, to_host
 from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_count, real_number, require_finite
 from xpcluster.density.base import Labelling, NeighborClusterer, numbered
-from xpcluster.density.components import connected_components
 from xpcluster.density.points import Points
 from xpcluster.distances import Distance
 from xpcluster.estimator import Fields, saveable, warn_of_fewer_clusters
@@ -16,7 +15,7 @@ from xpcluster.kmeans.lloyd import Stopping
 from xpcluster.rows import Rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.spectral.eigenvectors import block_width, leading_eigenvectors
-from xpcluster.spectral.graph import nearest_others, normalized_graph
+from xpcluster.spectral.graph import connected_components, nearest_others, normalized_graph
 
 _BYTES_PER_NEIGHBOR = 160  # While the graph is made symmetric.
 _BYTES_PER_VECTOR_ENTRY = 64  # The eigensolver holds up to eight float64 blocks.
@@ -101,7 +100,7 @@ class SpectralClustering(NeighborClusterer):
             checked_n_clusters(k, rows.n_rows)
             points = Points(rows, distance)
             neighbors = nearest_others(points, n_neighbors - 1, progress)
-            pieces = connected_components(points.count, np.indices(neighbors.shape)[0].ravel(), neighbors.ravel())
+            pieces = connected_components(neighbors)
             self.n_connected_components_ = int(pieces.max()) + 1
             if points.count <= k:
                 clusters = np.arange(points.count)

@@ -5,6 +5,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray
 from xpcluster.density.points import Points
 from xpcluster.engine.protocols.graphs import Graph
+from xpcluster.hierarchy.spanning import lowest_linked
 from xpcluster.neighbors.searching import Searcher
 from xpcluster.runtime.progress import Progress
 
@@ -13,7 +14,15 @@ def nearest_others(points: Points, count: int, progress: Progress) -> HostArray:
     """For each point, the `count` nearest other points, or all the others if they are fewer."""
     if points.count == 1:
         return np.empty((1, 0), np.intp)
-    return Searcher(points.index, points.count, None, progress).k_nearest(min(count, points.count - 1))[0]
+    searcher = Searcher(points.index, points.count, np.arange(points.count), skips_self=True, progress=progress)
+    return searcher.k_nearest(min(count, points.count - 1))[0]
+
+
+def connected_components(neighbors: HostArray) -> HostArray:
+    """The component of each point. Components are numbered from 0, in the order of their first points."""
+    points = np.arange(len(neighbors))
+    lowest = lowest_linked(points, points.repeat(neighbors.shape[1]), neighbors.ravel())
+    return (np.cumsum(lowest == points) - 1)[lowest]
 
 
 def normalized_graph(neighbors: HostArray) -> tuple[Graph, HostArray]:
