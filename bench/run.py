@@ -9,6 +9,8 @@ from pathlib import Path
 
 import contenders
 import mixture_contenders
+import density_contenders
+import neighbor_contenders
 import numpy as np
 import tree_contenders
 from inputs import MissingDataError, add_data_option, make_rows
@@ -24,8 +26,10 @@ TASKS = {
     "default fit": contenders.default_fit,
     "scaler, PCA": contenders.scaler_then_pca,
     "PCA": contenders.pca,
+    "neighbours": neighbor_contenders.k_nearest,
     "silhouette": tree_contenders.silhouette,
     "divisive": tree_contenders.divisive,
+    **density_contenders.TASKS,
     **{f"{method} linkage": tree_contenders.linkage(method) for method in (*LINKAGES, "bhattacharyya")},
     **{f"gradient {name}": contenders.gradient(name) for name in ("sqeuclidean", "manhattan", "cosine")},
     **{f"{kind} mixture": mixture_contenders.mixture(kind) for kind in ("full", "tied", "diag")},

@@ -2,6 +2,8 @@
 
 from . import datasets, distances, metrics, plot
 from .backend.devices import devices
+from .density.dbscan import DBSCAN
+from .density.hdbscan import HDBSCAN
 from .distances import Distance
 from .hierarchy.agglomerative import AgglomerativeClustering
 from .hierarchy.cutting import cut
@@ -11,6 +13,7 @@ from .kmeans.estimator import KMeans
 from .kmeans.gradient.estimator import GradientKMeans
 from .kmeans.mini_batch.estimator import MiniBatchKMeans
 from .mixture.estimator import GaussianMixture
+from .neighbors.estimator import NearestNeighbors
 from .persistence import load, save
 from .preprocessing.pca import PCA
 from .preprocessing.scaler import StandardScaler
@@ -20,6 +23,7 @@ from .runtime.limit import memory_limit
 from .signals.estimator import WindowFeatures
 from .states.episodes import episodes, transitions
 from .states.hmm import GaussianHMM
+from .spectral.estimator import SpectralClustering
 from .workflows.auto.estimator import AutoCluster
 from .workflows.clusterwise import ClusterwiseClassifier
 from .workflows.quantize.colors import quantize
@@ -27,6 +31,8 @@ from .workflows.selection.select import select_k
 
 __version__: str
 __all__ = [
+    "DBSCAN",
+    "HDBSCAN",
     "PCA",
     "AgglomerativeClustering",
     "AutoCluster",
@@ -38,6 +44,8 @@ __all__ = [
     "GradientKMeans",
     "KMeans",
     "MiniBatchKMeans",
+    "NearestNeighbors",
+    "SpectralClustering",
     "StandardScaler",
     "WindowFeatures",
     "cut",

@@ -2,6 +2,7 @@
 
 from xpcluster.engine.cpu.assignment import CpuAssignment
 from xpcluster.engine.cpu.cleaning import CpuCleaning
+from xpcluster.engine.cpu.graphs import CpuGraphs
 from xpcluster.engine.cpu.linalg import CpuLinalg
 from xpcluster.engine.cpu.linkage import CpuLinkage
 from xpcluster.engine.cpu.mixtures import CpuMixtures
@@ -14,6 +15,7 @@ from xpcluster.engine.protocols import Engine
 
 
 class CpuEngine(
+    CpuGraphs,
     CpuCleaning,
     CpuMixtures,
     CpuSequences,

@@ -17,11 +17,13 @@ from xpcluster.engine.gpu.tracker import StreamingGpuTracker
 from xpcluster.engine.portable.mixtures import PortableMixtures
 from xpcluster.engine.portable.sequences import PortableSequences
 from xpcluster.engine.portable.windows import PortableWindows
+from xpcluster.engine.portable.graphs import PortableGraphs
 from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Sums, Tracker
 
 
 class GpuEngine(
+    PortableGraphs,
     GpuCleaning,
     PortableMixtures,
     PortableSequences,

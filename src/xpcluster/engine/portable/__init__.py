@@ -2,6 +2,7 @@
 
 from xpcluster.engine.portable.assignment import PortableAssignment
 from xpcluster.engine.portable.cleaning import PortableCleaning
+from xpcluster.engine.portable.graphs import PortableGraphs
 from xpcluster.engine.portable.linalg import PortableLinalg
 from xpcluster.engine.portable.linkage import PortableLinkage
 from xpcluster.engine.portable.mixtures import PortableMixtures
@@ -18,6 +19,7 @@ class PortableEngine(
     PortableMixtures,
     PortableSequences,
     PortableWindows,
+    PortableGraphs,
     PortableNeighbors,
     PortableLinkage,
     PortablePairwise,

@@ -15,11 +15,12 @@ from xpcluster.kmeans.estimator import KMeans
 from xpcluster.kmeans.gradient.estimator import GradientKMeans
 from xpcluster.mixture.estimator import GaussianMixture
 from xpcluster.runtime.workload import Workload
+from xpcluster.workflows.auto.graph_methods import GRAPH_CLUSTERERS, OnNeighborGraph
 from xpcluster.workflows.auto.method import Method
 from xpcluster.workflows.auto.mixture_methods import Automatic, TiedMixture
 from xpcluster.workflows.automatic import MergedMixture
 
-NAMES = "auto", "kmeans", "mixture", "divisive", *METHODS
+NAMES = "auto", "kmeans", "mixture", *GRAPH_CLUSTERERS, "divisive", *METHODS
 
 
 class FullLinkage(Method):
@@ -60,10 +61,12 @@ def method_for(
         if distance is None or measure == SQUARED:
             return Method(method, KMeans(), EUCLIDEAN)
         return Method(method, GradientKMeans(distance=distance), measure)
-    require_mean(measure, "Describing a tree's clusters" if isinstance(method, str) else "Describing the clusters")
+    require_mean(measure, "Describing a tree's clusters" if is_linkage or method == "divisive" else "Describing the clusters")
     if not isinstance(method, str):
         return Method(type(method).__name__, method, measure)
     metric = "euclidean" if distance is None else distance
+    if method in GRAPH_CLUSTERERS:
+        return OnNeighborGraph.named(method, metric, measure)
     if method == "divisive":
         return Method(method, DivisiveClustering(metric=metric), measure)
     checked_method(method, metric, 1, "auto")
