@@ -60,7 +60,7 @@ class GpuQueries(PortableQueries):
                     totals[span] += to_host(xp.sum(sums, axis=1))
                 if count:
                     cells = xp.sort(cells[:count])  # Programs append in any order, but results must be repeatable.
-                    yield self._measured(search, cells // m + span.start, cells % m)
+                    yield self._measured(formula, search, cells // m + span.start, cells % m)
 
 
 class _Screen:

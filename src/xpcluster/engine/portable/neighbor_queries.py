@@ -13,7 +13,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_rows, fill_where, spans, to_host
 from xpcluster.backend.transfer import fetch, send
-from xpcluster.distances import Distance
+from xpcluster.distances import Distance, get
 from xpcluster.distances.formulas import Euclidean, Formula, Squares
 from xpcluster.engine.portable.copies import Copies
 from xpcluster.engine.portable.pairwise import tile_spans
@@ -23,6 +23,7 @@ from xpcluster.runtime.loops import compiled_loop
 
 _MARGIN = 1e-9  # The relative error of a distance that comes from a matrix product is less than this.
 _LARGEST = float(np.finfo(np.float64).max) / 2
+_SQUARED = get("sqeuclidean")
 
 
 class Search(NamedTuple):
@@ -149,16 +150,18 @@ class PortableQueries:
         queries = cells // distances.shape[1] + rows.start
         neighbors = cells % distances.shape[1] + columns.start
         if isinstance(self._distance.formula, Squares) and cells.shape[0]:
-            return self._measured(search, queries, neighbors)
+            return self._measured(self._distance.formula, search, queries, neighbors)
         return Pairs(*fetch(queries, neighbors, xp.take(xp.reshape(distances, (-1,)), cells)))
 
-    def _measured(self, search: Search, queries: Array, neighbors: Array) -> Pairs:
+    def _measured(self, formula: Squares, search: Search, queries: Array, neighbors: Array) -> Pairs:
+        """The root is taken on the host, because PyTorch may round it differently, which would break a tie."""
         xp, X = self._place.xp, self._transformed
-        distances = [
-            self._engine.own_distances(self._distance, xp.take(search.rows, queries[span], axis=0), X, neighbors[span])
+        parts = [
+            self._engine.own_distances(_SQUARED, xp.take(search.rows, queries[span], axis=0), X, neighbors[span])
             for span in spans(queries.shape[0], block_rows(X, X.shape[1]))
         ]
-        return Pairs(*fetch(queries, neighbors, xp.concat(distances)))
+        queries, neighbors, squared = fetch(queries, neighbors, xp.concat(parts))
+        return Pairs(queries, neighbors, formula.finish(squared, formula.p))
 
 
 def total_for(formula: Formula, distances: HostArray) -> HostArray:
