@@ -8,8 +8,8 @@ import warnings
 from pathlib import Path
 
 import contenders
-import mixture_contenders
 import density_contenders
+import mixture_contenders
 import neighbor_contenders
 import numpy as np
 import tree_contenders

@@ -21,9 +21,9 @@ from .report import write_report
 from .rows.sources import stream
 from .runtime.limit import memory_limit
 from .signals.estimator import WindowFeatures
+from .spectral.estimator import SpectralClustering
 from .states.episodes import episodes, transitions
 from .states.hmm import GaussianHMM
-from .spectral.estimator import SpectralClustering
 from .workflows.auto.estimator import AutoCluster
 from .workflows.clusterwise import ClusterwiseClassifier
 from .workflows.quantize.colors import quantize

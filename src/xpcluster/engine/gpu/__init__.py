@@ -14,10 +14,10 @@ from xpcluster.engine.gpu.pairwise import GpuPairwise
 from xpcluster.engine.gpu.screen import WIDEST_SCREEN
 from xpcluster.engine.gpu.statistics import GpuStatistics
 from xpcluster.engine.gpu.tracker import StreamingGpuTracker
+from xpcluster.engine.portable.graphs import PortableGraphs
 from xpcluster.engine.portable.mixtures import PortableMixtures
 from xpcluster.engine.portable.sequences import PortableSequences
 from xpcluster.engine.portable.windows import PortableWindows
-from xpcluster.engine.portable.graphs import PortableGraphs
 from xpcluster.engine.protocols import Engine
 from xpcluster.engine.protocols.assignment import Sums, Tracker
 

@@ -20,7 +20,17 @@ from xpcluster.engine.protocols.windows import Windows
 
 class Engine(
     Graphs,
-    Cleaning, Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Mixtures, Sequences, Windows, Protocol
+    Cleaning,
+    Statistics,
+    Linalg,
+    Pairwise,
+    Assignment,
+    Neighbors,
+    Linkage,
+    Mixtures,
+    Sequences,
+    Windows,
+    Protocol,
 ):
     name: str
 

@@ -61,7 +61,9 @@ def method_for(
         if distance is None or measure == SQUARED:
             return Method(method, KMeans(), EUCLIDEAN)
         return Method(method, GradientKMeans(distance=distance), measure)
-    require_mean(measure, "Describing a tree's clusters" if is_linkage or method == "divisive" else "Describing the clusters")
+    require_mean(
+        measure, "Describing a tree's clusters" if is_linkage or method == "divisive" else "Describing the clusters"
+    )
     if not isinstance(method, str):
         return Method(type(method).__name__, method, measure)
     metric = "euclidean" if distance is None else distance
