@@ -8,6 +8,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray
 
 LEAST_ROWS = 20
+_LEAST_RISES, _LEAST_RISES_OF_A_NAMED_METER = 20, 5
 
 # The least and greatest value of each part of a date, and its usual names.
 _PARTS = {
@@ -79,6 +80,40 @@ def _keeps_pace_over_stretches(values: HostArray) -> bool:
     usual = np.median(gains)
     has_short_steps = np.mean(np.abs(np.diff(values)) <= max(3 * abs(usual) / stretch, 1)) >= 0.98
     return bool(has_short_steps and abs(usual) >= 4 and np.mean(np.abs(gains - usual) <= 0.25 * abs(usual)) >= 0.8)
+
+
+def is_meter(values: HostArray, is_named_so: bool) -> bool:
+    """Whether the values are a running total, such as an energy meter's, or a clock that is rounded.
+
+    Those never fall, except at a reset. A smooth reading may never fall either, so more evidence is needed.
+    """
+    steps = np.diff(values)
+    rises, falls = steps[steps > 0], -steps[steps < 0]
+    if len(rises) < (_LEAST_RISES_OF_A_NAMED_METER if is_named_so else _LEAST_RISES):
+        return False
+    usual_rise = np.median(rises)
+    if 10 * len(falls) > len(rises) or (falls < 5 * usual_rise).any():
+        return False
+    return is_named_so or _stops_and_goes(steps) or _is_a_rounded_line(steps / usual_rise)
+
+
+def _stops_and_goes(steps: HostArray) -> bool:
+    """Whether the values stall abruptly and then rise again. A reading that levels off slows down gradually."""
+    waits = np.diff(np.flatnonzero(steps > 0))
+    windows = np.lib.stride_tricks.sliding_window_view(waits, 9)
+    is_stall = windows[:, 4] > 5 * np.delete(windows, 4, axis=1).max(axis=1)
+    # Sorted readings have a few long ties too, but those hold a small share of the rows.
+    return bool(windows[is_stall, 4].sum() >= 0.05 * len(steps))
+
+
+def _is_a_rounded_line(relative_steps: HostArray) -> bool:
+    """Rounding turns even steps into two sizes of step, and the rarer size comes at even intervals."""
+    _, kinds, counts = np.unique(relative_steps.round(2), return_inverse=True, return_counts=True)
+    commonest = np.argsort(counts)[-2:]
+    waits = np.diff(np.flatnonzero(kinds == commonest[0]))
+    if counts[commonest].sum() < 0.95 * len(kinds) or len(waits) < 10:
+        return False
+    return bool(np.ptp(np.quantile(waits, [0.05, 0.95], method="nearest")) <= 1)
 
 
 def restarts(values: HostArray) -> HostArray:

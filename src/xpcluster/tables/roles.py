@@ -1,7 +1,7 @@
 """Telling readings from times, counters, ids, flags and text."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,10 @@ _ID_NAMES = {
     *("machine", "device", "sensor", "unit", "user", "run", "trial", "session", "group", "state", "gas", "lot"),
     *("station", "site", "asset", "node", "shift", "fault", "imei", "patient", "operator", "plant", "experiment"),
 }
+_METER_WORDS = {
+    *("total", "totaliser", "totalizer", "cumulative", "meter", "odometer", "hours", "runtime"),
+    *("energy", "wh", "kwh", "mwh"),
+}
 _GLUED_ID = re.compile(rf"(?i)^({'|'.join(sorted(_ID_NAMES | _ID_WORDS))})(id|no|nr)$")
 _WITH_UNIT = r"[-+]?\d+[.,]\d+ ?[^\d\s]{1,6}"
 _LOOKS_LIKE_TIME = (
@@ -31,6 +35,7 @@ _LOOKS_LIKE_TIME = (
 )
 _HEAD, _MOST_CLASSES, _MOST_WORDS = 1000, 32, 3
 _MOST_COUNTERS, _LEAST_TICKS = 3, 5
+_LEAST_CODE = 99  # in magnitude
 _MOST_PLAIN_LABELS = 12  # so few whole numbers never look like readings
 
 
@@ -58,8 +63,13 @@ def epoch_unit(least: float, greatest: float) -> str | None:
     )
 
 
-def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dict[str, str]:
-    """The role of each of these columns that does not hold readings, such as a time or an id."""
+def guess_roles(
+    table: Table, names: list[str], missing: Collection[str], is_code: Callable[[float], bool] = lambda _: False
+) -> dict[str, str]:
+    """The role of each of these columns that does not hold readings, such as a time or an id.
+
+    `is_code` says whether a value means "no reading" in a column that otherwise holds only 0 and 1.
+    """
     head = to_host(table.values[: min(_HEAD, len(table)), :])
     sample = head if len(table) < _HEAD else to_host(table.values[:: len(table) // _HEAD + 1, :])
     is_odd = _need_a_closer_look(head, sample)
@@ -70,6 +80,7 @@ def guess_roles(table: Table, names: list[str], missing: Collection[str]) -> dic
             roles[name] = _role_of_other(table, name, missing)
         elif is_odd[table.columns[name]] or name in (first, "y") or _is_named_as_time(name) or is_named_as_key(name):
             roles[name] = _role_of_numbers(_numbers(table, name), name, table.names, is_first=name == first)
+    roles |= {name: FLAG for name in _flags_with_codes(table, names, sample, is_code) if not roles.get(name)}
     roles = {name: "" if role == ID and f"{name}.1" in table.columns else role for name, role in roles.items()}
     roles |= dict.fromkeys(_unit_numbers(table, names, roles), ID)
     roles |= {name: DATE_PART for name in _date_parts(table, sample) if name in names}
@@ -101,11 +112,26 @@ def _need_a_closer_look(head: HostArray, sample: HostArray) -> HostArray:
     """Marks the columns that may be empty, flags or counters, by their first rows and a sample of all rows."""
     with np.errstate(all="ignore"):
         steps = np.diff(head, axis=0)
+        may_be_meters = clocks.runs_one_way(np.diff(sample, axis=0))  # A meter may stall in all the first rows.
         is_even = (steps[1:] != 0) & (np.abs(np.diff(steps, axis=0)) <= 0.05 * np.abs(steps[1:]))
         is_distinct = (head == np.rint(head)).all(axis=0) & (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)
     counts = clocks.runs_one_way(steps) | (2 * (is_even | (steps[1:] == 1)).sum(axis=0) > len(is_even))
     may_be_flags = ((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=0)
-    return counts | is_distinct | may_be_flags | ~np.isfinite(head).any(axis=0)
+    return counts | may_be_meters | is_distinct | may_be_flags | ~np.isfinite(head).any(axis=0)
+
+
+def _flags_with_codes(
+    table: Table, names: list[str], sample: HostArray, is_code: Callable[[float], bool]
+) -> Iterator[str]:
+    """The columns that hold both 0 and 1, and otherwise only codes."""
+    is_binary = (sample == 0) | (sample == 1)
+    is_suspect = is_binary.any(axis=0) & (is_binary | np.isnan(sample) | (np.abs(sample) >= _LEAST_CODE)).all(axis=0)
+    for name in names:
+        if name in table.columns and is_suspect[table.columns[name]]:
+            column = _numbers(table, name)
+            values = set(np.unique(column[np.isfinite(column)]).tolist())
+            if values > {0, 1} and all(map(is_code, values - {0, 1})):
+                yield name
 
 
 def _unit_numbers(table: Table, names: list[str], roles: dict[str, str]) -> Iterator[str]:
@@ -194,6 +220,8 @@ def _role_of_numbers(column: HostArray, name: str, all_names: list[str], is_firs
             return COUNTER
         if is_first and clocks.numbers_units(values, None):
             return ID
+        if clocks.is_meter(values, is_named_so=bool(_METER_WORDS & set(_words(name)))):
+            return COUNTER
     is_a_count = is_whole and len(values) >= clocks.LEAST_ROWS and span == len(values) - 1
     return ID if is_a_count and len(np.unique(values)) == len(values) else ""
 

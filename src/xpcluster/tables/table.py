@@ -16,6 +16,8 @@ _MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat",
 _MARKS = "?", "-", "--", "---", ".", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#null!"
 _GERMAN_MARKS = "#nv", "#wert!", "#zahl!", "#bezug!"
 MISSING = frozenset(_MISSING + _MARKS + _GERMAN_MARKS)
+# NDBC's and Graphtec's marks count only as spelt and only in the data, because a header may hold "mm" or a rule.
+_LOGGER_MARKS = "MM", "BURNOUT", "+++++++", "-------"
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+[.,]\d+")
 
 
@@ -73,6 +75,7 @@ class Table:
         codes, distinct = pd.factorize(self.others[name].astype("string"))
         texts = pd.Series(distinct).str.strip()
         is_missing = texts.str.lower().isin([*MISSING, *(word.lower() for word in missing)]).to_numpy(bool)
+        is_missing = is_missing | texts.isin(_LOGGER_MARKS).to_numpy(bool)
         spelt = texts.str.replace(".", "·").str.replace(",", ".") if self.decimal_comma else texts
         numbers = pd.to_numeric(spelt.str.replace("−", "-"), errors="coerce").to_numpy(np.float64, na_value=np.nan)
         numbers = np.where(is_missing, np.nan, numbers)

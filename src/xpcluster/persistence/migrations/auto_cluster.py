@@ -58,6 +58,7 @@ def _chain(state: dict[str, Any]) -> Record:
             columns=state.pop("columns_"),
             left_out=state.pop("left_out_"),
             codes={},
+            units={},
             input_columns=state.pop("_all_names"),
             had_names=state.pop("_had_names"),
         ),

@@ -1,6 +1,7 @@
 """Which columns are clustered on, and finding them again in another table."""
 
 import difflib
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -11,6 +12,7 @@ from xpcluster.backend.arrays import Place, to_host
 from xpcluster.backend.checks import matching_names
 from xpcluster.tables.roles import EMPTY, TIME, guess_roles
 from xpcluster.tables.table import MISSING, Table
+from xpcluster.workflows.auto.codes import is_code_in_a_flag
 
 ALL_CODE = 'only a code for "no reading"'
 
@@ -46,7 +48,7 @@ def left_out_columns(table: Table, use: Any, named: dict[str, Any], missing: lis
     reasons = {name: reason for reason, option in named.items() for name in columns_named(table.names, option)}
     for name in set(used) & set(reasons):
         raise ValueError(f"Column {name!r} cannot be both used and {reasons[name]}.")
-    guessed = guess_roles(table, [name for name in table.names if name not in reasons], missing)
+    guessed = guess_roles(table, [name for name in table.names if name not in reasons], missing, is_code_in_a_flag)
     reasons |= {name: role for name, role in guessed.items() if name not in used or role == EMPTY}
     require_some_column(table, reasons)
     return reasons
@@ -81,13 +83,36 @@ def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
     return known.mask(is_missing).rename(name if y is None else "y")
 
 
+def require_same_units(table: Table, fitted_units: dict[str, str], spellings: dict[str, str]) -> None:
+    """`spellings` are the table's names for the fitted columns. A column without a unit is not checked."""
+    changes = [
+        f"{spellings[name]!r} is in {unit}, but the model was fitted in {fitted}"
+        for name, fitted in fitted_units.items()
+        if (unit := table.units.get(spellings[name])) and _plain_unit(unit) != _plain_unit(fitted)
+    ]
+    if changes:
+        raise ValueError(
+            f"Units differ: {'; '.join(changes[:10])}. Convert the readings, or fit again. "
+            "If it is the same unit, spell it in the header as the model does."
+        )
+
+
+def _plain_unit(unit: str) -> str:
+    """One spelling for °C, degC and [Deg C]. Case counts only in an M before a symbol, since mW is not MW."""
+    bare = re.sub(r"(?i)deg(rees?)?|[°º\s_()\[\]]", "", unit)
+    return re.sub(r"^M(?=[A-Z][a-z]?$)", "mega", bare).casefold()
+
+
 def matched(table: Table, used: list[str], all_names: list[str], had_names: bool) -> dict[str, str]:
     """The table's name for each fitted column. If either table has no names, columns are matched by position."""
     if table.has_names and had_names:
         present = matching_names(all_names, table.names)
         if absent := [name for name in used if name not in present]:
             shown = ", ".join(map(repr, absent[:10])) + f" and {len(absent) - 10} more" * (len(absent) > 10)
-            raise ValueError(f"Columns that the model needs are missing: {shown}.")
+            spare = [name for name in table.names if name not in present.values()]
+            close = [match for name in absent[:10] for match in difflib.get_close_matches(name, spare, 1)]
+            offer = f" The nearest names in this table are {', '.join(map(repr, dict.fromkeys(close)))}." * bool(close)
+            raise ValueError(f"Columns that the model needs are missing: {shown}.{offer}")
         return present
     given = [name for name in table.names if name not in table.aside]
     for fitted in (all_names, used):

@@ -1,5 +1,6 @@
 """Single values that stand apart from the other readings of their column."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from xpcluster.workflows.auto.by_column import sample_of
 from xpcluster.workflows.auto.extremes import Extremes, most_outliers
 
 _ISOLATING_STEPS = 10  # A step is the usual distance between neighbouring values of the column.
+_ISOLATING_STEPS_OF_A_CODE = 3  # For a value that is known to be a code.
 _LEAST_LEVELS, _LEAST_READINGS = 5, 10  # With fewer, a column counts as discrete.
 _MOST_AT_ONE_END = 4
 
@@ -52,10 +54,11 @@ def may_have_isolated_values(readings: Readings, extremes: Extremes) -> HostArra
     return ((is_marked[1:] & is_repeat[:-1]) | (is_marked[:-1] & is_repeat[1:])).any(axis=0)
 
 
-def isolated_values(readings: Array) -> list[Isolated]:
+def isolated_values(readings: Array, known: Collection[float] = ()) -> list[Isolated]:
     """The isolated values outside the range of the others that repeat, or are the column's least or greatest.
 
     `readings` are those of one column, with none missing. They stay on their device.
+    A smaller gap is enough to isolate a value among the `known` codes.
     """
     place = Place.of(readings)
     xp = place.xp
@@ -64,7 +67,7 @@ def isolated_values(readings: Array) -> list[Isolated]:
         return []
     order = xp.argsort(values)  # The array API does not promise that unique values are sorted.
     values, counts = xp.take(values, order), xp.take(counts, order)
-    positions = _isolated_positions(values, counts)
+    positions = _isolated_positions(values, counts, known)
     found, repeats = fetch(*(xp.take(each, place.put(positions)) for each in (values, counts)))
 
     is_isolated = place.zeros(values.shape[0], xp.bool)
@@ -83,13 +86,16 @@ def isolated_values(readings: Array) -> list[Isolated]:
     ]
 
 
-def _isolated_positions(values: Array, counts: Array) -> HostArray:
+def _isolated_positions(values: Array, counts: Array, known: Collection[float]) -> HostArray:
     """The positions, among a column's rising distinct values, of those with a wide gap on both sides."""
     xp, last = namespace(values), values.shape[0] - 1
     if last == 1:  # There is no usual step to measure by, so only the value that is farther from zero is judged.
         return np.array([int(xp.argmax(xp.abs(values)))])
     steps = values[1:] - values[:-1]
-    is_wide = steps > _ISOLATING_STEPS * xp.sort(steps, stable=False)[(last - 1) // 2]
+    usual_step = xp.sort(steps, stable=False)[(last - 1) // 2]
+    is_wide = steps > _ISOLATING_STEPS * usual_step
+    for code in known:
+        is_wide |= ((values[:-1] == code) | (values[1:] == code)) & (steps > _ISOLATING_STEPS_OF_A_CODE * usual_step)
     is_inner = is_wide[:-1] & is_wide[1:] & (counts[1:-1] > 1)
     positions = to_host(xp.nonzero(xp.concat([is_wide[:1], is_inner, is_wide[-1:]]))[0])
     # More than a few at one end are the tail of a distribution.

@@ -40,6 +40,20 @@ def far_value_notes(far_values: dict[int, list[float]], names: list[str]) -> lis
     return notes
 
 
+def state_code_notes(state_codes: dict[int, list[float]], names: list[str]) -> list[str]:
+    """`state_codes` count as no reading, although their rows coincide with a state."""
+    notes = []
+    for j, values in list(state_codes.items())[:_MOST_LISTED]:
+        shown = ",".join(f"{value:.15g}" for value in values)
+        notes.append(
+            f"{shown} counts as no reading in {names[j]}, but its rows coincide with a state of other columns. "
+            f"If it is a real reading, say so (--codes {shlex.quote(f'{names[j]}=none')})."
+        )
+    if more := [names[j] for j in list(state_codes)[_MOST_LISTED:]]:
+        notes.append(f"Codes also coincide with a state in {_first_names(more)}.")
+    return notes
+
+
 def flag_notes(left_out: dict[str, str]) -> list[str]:
     flags = [name for name, reason in left_out.items() if reason == FLAG]
     if not flags:

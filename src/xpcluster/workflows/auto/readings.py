@@ -1,7 +1,7 @@
 """The first step: choosing the columns to cluster on, and finding their codes for "no reading"."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,16 @@ from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.tables.roles import EMPTY, true_false_as_numbers
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.codes import Findings, find_codes
-from xpcluster.workflows.auto.columns import ALL_CODE, column_named, columns_named, matched, require_some_column
+from xpcluster.workflows.auto.columns import (
+    ALL_CODE,
+    column_named,
+    columns_named,
+    matched,
+    require_same_units,
+    require_some_column,
+)
 from xpcluster.workflows.auto.extremes import Extremes
-from xpcluster.workflows.auto.notes import category_notes, far_value_notes, flag_notes
+from xpcluster.workflows.auto.notes import category_notes, far_value_notes, flag_notes, state_code_notes
 
 Codes = dict[str, list[float]]
 
@@ -39,6 +46,7 @@ class ColumnChoice(Saveable):
     codes: Codes
     input_columns: list[str]  # All columns of the fitted table, without its index.
     had_names: bool
+    units: dict[str, str] = field(default_factory=dict)  # Of those of `columns` whose header gave one.
 
     @staticmethod
     def fit(
@@ -57,7 +65,7 @@ class ColumnChoice(Saveable):
         given = {column_named(table.names, name): values for name, values in (codes or {}).items()}
         readings = _readings_of(table, names, missing, [given.get(name, []) for name in names])
         extremes = Extremes.of(readings, backend)
-        found = Findings({}, {})
+        found = Findings({}, {}, {})
         if codes is not None:
             found = find_codes(readings, extremes, np.array([name not in given for name in names]))
         if found.codes:
@@ -70,15 +78,19 @@ class ColumnChoice(Saveable):
         left_out = {name: reasons[name] for name in table.names if name in reasons}
         require_some_column(table, left_out)
         notes = flag_notes(left_out) + category_notes(readings, names) + far_value_notes(found.far_values, names)
+        notes += state_code_notes(found.state_codes, names)
 
         used = np.flatnonzero(extremes.counts)
         input_columns = [name for name in table.names if name not in table.aside]
-        step = ColumnChoice([names[j] for j in used], left_out, all_codes, input_columns, table.has_names)
+        columns = [names[j] for j in used]
+        units = {name: table.units[name] for name in columns if table.units.get(name)}
+        step = ColumnChoice(columns, left_out, all_codes, input_columns, table.has_names, units)
         groups = step._groups(table, within, {})
         return step, Chosen(readings.select(used), step.columns, groups, extremes.select(used)), notes
 
     def apply(self, table: Table, missing: Sequence[str] = (), within: Any = None) -> Chosen:
         spellings = matched(table, self.columns, self.input_columns, self.had_names)
+        require_same_units(table, self.units, spellings)
         names = [spellings[name] for name in self.columns]
         readings = _readings_of(table, names, missing, [self.codes.get(name, []) for name in self.columns])
         return Chosen(readings, names, self._groups(table, within, spellings))
@@ -87,6 +99,8 @@ class ColumnChoice(Saveable):
         check.require("columns", set(check.names("columns")) <= set(check.names("input_columns")))
         check.of_type("left_out", dict)
         check.of_type("had_names", bool)
+        for name, unit in check.of_type("units", dict).items():
+            check.require("units", name in self.columns and isinstance(unit, str))
         for values in check.of_type("codes", dict).values():
             check.require("codes", isinstance(values, list) and all(isinstance(value, float) for value in values))
 
