@@ -15,9 +15,9 @@ from xpcluster.runtime import scratch
 _MISSING = "", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "missing"
 _MARKS = "?", "-", "--", "---", ".", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#null!"
 _GERMAN_MARKS = "#nv", "#wert!", "#zahl!", "#bezug!"
-MISSING = frozenset(_MISSING + _MARKS + _GERMAN_MARKS)
-# NDBC's and Graphtec's marks count only as spelt and only in the data, because a header may hold "mm" or a rule.
-_LOGGER_MARKS = "MM", "BURNOUT", "+++++++", "-------"
+# NDBC's mark and Graphtec's two. The first is in capitals so that it does not match the unit "mm" in a header.
+_LOGGER_MARKS = "MM", "burnout", "+++++++"
+MISSING = frozenset(_MISSING + _MARKS + _GERMAN_MARKS + _LOGGER_MARKS)
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+[.,]\d+")
 
 

@@ -79,7 +79,7 @@ def known_labels(table: Table, name: str | None, y: Any) -> pd.Series | None:
     )
     if len(known) != len(table):
         raise ValueError(f"y must have one label for each of the {len(table)} rows; it has {len(known)}.")
-    is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-"})  # Those two can be classes.
+    is_missing = known.astype("string").str.lower().isin(MISSING - {"none", "-", "burnout"})  # Those can be classes.
     return known.mask(is_missing).rename(name if y is None else "y")
 
 
