@@ -223,9 +223,11 @@ def test_a_header_in_another_order_is_no_repeat(read):
 
 def test_a_word_for_no_reading_that_is_also_a_name(read):
     content = "#YY MM temp flow load\n#yr mo degC m/s mm\n2026 03 MM MM 7\n" + rows("2026 03 {a} {b} {c}")
+    np.testing.assert_array_equal(readings(read(content)), [[np.nan, np.nan, 7], *VALUES])
+    content = content.replace("MM", "MO")
     with pytest.raises(ValueError, match=r"line 3, column 3 .*--missing"):
         read(content)
-    np.testing.assert_array_equal(readings(read(content, "--missing MM")), [[np.nan, np.nan, 7], *VALUES])
+    np.testing.assert_array_equal(readings(read(content, "--missing MO")), [[np.nan, np.nan, 7], *VALUES])
 
 
 @pytest.mark.parametrize(("mark", "decimal", "other"), [(".", "comma", "point"), (",", "point", "comma")])

@@ -136,3 +136,9 @@ def test_predict_checks_units_and_offers_near_names(tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             model.predict(written(path, names, units))
+
+
+def test_a_single_overload_on_each_device(device):
+    X = PLANT.to_numpy(copy=True)
+    X[9, 0] = 9.9e37
+    assert xc.AutoCluster(3, "kmeans", backend=device.backend).fit(device.put(X)).codes_ == {"x0": [9.9e37]}

@@ -1,6 +1,7 @@
 """Notes on columns and values that may have been judged wrongly, each with the option that settles it."""
 
 import shlex
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,30 +29,26 @@ def category_notes(readings: Readings, names: list[str]) -> list[str]:
 
 def far_value_notes(far_values: dict[int, list[float]], names: list[str]) -> list[str]:
     """`far_values` repeat far from the other readings of their column. They are listed by the column's number."""
-    notes = []
-    for j, values in list(far_values.items())[:_MOST_LISTED]:
-        shown = ",".join(f"{value:.15g}" for value in values)
-        notes.append(
-            f"{shown} recurs in {names[j]}, far from its other readings, and counts as a reading. "
-            f"If it means no reading, say so (--codes {shlex.quote(f'{names[j]}={shown}')})."
+
+    def note(name: str, shown: str) -> str:
+        return (
+            f"{shown} recurs in {name}, far from its other readings, and counts as a reading. "
+            f"If it means no reading, say so (--codes {shlex.quote(f'{name}={shown}')})."
         )
-    if more := [names[j] for j in list(far_values)[_MOST_LISTED:]]:
-        notes.append(f"Far values also recur in {_first_names(more)}.")
-    return notes
+
+    return _notes_by_column(far_values, names, note, "Far values also recur")
 
 
 def state_code_notes(state_codes: dict[int, list[float]], names: list[str]) -> list[str]:
     """`state_codes` count as no reading, although their rows coincide with a state."""
-    notes = []
-    for j, values in list(state_codes.items())[:_MOST_LISTED]:
-        shown = ",".join(f"{value:.15g}" for value in values)
-        notes.append(
-            f"{shown} counts as no reading in {names[j]}, but its rows coincide with a state of other columns. "
-            f"If it is a real reading, say so (--codes {shlex.quote(f'{names[j]}=none')})."
+
+    def note(name: str, shown: str) -> str:
+        return (
+            f"{shown} counts as no reading in {name}, but its rows coincide with a state of other columns. "
+            f"If it is a real reading, say so (--codes {shlex.quote(f'{name}=none')})."
         )
-    if more := [names[j] for j in list(state_codes)[_MOST_LISTED:]]:
-        notes.append(f"Codes also coincide with a state in {_first_names(more)}.")
-    return notes
+
+    return _notes_by_column(state_codes, names, note, "Codes also coincide with a state")
 
 
 def flag_notes(left_out: dict[str, str]) -> list[str]:
@@ -60,6 +57,17 @@ def flag_notes(left_out: dict[str, str]) -> list[str]:
         return []
     option = f"--use {shlex.quote(flags[0])}"
     return [f"Flags are left out: {_first_names(flags)}. If one is a real input, name it ({option})."]
+
+
+def _notes_by_column(
+    values: dict[int, list[float]], names: list[str], note: Callable[[str, str], str], lead_of_rest: str
+) -> list[str]:
+    """A note for each of the first few columns, and one that names the rest."""
+    first, rest = list(values)[:_MOST_LISTED], list(values)[_MOST_LISTED:]
+    notes = [note(names[j], ",".join(f"{value:.15g}" for value in values[j])) for j in first]
+    if rest:
+        notes.append(f"{lead_of_rest} in {_first_names([names[j] for j in rest])}.")
+    return notes
 
 
 def _first_names(names: list[str]) -> str:
