@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpcluster as xc
 from xpcluster.cli import main
-from xpcluster.runtime import progress, threads
+from xpcluster.runtime import blas, progress, threads
 
 X = blobs(30_000, 48, 6, np.float32, apart=0.3)
 
@@ -153,7 +153,7 @@ def test_a_forked_child_can_fit():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 @pytest.mark.parametrize("device", ["numpy"], indirect=True)
 def test_a_child_forked_in_the_middle_of_another_thread_s_job_can_do_every_job(device):
-    expected, blas, inside, forked = every_job(device), threadpool_info(), threading.Event(), threading.Event()
+    expected, pools, inside, forked = every_job(device), threadpool_info(), threading.Event(), threading.Event()
 
     def hold_blas():
         with blas.one_thread():
@@ -164,7 +164,7 @@ def test_a_child_forked_in_the_middle_of_another_thread_s_job_can_do_every_job(d
         pool.submit(hold_blas)
         inside.wait()
         try:
-            assert in_child(lambda: (every_job(device), threadpool_info())) == (expected, blas)
+            assert in_child(lambda: (every_job(device), threadpool_info())) == (expected, pools)
         finally:
             forked.set()
 

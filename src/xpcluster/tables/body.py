@@ -158,7 +158,7 @@ class Body:
             cell = cells[place]
             if self._decimal and _THOUSANDS[self._decimal].fullmatch(cell):
                 cell = re.sub(r"[^-+−\d,]" if self._decimal == "comma" else r"[^-+−\d.]", "", cell)
-            if cell.lower() in self._shape.missing:
+            if cell in self._shape.missing or cell.lower() in self._shape.missing:
                 cells[place] = ""
             elif self._shape.dialect.is_number(cell):
                 cells[place] = with_plain_sign(cell)
