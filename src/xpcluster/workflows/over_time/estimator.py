@@ -1,7 +1,8 @@
 """The `StatesOverTime` estimator."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from xpcluster.rows import Rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 from xpcluster.signals.extraction import Extractor
-from xpcluster.signals.groups import default_groups
+from xpcluster.signals.groups import default_groups, field_names
 from xpcluster.signals.periods import rhythm_of
 from xpcluster.signals.timeline import Timeline, as_row_count
 from xpcluster.signals.window_choice import checked_window, choose_window, sample_for
+from xpcluster.states.episodes import run_starts
 from xpcluster.workflows.over_time import explanation
 from xpcluster.workflows.over_time.chain import StateChain
 from xpcluster.workflows.over_time.edges import EdgeModel
@@ -26,6 +28,20 @@ from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search
 from xpcluster.workflows.over_time.space import Points, StateSpace
 
 _WORK = Workload(operations=1000, in_float64=True)
+
+
+class Trace(NamedTuple):
+    """The labels of some rows, and what they were judged on.
+
+    A segment is a run of rows that share their state and their window. Without windows, each row is a segment.
+    """
+
+    labels: HostArray  # For each row.
+    probabilities: HostArray  # For each row.
+    firsts: HostArray  # The first row of each segment.
+    features: Array  # For each segment, where X lies. Spreads and powers are on a logarithmic scale.
+    points: Array  # For each segment, in the space of `state_means`.
+    in_units: Array | None  # The features in the signal's own units, if they were asked for.
 
 
 @saveable
@@ -144,16 +160,45 @@ class StatesOverTime(Clusterer):
         A recording that is shorter than a window is mirrored to fill one, and gets one state.
         """
         with self._predicting(X, _WORK) as rows:
-            timeline = Timeline(rows.n_rows, lengths, times)
-            if self.window_ is not None:
-                timeline.require_rate(self.rate_)
-            frames = Frames(timeline.lengths, self.window_)
-            points = self._space.transform(rows.engine, frames.features(rows, self._extractor), frames.counts)
-            runs = self._runs(rows, frames, self._chain.best_path(rows.engine, points, frames, self.min_rows_))
+            frames, _, points, runs = self._follow(rows, lengths, times)
             labels = like_input(self._labels(runs), X)
             if not return_probabilities:
                 return labels
             return labels, like_input(self._probabilities(rows, frames, points, runs), X)
+
+    def trace(self, X: Any, lengths: Any = None, times: Any = None, *, in_units: bool = False) -> Trace:
+        """What `predict` gives, with the features behind it."""
+        self._require_fitted()
+        with self._predicting(X, _WORK) as rows:
+            frames, features, points, runs = self._follow(rows, lengths, times)
+            frame_of_row = runs.inner_frame_of_each_row(frames)
+            firsts = run_starts(frame_of_row, runs.sizes)
+
+            def of_segments(values: Array) -> Array:
+                return like_input(rows.engine.take(values, frame_of_row[firsts]), X)
+
+            plain = None
+            if in_units:
+                extractor = self._extractor and replace(self._extractor, floors=None, rate=self.rate_)
+                plain = of_segments(frames.features(rows, extractor))
+            probabilities = self._probabilities(rows, frames, points, runs)
+            features, values = of_segments(features), of_segments(points.values)
+            return Trace(self._labels(runs), probabilities, firsts, features, values, plain)
+
+    def state_means(self) -> HostArray:
+        """A row for each state, in the space in which the states were sought."""
+        return self._chain.means[np.argsort(self._numbers)]
+
+    def feature_names(self, channels: Sequence[str]) -> list[str]:
+        """Names such as "drive_end power 1.5 to 3 kHz". Without windows, the features are the channels."""
+        if (extractor := self._extractor) is None:
+            return list(channels)
+        options = (channels, extractor.window, extractor.n_bands, self.rate_)
+        return [name for field in extractor.fields for name in field_names(str(field), *options)]
+
+    @property
+    def n_window_features(self) -> int:
+        return len(self._space.mean)
 
     def validate_state(self, check: StateCheck) -> None:
         super().validate_state(check)
@@ -209,6 +254,17 @@ class StatesOverTime(Clusterer):
         self.switch_cost_ = self._chain.switch_cost
         self.costs_ = dict(sorted((fit.k, fit.cost) for fit in fits))
         return fits[0].path
+
+    def _follow(self, rows: Rows, lengths: Any, times: Any) -> tuple[Frames, Array, Points, Runs]:
+        """The frames of new recordings, their features and points, and the runs of states."""
+        timeline = Timeline(rows.n_rows, lengths, times)
+        if self.window_ is not None:
+            timeline.require_rate(self.rate_)
+        frames = Frames(timeline.lengths, self.window_)
+        features = frames.features(rows, self._extractor)
+        points = self._space.transform(rows.engine, features, frames.counts)
+        path = self._chain.best_path(rows.engine, points, frames, self.min_rows_)
+        return frames, features, points, self._runs(rows, frames, path)
 
     def _runs(self, rows: Rows, frames: Frames, path: HostArray) -> Runs:
         runs = Runs.of(path, frames)

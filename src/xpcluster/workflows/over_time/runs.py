@@ -37,6 +37,13 @@ class Runs(NamedTuple):
         last_frames = np.append(self.first_frames[1:], len(frames.starts)) - 1
         return np.clip(nearest, np.repeat(self.first_frames, self.sizes), np.repeat(last_frames, self.sizes))
 
+    def inner_frame_of_each_row(self, frames: Frames) -> HostArray:
+        """The nearest frame that lies wholly within the row's run, if there is one. Others mix two states."""
+        nearest = self.frame_of_each_row(frames)
+        first = np.repeat(np.searchsorted(frames.starts, self.bounds[:-1]), self.sizes)
+        last = np.repeat(np.searchsorted(frames.starts + frames.window, self.bounds[1:], "right") - 1, self.sizes)
+        return np.where(first <= last, np.clip(nearest, first, last), nearest)
+
 
 def without_short_runs(runs: Runs, min_rows: int, means: HostArray) -> Runs:
     """A run of fewer rows joins whichever neighbour has the more similar state. The shortest runs go first."""
