@@ -11,7 +11,8 @@ from xpcluster.workflows.auto.cleaning import Cleaned, Cleaner
 from xpcluster.workflows.auto.clustering import Clustering
 from xpcluster.workflows.auto.gaps import Gaps
 from xpcluster.workflows.auto.imputation import Imputer
-from xpcluster.workflows.auto.methods import Search, method_for
+from xpcluster.workflows.auto.method import Search
+from xpcluster.workflows.auto.methods import method_for
 from xpcluster.workflows.auto.monitoring import Evidence, Monitor
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.projection import Projected, Projection

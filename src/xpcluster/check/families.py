@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
-from sklearn import metrics
+from scipy.stats import multivariate_normal
+from sklearn import cluster, metrics
 
 import xpcluster as xc
 from xpcluster.backend.arrays import HostArray
@@ -87,11 +88,47 @@ def _linkage_in_order(X: HostArray, trial: Trial) -> None:
     trial.expect("the validity of the Bhattacharyya tree", hierarchy.is_valid_linkage(tree), True)
 
 
+@family("neighbours", n_rows=2000)
+def _neighbors(X: HostArray, trial: Trial) -> None:
+    """Narrow and wide rows are screened by different kernels."""
+    for rows in (X[:, :3], X):
+        model, queries = trial.fit(xc.NearestNeighbors(10), rows), rows[::8]
+        distances = cdist(queries, rows)
+        nearest = np.sort(distances)[:, :10]
+        trial.expect("the distances to the nearest", trial.timed(model.kneighbors, queries)[0], nearest)
+        radius = 1.0001 * nearest[:, -1].mean()
+        counts = np.diff(trial.timed(model.radius_neighbors_graph, queries, radius).indptr)
+        trial.expect("the counts within a radius", counts, (distances <= radius).sum(axis=1))
+
+
 @family("divisive")
 def _divisive(X: HostArray, trial: Trial) -> None:
     model = trial.fit(xc.DivisiveClustering(N_STATES, random_state=0), X)
     trial.expect("the clustering error", model.clustering_error_, _errors(X, model.labels_).mean())
     trial.expect("the predicted labels", trial.timed(model.predict, X), model.labels_)
+
+
+@family("density")
+def _density(X: HostArray, trial: Trial) -> None:
+    distances = cdist(X, X)
+    cores = np.sort(distances, axis=1)[:, 4]
+    reachability = np.maximum(distances, np.maximum.outer(cores, cores))
+    expected = hierarchy.linkage(reachability[np.triu_indices(len(X), 1)], "single")
+    trial.expect("HDBSCAN's heights", trial.fit(xc.HDBSCAN(5), X).linkage_matrix_[:, 2], expected[:, 2])
+    eps = float(cores.mean())
+    model = trial.fit(xc.DBSCAN(eps, 5), X)
+    trial.expect("DBSCAN's core rows", np.isin(np.arange(len(X)), model.core_sample_indices_), cores <= eps)
+    labels = cluster.DBSCAN(eps, metric="precomputed").fit_predict(distances)
+    agreement = metrics.adjusted_rand_score(labels[cores <= eps], model.labels_[cores <= eps])
+    trial.expect("the agreement of DBSCAN's clusters", agreement, 1)
+    trial.expect("the predicted labels", trial.timed(model.predict, X), model.labels_)
+
+
+@family("spectral")
+def _spectral(X: HostArray, trial: Trial) -> None:
+    """One more cluster than states is asked for, so that an eigenvector must be found. It may split only one state."""
+    labels = trial.fit(xc.SpectralClustering(N_STATES + 1, random_state=0), X).labels_
+    trial.expect("the purity of the clusters", metrics.homogeneity_score(np.arange(len(X)) % N_STATES, labels), 1)
 
 
 @family("scores", n_rows=2000)
@@ -101,6 +138,26 @@ def _scores(X: HostArray, trial: Trial) -> None:
     trial.expect("the silhouettes", trial.call(xc.metrics.silhouette_samples, X, labels), expected, absolute=1e-6)
     for name in ("calinski_harabasz_score", "davies_bouldin_score"):
         trial.expect(name, trial.call(getattr(xc.metrics, name), X, labels), getattr(metrics, name)(centered, labels))
+
+
+@family("mixture")
+def _mixture(X: HostArray, trial: Trial) -> None:
+    model, precise = trial.fit(xc.GaussianMixture(N_STATES, means_init=X[:N_STATES]), X), X.astype(np.float64)
+    means = [precise[state::N_STATES].mean(axis=0) for state in range(N_STATES)]
+    trial.expect("the means", model.means_, means, relative=0, absolute=1e-6)
+    components = zip(model.weights_, model.means_, model.covariances_, strict=True)
+    scores = [np.log(weight) + multivariate_normal(mean, spread).logpdf(precise) for weight, mean, spread in components]
+    trial.expect("the log-densities", trial.timed(model.score_samples, X), np.logaddexp.reduce(scores))
+
+
+@family("hidden Markov")
+def _hidden_markov(X: HostArray, trial: Trial) -> None:
+    model = trial.fit(xc.GaussianHMM(N_STATES, n_init=1, random_state=0), X)
+    path = trial.timed(model.predict, X)
+    trial.expect("the path", path, np.resize(path[:N_STATES], len(X)))
+    # The states follow one another for certain, so only the emissions count.
+    emitted = multivariate_normal(cov=model.covars_[0]).logpdf(X.astype(np.float64) - model.means_[path]).sum()
+    trial.expect("the log-likelihood", trial.timed(model.score, X), emitted)
 
 
 @family("choosing K", n_rows=400)
@@ -145,5 +202,5 @@ def _judge_trees(X: HostArray, methods: tuple[str, ...], trial: Trial) -> None:
 
 
 def _errors(X: HostArray, labels: HostArray) -> HostArray:
-    means = np.stack([X[labels == cluster].mean(axis=0, dtype=np.float64) for cluster in range(labels.max() + 1)])
+    means = np.stack([X[labels == label].mean(axis=0, dtype=np.float64) for label in range(labels.max() + 1)])
     return np.linalg.norm(X - means[labels], axis=1)

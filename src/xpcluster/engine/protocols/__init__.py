@@ -7,6 +7,7 @@ from typing import Protocol
 
 from xpcluster.engine.protocols.assignment import Assignment
 from xpcluster.engine.protocols.cleaning import Cleaning
+from xpcluster.engine.protocols.graphs import Graphs
 from xpcluster.engine.protocols.linalg import Linalg
 from xpcluster.engine.protocols.linkage import Linkage
 from xpcluster.engine.protocols.mixtures import Mixtures
@@ -18,7 +19,18 @@ from xpcluster.engine.protocols.windows import Windows
 
 
 class Engine(
-    Cleaning, Statistics, Linalg, Pairwise, Assignment, Neighbors, Linkage, Mixtures, Sequences, Windows, Protocol
+    Graphs,
+    Cleaning,
+    Statistics,
+    Linalg,
+    Pairwise,
+    Assignment,
+    Neighbors,
+    Linkage,
+    Mixtures,
+    Sequences,
+    Windows,
+    Protocol,
 ):
     name: str
 
