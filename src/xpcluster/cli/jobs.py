@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from xpcluster.cli.errors import naming_source
-from xpcluster.cli.reading import RESULTS, input_files, table_of, wanted_progress
+from xpcluster.cli.reading import EPISODES, RESULTS, input_files, table_of, wanted_progress
 from xpcluster.datasets.sensor import make_sensor_data
+from xpcluster.datasets.signal import make_signal
 from xpcluster.persistence.archive import load, write_model
 from xpcluster.report.page import render
 from xpcluster.report.text import Lines, cluster_lines, fit_lines, predict_lines
@@ -34,6 +35,10 @@ def fit(options: Namespace, table: Table, client: Any) -> None:
         options.k,
         method=options.method,
         criterion=options.criterion,
+        over_time=options.over_time,
+        window=options.window,
+        min_duration=options.min_duration,
+        recording=options.recording,
         distance=options.distance,
         scale=options.scale,
         pca=options.pca,
@@ -68,11 +73,27 @@ def _codes(options: Namespace) -> dict[str, list[float]] | str | None:
 
 
 def demo(options: Namespace) -> None:
+    model = AutoCluster(over_time=options.over_time, known="state", backend=options.backend)
+    if options.over_time:
+        _write_results(model.fit(_generated_vibration()), "generated vibration", options)
+    else:
+        _write_results(model.fit(_generated_readings()), "generated sensor readings", options)
+
+
+def _generated_vibration() -> pd.DataFrame:
+    X, states = make_signal(random_state=0)
+    frame = pd.DataFrame(X, columns=["drive_end", "fan_end", "base"])
+    frame.insert(0, "time", pd.date_range("2026-01-05", periods=len(frame), freq="ms"))
+    frame["state"] = np.array(["A", "B", "C", "D"])[states]
+    return frame
+
+
+def _generated_readings() -> pd.DataFrame:
     X, states = make_sensor_data(random_state=0)
     frame = pd.DataFrame(X, columns=[f"sensor_{number:03}" for number in range(X.shape[1])])
     frame.insert(0, "time", pd.date_range("2026-01-05", periods=len(frame), freq="min"))
     frame["state"] = np.array(["idle", "warm-up", "light load", "full load", "worn"])[states]
-    _write_results(AutoCluster(known="state", backend=options.backend).fit(frame), "generated sensor readings", options)
+    return frame
 
 
 def predict(options: Namespace) -> None:
@@ -86,7 +107,8 @@ def predict(options: Namespace) -> None:
 
     def frames(progress: Progress) -> Iterator[pd.DataFrame]:
         with naming_source(_source_names(options)):
-            for piece in pieces(table, in_groups=model.within is not None):
+            # A new group is scaled by all its rows, and a state is found from the rows around it.
+            for piece in pieces(table, whole=model.within is not None or bool(model.over_time)):
                 progress.show("labelling rows", piece.first_row, len(table))
                 rows, summary = model.assess(piece)
                 summaries.append(summary)
@@ -114,12 +136,26 @@ def _source_names(options: Namespace) -> str:
 
 def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
-    paths = [options.out / name for name in RESULTS]
-    with replacing(*paths) as (labels, saved, page):
+    order = model.order()
+    paths = [options.out / name for name in (RESULTS if order is None else (*RESULTS, EPISODES))]
+    with replacing(*paths) as (labels, saved, page, *episodes):
         write_csv([model.rows_], labels)
         write_model(model, saved)
         page.write_bytes(render(model, f"Clusters in {source}"))
-    _print(model.summary_, fit_lines(model.summary_), paths, options.json)
+        if episodes:
+            write_csv([_with_seconds(model.episodes_)], episodes[0])
+    summary = model.summary_
+    if order is None:
+        (options.out / EPISODES).unlink(missing_ok=True)  # It belongs to the results that were just replaced.
+    elif not model.over_time:
+        summary = summary | {"notes": summary["notes"] + order.notes}
+    _print(summary, fit_lines(summary), paths, options.json)
+
+
+def _with_seconds(episodes: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet can add up seconds, but not "0 days 00:01:30"."""
+    durations = episodes.select_dtypes("timedelta")
+    return episodes.assign(**{name: column.dt.total_seconds() for name, column in durations.items()})
 
 
 def _print(summary: dict[str, Any], lines: Lines, paths: list[Path], as_json: bool) -> None:

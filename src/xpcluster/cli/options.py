@@ -55,6 +55,7 @@ def _define_fit(command: argparse.ArgumentParser) -> None:
     _add_reading(command)
     command.add_argument("--out", metavar="DIR", type=Path, required=True, help="folder for the results")
     _add_fitting(command)
+    _add_over_time(command)
     _add_seed(command)
     _add_backend(command)
     add = _add_large_files(command)
@@ -85,6 +86,7 @@ def _define_quantize(command: argparse.ArgumentParser) -> None:
 def _define_demo(command: argparse.ArgumentParser) -> None:
     command.set_defaults(run=commands.demo)
     command.add_argument("--out", metavar="DIR", type=Path, default=Path("xpcluster-demo"), help="default: %(default)s")
+    command.add_argument("--over-time", action="store_true", help="find the states in generated raw vibration")
     _add_backend(command)
     _add_json(command)
 
@@ -186,6 +188,28 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
         help="the column's codes for no reading, or COLUMN=none; may be repeated (default: detected)",
     )
     add("--no-codes", action="store_true", help="do not treat any value as a code for no reading")
+
+
+def _add_over_time(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("states over time").add_argument
+    add("--over-time", action="store_true", help="take the rows in time order, and find states that last")
+    add(
+        "--window",
+        metavar="W",
+        type=_window,
+        default="auto",
+        help="rows, a duration such as 2s, or none if the rows are features already (default: auto)",
+    )
+    add("--min-duration", metavar="D", type=_rows_or_duration, help="of an episode: rows, or a duration such as 30s")
+    add("--recording", metavar="COLUMN", help="each of its values is a recording, as each file is")
+
+
+def _rows_or_duration(text: str) -> int | str:
+    return _at_least(1)(text) if text.isdecimal() else text
+
+
+def _window(text: str) -> int | str | None:
+    return None if text.lower() == "none" else _rows_or_duration(text)
 
 
 def _at_least(least: int) -> Callable[[str], int]:

@@ -14,15 +14,19 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import require_distinct
 
 RESULTS = "labels.csv", "model.npz", "report.html"
+EPISODES = "episodes.csv"  # Only rows that have an order give it.
 
 
 def table_to_fit(options: Namespace) -> Table:
     """Options are checked first, so that a bad one is reported without waiting for the file."""
-    require_distinct([options.out / name for name in RESULTS], input_files(options))
+    require_distinct([options.out / name for name in (*RESULTS, EPISODES)], input_files(options))
     distances.get(options.distance or "euclidean")
     if (backend := Backend.parse(options.backend)).library == "cupy":
         backend.gpu()
-    text_columns = [*(options.ignore or ()), *filter(None, (options.within, options.known, options.time))]
+    text_columns = [
+        *(options.ignore or ()),
+        *filter(None, (options.within, options.known, options.time, options.recording)),
+    ]
     with ThreadPoolExecutor(1) as background:
         background.submit(import_jobs)
         return table_of(options, Reading(missing=options.missing or (), as_text=text_columns, long=options.long))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from xpcluster import plot
@@ -43,7 +44,8 @@ def _plans(model: AutoCluster) -> Iterator[_Plan]:
     has_cluster = clusters >= 0
     labels = clusters[has_cluster]
     draw = partial(draw_points, view.points, labels, component_names(view.projection, [1, 2]))
-    yield _Plan("Clusters", "All rows, on the first two principal components.", draw)
+    of_what = " of their windows' features" if model.summary_.get("over_time", {}).get("window") else ""
+    yield _Plan("Clusters", f"All rows, on the first two principal components{of_what}.", draw)
     if model.selection_ and len(model.selection_.scores):
         caption = model.selection_.notes[0] + " The band is one standard error." * (
             model.selection_.criterion != "score"
@@ -51,7 +53,7 @@ def _plans(model: AutoCluster) -> Iterator[_Plan]:
         yield _Plan("Choice of K", caption, partial(plot.selection, model.selection_))
     if model.n_clusters_ > 1:
         caption = "The columns that best tell the clusters apart. Red is above the other rows, and blue is below."
-        height = float(np.clip(1.2 + 0.13 * len(model.columns_), 3, 5))
+        height = float(np.clip(1.2 + 0.13 * model.centers_.shape[1], 3, 5))
         yield _Plan("Cluster profiles", caption, partial(plot.profiles, model), height)
     if len(view.sampled):
         source = "all rows" if len(view.sampled) == len(labels) else f"a seeded sample of {len(view.sampled):,} rows"
@@ -64,8 +66,15 @@ def _plans(model: AutoCluster) -> Iterator[_Plan]:
     if len(tree := getattr(model.model_, "linkage_matrix_", ())):
         caption = "The top of the tree, truncated to 30 branches."
         yield _Plan("Dendrogram", caption, partial(plot.dendrogram, tree, _leaf_labels(model.model_, labels)))
-    if view.times is not None:
-        caption = "Each cluster's share of the rows."
+    caption = "Each cluster's share of the rows."
+    order = model.order() if model.over_time else None
+    if order is not None and (order.times is None or len(order.lengths) > 1):
+        # Recordings may overlap in time, so they are shown side by side.
+        rows = pd.Series(np.arange(len(labels)), name="Row, with one recording after the other")
+        yield _Plan("Clusters over time", caption, partial(plot.timeline, rows, labels[order.rows]))
+    elif order is not None:
+        yield _Plan("Clusters over time", caption, partial(plot.timeline, order.times, labels[order.rows]))
+    elif view.times is not None:
         yield _Plan("Clusters over time", caption, partial(plot.timeline, view.times[has_cluster], labels))
 
 

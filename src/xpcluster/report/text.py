@@ -16,7 +16,8 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
         *_input_lines(summary),
         *(("Left out", f"{name}: {reason}") for name, reason in summary["left_out"].items()),
         *_cleaning_lines(summary),
-        *_method_lines(summary),
+        *_order_lines(summary),
+        *(_state_lines(summary) if "over_time" in summary else _method_lines(summary)),
         *_choice_lines(summary["choice_of_k"]),
         *_score_lines(summary),
         _novel(summary),
@@ -29,6 +30,7 @@ def predict_lines(summary: dict[str, Any]) -> Lines:
         ("Data", _count(summary["rows"], "row")),
         *_input_lines(summary),
         *_cleaning_lines(summary),
+        *_order_lines(summary),
         _novel(summary),
     ]
 
@@ -61,6 +63,25 @@ def _method_lines(summary: dict[str, Any]) -> Lines:
         method += f", seed {summary['seed']}"
     explanation = [("", sentence) for sentence in summary["explanation"]]
     return [("Scaling", scaling), ("PCA", reduction), ("Method", method), *explanation]
+
+
+def _state_lines(summary: dict[str, Any]) -> Lines:
+    method = f"{_count(summary['n_clusters'], 'state')} over time"
+    if summary["seed"] is not None:
+        method += f", seed {summary['seed']}"
+    return [("Method", method), *(("", sentence) for sentence in summary["explanation"])]
+
+
+def _order_lines(summary: dict[str, Any]) -> Lines:
+    if not (order := summary.get("over_time")):
+        return []
+    rate = f"{order['rate']:,.5g} rows a second" if order["rate"] else "an unknown sampling rate"
+    return [
+        (
+            "Over time",
+            f"{_count(order['episodes'], 'episode')} in {_count(order['recordings'], 'recording')}, at {rate}",
+        )
+    ]
 
 
 def _choice_lines(choice: dict[str, Any] | None) -> Lines:
@@ -107,7 +128,7 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
     lines = [("Note", note) for note in summary["notes"]] + _code_lines(summary["codes"])
     for heading, key, action in (
         ("Missing", "missing", "filled"),
-        ("Wild", "wild", "pulled in to the other readings' range"),
+        ("Wild", "wild", "left as they are" if "over_time" in summary else "pulled in to the other readings' range"),
     ):
         if summary[key]["cells"]:
             shown = _first_of([f"{name} ({count:,})" for name, count in summary[key]["columns"].items()], 5)

@@ -4,12 +4,14 @@ Each step is fitted on what the one before it gives, and a model file holds the 
 """
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HostArray, Place
+from xpcluster.engine.protocols.cleaning import Repairs
 from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.table import Table
@@ -21,6 +23,7 @@ from xpcluster.workflows.auto.imputation import Imputer
 from xpcluster.workflows.auto.model import Measures
 from xpcluster.workflows.auto.monitoring import Evidence, Monitor
 from xpcluster.workflows.auto.numbering import EarlierClusters
+from xpcluster.workflows.auto.placement import backend_for
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.projection import Projected, Projection
 from xpcluster.workflows.auto.readings import ColumnChoice
@@ -28,6 +31,9 @@ from xpcluster.workflows.auto.row_table import for_every_row, row_table
 from xpcluster.workflows.auto.scaling import Scaled, Scaler
 from xpcluster.workflows.auto.settings import Options, Settings
 from xpcluster.workflows.auto.usable import require_complete, usable_rows
+from xpcluster.workflows.over_time.advice import advice
+
+_MOST_LISTED_GROUPS = 10
 
 
 class Labelled(NamedTuple):
@@ -38,6 +44,17 @@ class Labelled(NamedTuple):
     scaled: Scaled
     rows: Projected  # Only the usable rows.
     labels: HostArray  # Of those, in the model's own order.
+
+    @property
+    def repairs(self) -> Repairs:
+        return self.scaled.repairs
+
+    @property
+    def notes(self) -> list[str]:
+        if not (new_groups := self.scaled.cleaned.new_groups):
+            return self.table.notes
+        shown = ", ".join(new_groups[:_MOST_LISTED_GROUPS])
+        return [*self.table.notes, f"Scaled by their own rows, as new groups: {shown}."]
 
     def evidence(self, measures: Measures) -> Evidence:
         has_outlier = self.scaled.repairs.outliers_by_row[self.rows.gaps.rows] > 0
@@ -65,6 +82,13 @@ class Chain(Saveable):
     clustering: Clustering
     monitor: Monitor
     profiles: Profiles
+
+    # `TimeChain` has these too.
+    pca = property(attrgetter("projection.pca"))
+    selection = property(attrgetter("clustering.selection"))
+    estimator = property(attrgetter("clustering.model.estimator"))
+    distance = property(attrgetter("clustering.model.distance"))
+    n_clusters = property(attrgetter("clustering.model.n_clusters"))
 
     @staticmethod
     def fit(table: Table, settings: Settings, earlier: EarlierClusters | None, client: Any, progress: Progress) -> Fit:
@@ -97,6 +121,7 @@ class Chain(Saveable):
         monitor = Monitor.fit(evidence, len(clustering.numbers), settings.novelty_rate)
         all_labels = labelled.for_every_row(labels)
         profiles = Profiles.fit(cleaned, all_labels, clustering.numbers, columns.columns, method.distance, backend)
+        notes += advice(chosen.readings, all_labels, backend_for(Place.of(matrix), backend))
         chain = Chain(columns, cleaner, scaler, projection, clustering, monitor, profiles)
         return Fit(chain, labelled, chain._frame(labelled, measures, evidence, backend), notes, fit_backend)
 

@@ -12,14 +12,17 @@ from xpcluster.estimator import Estimator, Fields, StateCheck, saveable
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.options import Reading
 from xpcluster.tables.table import Table
-from xpcluster.workflows.auto.chain import Chain
+from xpcluster.workflows.auto.chain import Chain, Fit
 from xpcluster.workflows.auto.columns import known_labels, listed, time_column
 from xpcluster.workflows.auto.numbering import EarlierClusters
 from xpcluster.workflows.auto.opening import open_table
+from xpcluster.workflows.auto.ordering import LaterOrder, OrderColumns
 from xpcluster.workflows.auto.placement import on_its_device, require_memory_for_results
 from xpcluster.workflows.auto.settings import checked_long, options_of, settle
 from xpcluster.workflows.auto.summary import summarize_assessment, summarize_fit
+from xpcluster.workflows.auto.time_chain import TimeChain, TimeFit
 from xpcluster.workflows.auto.view import View, view_of
+from xpcluster.workflows.over_time.order import Order
 
 _LONGEST_RANGE = 1 << 16
 
@@ -52,6 +55,16 @@ class AutoCluster(ClusterMixin, Estimator):
     criterion : str, default="auto"
         How `select_k` chooses the number of clusters. With method "auto", "bic" means "mixture" and any other
         criterion means "kmeans".
+    over_time : bool, default=False
+        Take the rows in time order, and find states that last. It has its own model, so it cannot be combined with
+        `method`, `criterion`, `distance`, `scale`, `pca`, `within` or `n_prototypes`.
+    window : "auto", int, duration or None, default="auto"
+        Over time, raw samples are described by the features of windows of so many rows, or of a duration such as
+        "2s". None means that the rows are features already. "auto" decides from the signal.
+    min_duration : int or duration, optional
+        Over time, no episode is shorter than this, unless its whole recording is.
+    recording : str, optional
+        A column that names each row's recording. Each file is a recording too.
     distance : str or Distance, optional
         With method "auto", a distance means k-means under it. Any but "sqeuclidean" means `GradientKMeans`.
     scale : {"auto", "standard", "robust", "none"}, default="auto"
@@ -94,6 +107,10 @@ class AutoCluster(ClusterMixin, Estimator):
     centers_, spreads_, contrasts_ : DataFrames
         For each cluster and column: the mean, the standard deviation, and how many of the column's standard
         deviations the mean lies from that of the other rows.
+        With windows, the columns are their features, such as "drive_end power 1.5 to 3 kHz".
+    episodes_, transitions_ : DataFrames
+        As `xpcluster.episodes` and `xpcluster.transitions` give them. They need a time column or `over_time`, and are
+        not saved with the model.
     summary_ : dict
         Plain data: what was done and found, and what sets each cluster apart.
     columns_ : list of str
@@ -106,14 +123,16 @@ class AutoCluster(ClusterMixin, Estimator):
 
     saved_fields = Fields("labels_", "summary_", chain="_chain", optional=("labels_",))
 
+    _chain: Any  # A `Chain`, or over time a `TimeChain`.
+
     columns_: list[str] = _from_step("columns.columns")
     left_out_: dict[str, str] = _from_step("columns.left_out")
     codes_: dict[str, list[float]] = _from_step("columns.codes")
-    pca_ = _from_step("projection.pca")
-    selection_ = _from_step("clustering.selection")
-    model_ = _from_step("clustering.model.estimator")
-    distance_: Distance = _from_step("clustering.model.distance")
-    n_clusters_: int = _from_step("clustering.model.n_clusters")
+    pca_ = _from_step("pca")
+    selection_ = _from_step("selection")
+    model_ = _from_step("estimator")
+    distance_: Distance = _from_step("distance")
+    n_clusters_: int = _from_step("n_clusters")
     centers_: pd.DataFrame = _from_step("profiles.centers")
     spreads_: pd.DataFrame = _from_step("profiles.spreads")
     contrasts_: pd.DataFrame = _from_step("profiles.contrasts")
@@ -124,6 +143,10 @@ class AutoCluster(ClusterMixin, Estimator):
         method: Any = "auto",
         *,
         criterion: str = "auto",
+        over_time: bool = False,
+        window: Any = "auto",
+        min_duration: Any = None,
+        recording: str | None = None,
         distance: str | Distance | None = None,
         scale: str | None = "auto",
         pca: Any = "auto",
@@ -145,6 +168,10 @@ class AutoCluster(ClusterMixin, Estimator):
         self.n_clusters = n_clusters
         self.method = method
         self.criterion = criterion
+        self.over_time = over_time
+        self.window = window
+        self.min_duration = min_duration
+        self.recording = recording
         self.distance = distance
         self.scale = scale
         self.pca = pca
@@ -171,13 +198,22 @@ class AutoCluster(ClusterMixin, Estimator):
         settings = settle(self)
         if like is not None and not isinstance(like, AutoCluster):
             raise ValueError(f"like must be a fitted AutoCluster; got {type(like).__name__}.")
+        if settings.over_time and client is not None:
+            raise ValueError("client (--scheduler) cannot be used with over_time=True (--over-time).")
         table = self._open(X, as_text=[name for option in settings.not_used.values() for name in listed(option)])
         earlier = (
             None if like is None else EarlierClusters(to_host(like.predict(table)), like.centers_.index.to_numpy())
         )
         require_memory_for_results(len(table))
         with Progress(self.progress) as progress, on_its_device(table, settings.method.distance, self.backend) as table:
-            fit = Chain.fit(table, settings, earlier, client, progress)
+            fit: Fit | TimeFit
+            if settings.over_time:
+                fit = TimeChain.fit(table, settings, earlier, progress)
+                self._order: Order | LaterOrder | None = fit.labelled.order
+            else:
+                fit = Chain.fit(table, settings, earlier, client, progress)
+                columns = OrderColumns.fit(table, fit.chain.columns.left_out, settings)
+                self._order = LaterOrder(table, columns, settings.options.missing) if columns.clock else None
             self._chain = fit.chain
             times, known = time_column(table, self.time, self.left_out_), known_labels(table, self.known, y)
             self._view = view_of(fit, times, known, self.random_state)
@@ -211,6 +247,19 @@ class AutoCluster(ClusterMixin, Estimator):
     def rows_(self) -> pd.DataFrame:
         return self.view().rows
 
+    @property
+    def episodes_(self) -> pd.DataFrame:
+        return self._required_order().episodes(self.rows_["cluster"].to_numpy())
+
+    @property
+    def transitions_(self) -> pd.DataFrame:
+        return self._required_order().transitions(self.rows_["cluster"].to_numpy())
+
+    def order(self) -> Order | None:
+        """How the fitted rows lie in time, or None if they have no order."""
+        self.view()
+        return self._order.order if isinstance(self._order, LaterOrder) else self._order
+
     def view(self) -> View:
         """What the report shows of the fitted rows."""
         self._require_fitted()
@@ -220,7 +269,7 @@ class AutoCluster(ClusterMixin, Estimator):
 
     def validate_state(self, check: StateCheck) -> None:
         super().validate_state(check)
-        check.of_type("_chain", Chain)
+        check.of_type("_chain", Chain, TimeChain)
         check.of_type("fill", bool)
         for name in ("missing", "within"):  # These get listed, and a short range in a file can stand for a huge list.
             words = getattr(self, name)
@@ -230,6 +279,13 @@ class AutoCluster(ClusterMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = bool(self.fill)
         return tags
+
+    def _required_order(self) -> Order:
+        if (order := self.order()) is None:
+            raise AttributeError(
+                "The rows have no order, so they have no episodes. That needs a time or over_time=True."
+            )
+        return order
 
     def _open(self, X: Any, **columns: Any) -> Table:
         return open_table(

@@ -9,7 +9,7 @@ _CELLS_PER_PIECE = 1 << 23
 _RESULT_CELLS = 32  # A row's results take as much memory as so many readings.
 
 
-def pieces(table: Table, in_groups: bool) -> Iterator[Table]:
-    """Parts to assess one by one. A new group is scaled by all its rows, so a table in groups stays whole."""
-    step = len(table) if in_groups else _CELLS_PER_PIECE // (len(table.names) + _RESULT_CELLS)
+def pieces(table: Table, whole: bool) -> Iterator[Table]:
+    """Parts to assess one by one. A table stays `whole` if a row's result depends on other rows."""
+    step = len(table) if whole else _CELLS_PER_PIECE // (len(table.names) + _RESULT_CELLS)
     return map(table.rows, spans(len(table), step))

@@ -1,10 +1,14 @@
 """`AutoCluster`'s parameters, checked and with every "auto" settled."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xpcluster.backend.checks import positive_count, require_flag
+from xpcluster.signals.timeline import as_row_count
 from xpcluster.tables.roles import TIME
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.method import Method
@@ -14,6 +18,17 @@ from xpcluster.workflows.auto.scaling import SCALES
 from xpcluster.workflows.selection.verdict import CRITERIA
 
 MOST_CLUSTERS = 20  # For n_clusters="auto".
+RECORDING = "the recordings"  # The reason for leaving out the column that names them.
+# A fit over time has its own model, scaling and projection. These are the values that leave those choices to it.
+_DEFAULTS_OVER_TIME = {
+    "method": "auto",
+    "criterion": "auto",
+    "distance": None,
+    "scale": "auto",
+    "pca": "auto",
+    "within": None,
+    "n_prototypes": None,
+}
 
 
 class Options(NamedTuple):
@@ -40,6 +55,9 @@ class Settings(NamedTuple):
     novelty_rate: float
     random_state: Any
     progress: bool | str
+    over_time: bool
+    window: Any
+    min_duration: Any
 
     @property
     def backend(self) -> str:
@@ -53,6 +71,7 @@ def options_of(model: Any) -> Options:
 
 def settle(model: Any) -> Settings:
     """Raises if a parameter of the `AutoCluster` is invalid."""
+    _check_options_over_time(model)
     method = method_for(model.method, model.distance, model.n_prototypes, model.criterion, model.pca)
     if model.criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(map(repr, CRITERIA))}; got {model.criterion!r}.")
@@ -67,6 +86,7 @@ def settle(model: Any) -> Settings:
             "the groups": model.within,
             "the known labels": model.known,
             TIME: model.time,
+            RECORDING: model.recording,
         },
         codes=checked_codes(model.codes),
         scale=_scale(model.scale, method, model.within),
@@ -77,7 +97,40 @@ def settle(model: Any) -> Settings:
         novelty_rate=float(model.novelty_rate),
         random_state=model.random_state,
         progress=model.progress,
+        over_time=bool(model.over_time),
+        window=model.window,
+        min_duration=model.min_duration,
     )
+
+
+def is_duration(span: Any) -> bool:
+    return isinstance(span, str | timedelta | np.timedelta64) and not _is_default(span, "auto")
+
+
+def _is_default(value: Any, default: str | None) -> bool:
+    return value is default or (isinstance(value, str) and value == default)
+
+
+def _check_options_over_time(model: Any) -> None:
+    """Refuses an option that would have no effect, with or without `over_time`."""
+    require_flag(model.over_time, "over_time")
+    if len(listed(model.recording)) > 1 and not isinstance(model.recording, tuple):
+        raise ValueError(f"recording must name one column; got {model.recording!r}.")
+    for name, default in (("window", "auto"), ("min_duration", None)):
+        if _is_default(span := getattr(model, name), default):
+            continue
+        if not model.over_time:
+            raise ValueError(f"{name} (--{name.replace('_', '-')}) applies only with over_time=True (--over-time).")
+        if span is not None:
+            as_row_count(span, 1.0, name)
+    for name, default in _DEFAULTS_OVER_TIME.items() if model.over_time else ():
+        if not _is_default(getattr(model, name), default):
+            reason = "which has its own model, scaling and choice of K"
+            if name == "within":
+                reason = "which scales all rows alike. To keep groups apart in time, use recording (--recording)"
+            raise ValueError(
+                f"{name} (--{name.removeprefix('n_')}) cannot be used with over_time=True (--over-time), {reason}."
+            )
 
 
 def checked_long(long: Any) -> str | list[str] | None:

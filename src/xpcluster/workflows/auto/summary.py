@@ -11,16 +11,14 @@ from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.metrics.agreement import adjusted_rand
 from xpcluster.workflows.auto.chain import Chain, Fit, Labelled
 from xpcluster.workflows.auto.settings import Settings
+from xpcluster.workflows.auto.time_chain import TimeChain, TimeFit, Traced
 from xpcluster.workflows.auto.view import View
 
 _COST_ATTRIBUTES = "inertia_", "cost_", "clustering_error_"
-_MOST_LISTED_GROUPS = 10
 
 
-def summarize_fit(fit: Fit, settings: Settings, view: View, device: str, engine: str) -> dict[str, Any]:
+def summarize_fit(fit: Fit | TimeFit, settings: Settings, view: View, device: str, engine: str) -> dict[str, Any]:
     chain, seed = fit.chain, settings.random_state
-    pca, selection, model = chain.projection.pca, chain.clustering.selection, chain.clustering.model
-    costs = [float(getattr(model.estimator, name)) for name in _COST_ATTRIBUTES if hasattr(model.estimator, name)]
     has_silhouettes = len(view.sampled) > 0
     return {
         **_summarize_rows(fit.frame, fit.labelled, chain.columns.columns),
@@ -29,12 +27,27 @@ def summarize_fit(fit: Fit, settings: Settings, view: View, device: str, engine:
         "codes": chain.columns.codes,
         "scale": settings.scale,
         "within": settings.options.within,
+        **(_summarize_model(fit.chain, settings) if isinstance(fit, Fit) else _summarize_states(fit)),
+        "n_clusters": chain.n_clusters,
+        "silhouette": {"mean": float(view.silhouettes.mean()), "rows": len(view.sampled)} if has_silhouettes else None,
+        "known": None if view.known is None else {"column": view.known.name, "adjusted_rand": _agreement(view)},
+        "device": device,
+        "engine": engine,
+        "seed": int(seed) if isinstance(seed, Integral) else None,
+        "clusters": chain.profiles.describe(fit.frame),
+        "notes": fit.labelled.notes + fit.notes,
+    }
+
+
+def _summarize_model(chain: Chain, settings: Settings) -> dict[str, Any]:
+    pca, selection, model = chain.pca, chain.selection, chain.clustering.model
+    costs = [float(getattr(model.estimator, name)) for name in _COST_ATTRIBUTES if hasattr(model.estimator, name)]
+    return {
         "pca": pca
         and {"components": pca.n_components_, "variance": float(to_host(pca.explained_variance_ratio_).sum())},
         "method": settings.method.name,
         "distance": model.metric_name,
         "explanation": model.explanation(),
-        "n_clusters": model.n_clusters,
         "choice_of_k": selection
         and {
             "runners_up": selection.runners_up,
@@ -43,22 +56,39 @@ def summarize_fit(fit: Fit, settings: Settings, view: View, device: str, engine:
             "notes": selection.notes,
         },
         "cost": costs[0] if costs else None,
-        "silhouette": {"mean": float(view.silhouettes.mean()), "rows": len(view.sampled)} if has_silhouettes else None,
-        "known": None if view.known is None else {"column": view.known.name, "adjusted_rand": _agreement(view)},
-        "device": device,
-        "engine": engine,
-        "seed": int(seed) if isinstance(seed, Integral) else None,
-        "clusters": chain.profiles.describe(fit.frame),
-        "notes": fit.labelled.table.notes + fit.notes,
     }
 
 
-def summarize_assessment(chain: Chain, labelled: Labelled, frame: pd.DataFrame) -> dict[str, Any]:
-    notes = list(labelled.table.notes)
-    if new_groups := labelled.scaled.cleaned.new_groups:
-        notes.append(f"Scaled by their own rows, as new groups: {', '.join(new_groups[:_MOST_LISTED_GROUPS])}.")
+def _summarize_states(fit: TimeFit) -> dict[str, Any]:
+    states = fit.chain.estimator
+    return {
+        "pca": None,
+        "method": "states over time",
+        "distance": fit.chain.distance.name,
+        "explanation": list(states.explanation_),
+        "choice_of_k": None,
+        "cost": float(states.costs_[states.n_clusters_]) if states.n_clusters_ in states.costs_ else None,
+        "over_time": _summarize_order(fit.chain, fit.labelled),
+    }
+
+
+def _summarize_order(chain: TimeChain, labelled: Traced) -> dict[str, Any]:
+    """The window and the least duration are in rows, and the rate is in Hz."""
+    return {
+        "recordings": len(labelled.order.lengths),
+        "episodes": len(labelled.order.episodes(labelled.labels)),
+        "window": chain.estimator.window_,
+        "min_duration": chain.estimator.min_rows_,
+        "rate": chain.estimator.rate_,
+    }
+
+
+def summarize_assessment(chain: Any, labelled: Labelled | Traced, frame: pd.DataFrame) -> dict[str, Any]:
     summary = _summarize_rows(frame, labelled, chain.columns.columns)
-    return summary | {"codes": chain.columns.codes, "clusters": chain.profiles.sizes(frame), "notes": notes}
+    summary |= {"codes": chain.columns.codes, "clusters": chain.profiles.sizes(frame), "notes": list(labelled.notes)}
+    if isinstance(labelled, Traced):
+        summary["over_time"] = _summarize_order(chain, labelled)
+    return summary
 
 
 def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
@@ -80,14 +110,14 @@ def _n_judged(summary: dict[str, Any]) -> int:
     return summary["rows"] - summary["rows_without_cluster"]
 
 
-def _summarize_rows(frame: pd.DataFrame, labelled: Labelled, names: list[str]) -> dict[str, Any]:
+def _summarize_rows(frame: pd.DataFrame, labelled: Labelled | Traced, names: list[str]) -> dict[str, Any]:
     """What fitting and assessing both report."""
 
     def counted(by_row: HostArray, by_column: HostArray) -> dict[str, Any]:
         columns = {names[j]: int(by_column[j]) for j in np.argsort(-by_column, kind="stable") if by_column[j]}
         return {"cells": int(by_column.sum()), "rows": int(np.count_nonzero(by_row)), "columns": columns}
 
-    repairs, n_novel = labelled.scaled.repairs, int(frame["novel"].sum())
+    repairs, n_novel = labelled.repairs, int(frame["novel"].sum())
     return {
         "rows": len(frame),
         "rows_without_cluster": int(np.count_nonzero(frame["cluster"].to_numpy() < 0)),

@@ -15,9 +15,12 @@ def require_complete(table: Table, names: list[str], scaled: Scaled) -> None:
     rows = np.flatnonzero(scaled.is_blank | (scaled.repairs.missing_by_row > 0))[:1]
     if len(rows):
         name = names[to_host(scaled.gaps.mask(rows)).argmax()]
-        raise ValueError(
-            f"{table.place(rows[0], name)}: the reading is missing (NaN, infinite or a code), and filling is off."
-        )
+        raise missing_reading(table, rows[0], name)
+
+
+def missing_reading(table: Table, row: int, name: str) -> ValueError:
+    place = table.place(row, name)
+    return ValueError(f"{place}: the reading is missing (NaN, infinite or a code), and filling is off.")
 
 
 def usable_rows(table: Table, names: list[str], scaled: Scaled, distance: Distance | None) -> tuple[Array, Gaps]:

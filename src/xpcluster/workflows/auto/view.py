@@ -13,6 +13,7 @@ from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import Rows, as_rows, measuring, open_rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.workflows.auto.chain import Fit
+from xpcluster.workflows.auto.time_chain import TimeFit
 
 SILHOUETTE_SAMPLE = 10_000
 
@@ -27,17 +28,32 @@ class View(NamedTuple):
     known: pd.Series | None
 
 
-def view_of(fit: Fit, times: pd.Series | None, known: pd.Series | None, random_state: Any) -> View:
-    rows, labels, distance = fit.labelled.rows, fit.labelled.labels, fit.chain.clustering.model.distance
+def view_of(fit: Fit | TimeFit, times: pd.Series | None, known: pd.Series | None, random_state: Any) -> View:
+    if isinstance(fit, TimeFit):
+        # The rows of a segment share one window, so they share its point, and the first stands for its silhouette.
+        trace, backend = fit.labelled.trace, fit.chain.estimator.backend
+        labels = trace.labels[trace.firsts]
+        points, pca, picks, widths = _look_at(trace.points, labels, fit.chain.distance, None, backend, random_state)
+        sampled = fit.labelled.order.rows[trace.firsts[picks]]
+        return View(fit.frame, fit.labelled.for_every_row(points), pca, sampled, widths, times, known)
+    rows, labels, chain = fit.labelled.rows, fit.labelled.labels, fit.chain
+    points, pca, picks, widths = _look_at(rows.scores, labels, chain.distance, chain.pca, fit.backend, random_state)
+    return View(fit.frame, points, pca, rows.gaps.rows[picks], widths, times, known)
+
+
+def _look_at(
+    X: Array, labels: HostArray, distance: Distance, pca: PCA | None, backend: str, random_state: Any
+) -> tuple[HostArray, PCA | None, HostArray, HostArray]:
+    """The points of the rows that have a cluster, the PCA that gave them, and some rows with their silhouettes."""
     members = np.flatnonzero(labels >= 0)
-    with open_rows(as_rows(rows.scores), None, fit.backend) as scores:
+    with open_rows(as_rows(X), None, backend) as scores:
         picks = as_generator(random_state).choice(len(members), min(len(members), SILHOUETTE_SAMPLE), replace=False)
         picks, widths = _silhouettes(scores, distance, labels, members[np.sort(picks)])
         # Silhouettes take the most temporary memory, so the points are made after them.
-        points, pca = _flat_points(rows.scores, scores, distance, rows.projection.pca)
+        points, pca = _flat_points(X, scores, distance, pca)
     if len(members) < len(labels):
         points = points[members]
-    return View(fit.frame, points, pca, rows.gaps.rows[picks], widths, times, known)
+    return points, pca, picks, widths
 
 
 def _flat_points(X: Array, rows: Rows, distance: Distance, pca: PCA | None) -> tuple[HostArray, PCA | None]:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from xpcluster.backend.arrays import HostArray, cdiv
+from xpcluster.engine.protocols.cleaning import Readings
 from xpcluster.rows import as_rows, open_rows
 from xpcluster.signals.periods import rhythm_of
 from xpcluster.signals.timeline import checked_lengths, on_host
@@ -13,6 +15,10 @@ _BRIEF_ROWS = 3
 _FEWEST_BLIPS = 20
 _BLIP_SHARE = 0.25  # Of all runs.
 _SHARE_OF_CHANCE = 0.7
+_FEWEST_ROWS_OF_A_SIGNAL = 1024
+_SAMPLED_READINGS, _SAMPLED_LABELS, _SAMPLED_COLUMNS = 1 << 15, 1 << 16, 66
+_SPANS = 4
+_OPTION = "To find states that last, use over_time=True (--over-time)."
 
 
 def labels_flicker(labels: Any, lengths: Any = None) -> bool:
@@ -38,3 +44,26 @@ def looks_like_raw_signal(X: Any, lengths: Any = None, *, backend: str = "auto")
     """
     with open_rows(as_rows(X), None, backend) as rows:
         return rhythm_of(rows, checked_lengths(lengths, rows.n_rows)).is_raw
+
+
+def advice(readings: Readings, labels: HostArray, backend: str = "auto") -> list[str]:
+    """A note for a plain fit that shows either sign. Only a few spans of rows are read, so it costs next to nothing."""
+    n, d = readings.shape
+    if n >= _FEWEST_ROWS_OF_A_SIGNAL:
+        some_columns = readings.select(np.arange(0, d, cdiv(d, _SAMPLED_COLUMNS)))
+        rows, lengths = _spans_of_rows(n, max(_SAMPLED_READINGS // some_columns.shape[1], _FEWEST_ROWS_OF_A_SIGNAL))
+        if looks_like_raw_signal(some_columns.rows(rows).dense(), lengths, backend=backend):
+            return [f"The rows look like samples of a raw oscillation, and one sample says little. {_OPTION}"]
+    rows, lengths = _spans_of_rows(n, _SAMPLED_LABELS)
+    if labels_flicker(labels[rows], lengths):
+        return [f"The labels flicker: they often leave a cluster for a few rows, only to return. {_OPTION}"]
+    return []
+
+
+def _spans_of_rows(n: int, most: int) -> tuple[HostArray, HostArray]:
+    """The numbers of at most `most` rows that lie in a few evenly spread spans, and the lengths of those."""
+    if n <= most:
+        return np.arange(n), np.array([n])
+    length = most // _SPANS
+    starts = np.linspace(0, n - length, _SPANS).astype(np.intp)
+    return (starts[:, None] + np.arange(length)).ravel(), np.full(_SPANS, length)

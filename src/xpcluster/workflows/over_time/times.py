@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.arrays import HostArray
 from xpcluster.tables.roles import epoch_unit
 from xpcluster.tables.table import MISSING, Table
 
@@ -44,16 +44,16 @@ def clock_columns(table: Table, candidates: Sequence[str]) -> list[str]:
 def read_times(table: Table, names: Sequence[str], missing: Collection[str] = ()) -> tuple[pd.Index, list[str]]:
     """A time for each row, NaN or NaT where it is missing, and notes on what was assumed."""
     name = names[0]
-    if name in table.columns:
-        return _from_numbers(to_host(table.values[:, table.columns[name]]), name, table.units.get(name, ""))
-    column = table.others[name]
+    column, unit = table.column(name), table.units.get(name, "")
+    if column.dtype.kind in "iuf":
+        return _from_numbers(column.to_numpy(np.float64, na_value=np.nan), name, unit)
     if len(names) == 1 and column.dtype.kind in "Mm":
         return pd.Index(column.array if isinstance(column.dtype, pd.DatetimeTZDtype) else column.to_numpy()), []
     text = _as_text(column, missing)
     for other in names[1:]:
         text = text + " " + _as_text(table.others[other], missing)
     if re.fullmatch(r"[-+]?\d*[.,]?\d*(?:[eE][-+]?\d+)?", _first(text)):
-        times, notes = _from_numbers(table.numbers_in(name, missing)[0], name, table.units.get(name, ""))
+        times, notes = _from_numbers(table.numbers_in(name, missing)[0], name, unit)
     else:
         times, notes = _from_text(text, name)
     for row in np.flatnonzero(times.isna() & text.notna().to_numpy())[:1]:

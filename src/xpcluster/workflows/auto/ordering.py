@@ -1,0 +1,69 @@
+"""Which of a table's columns give its rows an order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from xpcluster.backend.checks import matching_names
+from xpcluster.estimator import Saveable, StateCheck, saveable
+from xpcluster.tables.roles import ID, TEXT, TIME
+from xpcluster.tables.table import Table
+from xpcluster.workflows.auto.columns import columns_named
+from xpcluster.workflows.auto.settings import RECORDING, Settings
+from xpcluster.workflows.over_time.order import Order, order_of
+from xpcluster.workflows.over_time.times import clock_columns
+
+
+@saveable
+@dataclass
+class OrderColumns(Saveable):
+    clock: list[str]  # The time column, or a date and a time of day, or none.
+    recording: list[str]  # The column that names the recordings, or none.
+    keys: list[str]  # Other columns of names, which may show that several recordings take turns.
+
+    @staticmethod
+    def fit(table: Table, left_out: dict[str, str], settings: Settings) -> "OrderColumns":
+        times = columns_named(table.names, settings.not_used[TIME])
+        times = times or [name for name, reason in left_out.items() if reason == TIME]
+        recording = settings.not_used[RECORDING]
+        recording = settings.options.within if recording is None else recording
+        keys = [name for name, reason in left_out.items() if reason in (ID, TEXT)]
+        return OrderColumns(clock_columns(table, times), columns_named(table.names, recording)[:1], keys)
+
+    def apply(self, table: Table, missing: Sequence[str] = ()) -> Order:
+        """A new table may lack these columns. Its rows are then taken as they come."""
+        spellings = matching_names([*self.clock, *self.recording, *self.keys], table.names)
+        clock, recording, keys = (
+            [spellings[name] for name in names if name in spellings]
+            for names in (self.clock, self.recording, self.keys)
+        )
+        order = order_of(table, clock, next(iter(recording), None), missing, keys)
+        if absent := [name for name in [*self.clock, *self.recording] if name not in spellings and name != "source"]:
+            order.notes.append(f"The table lacks {' and '.join(absent)}, which ordered the fitted rows.")
+        return order
+
+    def validate_state(self, check: StateCheck) -> None:
+        for name in ("clock", "recording", "keys"):
+            check.names(name)
+
+
+class LaterOrder:
+    """The order of a plain fit's rows. Reading times is slow, so it is worked out only once it is asked for."""
+
+    def __init__(self, table: Table, columns: OrderColumns, missing: Sequence[str]) -> None:
+        needed = [*columns.clock, *columns.recording, *columns.keys, *filter(None, [table.source])]
+        others = {name: table.column(name) for name in needed}
+        self._table = replace(table, values=np.empty((len(table), 0)), columns={}, others=others)
+        self._columns = columns
+        self._missing = missing
+
+    @cached_property
+    def order(self) -> Order:
+        """A plain fit does not depend on the times, so it does not fail on them. Its only note says if they failed."""
+        try:
+            return self._columns.apply(self._table, self._missing)._replace(notes=[])
+        except ValueError as error:
+            order = replace(self._columns, clock=[]).apply(self._table)
+            return order._replace(notes=[f"Episodes are given in rows, in the table's order. {error}"])

@@ -1,0 +1,67 @@
+"""How well each part of a recording fits its state, judged on the features of its windows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, fill_where, spans, to_host
+from xpcluster.engine.protocols.cleaning import Readings
+from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
+from xpcluster.preprocessing.scaler import ROUNDING_NOISE
+from xpcluster.workflows.auto.cleaning import Cleaned
+from xpcluster.workflows.auto.gaps import Gaps, partial_squares
+from xpcluster.workflows.auto.monitoring import Evidence
+from xpcluster.workflows.auto.projection import Projected, Projection
+from xpcluster.workflows.over_time.estimator import Trace
+
+
+@saveable
+@dataclass
+class UsualFeatures(Saveable):
+    """The space of the states ignores features that never changed for long. A fault may show in just those."""
+
+    means: HostArray  # Shape (k, features). It is NaN where a state never had the feature.
+    scales: HostArray  # Each feature's standard deviation within the states.
+
+    @staticmethod
+    def fit(features: Array, labels: HostArray, k: int, backend: str) -> "UsualFeatures":
+        counts, means, deviations = Cleaned.without_outliers(Readings.of(features)).moments(labels, k, backend)
+        scales = np.sqrt(np.nansum(counts * deviations**2, axis=0) / counts.sum(axis=0))
+        varies = scales > ROUNDING_NOISE * np.nan_to_num(np.abs(means)).max(axis=0)
+        return UsualFeatures(means, np.where(varies, scales, 1.0))
+
+    def residuals(self, features: Array, labels: HostArray) -> HostArray:
+        """Each row's mean squared standard score in its state, over the features that it has. NaN if it has none."""
+        place = Place.of(features)
+        xp, means, scales = place.xp, place.put(self.means), place.put(self.scales)
+        result = np.empty(len(labels))
+        for span in spans(len(labels), block_rows(features, features.shape[1])):
+            scores = (features[span, :] - xp.take(means, place.put(labels[span]), axis=0)) / scales
+            is_missing = xp.isnan(scores)
+            counts = xp.sum(xp.astype(~is_missing, xp.float64), axis=1)
+            result[span] = to_host(xp.sum(fill_where(scores * scores, is_missing, 0.0), axis=1) / counts)
+        return result
+
+    def validate_state(self, check: StateCheck) -> None:
+        check.array("means", FLOAT64, None, len(check.array("scales", FLOAT64, None)), finite=False)
+
+
+def measure(trace: Trace, state_means: HostArray, usual: UsualFeatures) -> tuple[Evidence, HostArray]:
+    """What the monitor is told of each segment, and each segment's margin. One without readings has the label −1."""
+    points, labels = trace.points, trace.labels[trace.firsts]
+    place = Place.of(points)
+    own, other = np.empty((2, len(labels)))
+    for span in spans(len(labels), block_rows(points, max(state_means.shape))):
+        block = points[span, :]
+        distances = np.sqrt(to_host(partial_squares(block, place.xp.isnan(block), place.put(state_means))))
+        cells = np.arange(len(distances)), labels[span]
+        own[span] = distances[cells]
+        distances[cells] = np.inf
+        other[span] = distances.min(axis=1)
+    residuals = usual.residuals(trace.features, labels)
+    is_blank = np.isnan(residuals)
+    own[is_blank] = np.nan
+    no_gaps = Gaps(Readings.of(points), np.arange(len(labels)), np.zeros(len(labels), np.intp))
+    rows = Projected(points, points, no_gaps, Projection(None))
+    evidence = Evidence(rows, np.where(is_blank, -1, labels), own, residuals, np.zeros(len(labels), bool))
+    return evidence, np.where(np.isfinite(other), other - own, np.nan)
