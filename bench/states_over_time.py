@@ -1,4 +1,4 @@
-"""How well `StatesOverTime` finds the labelled states of real recordings, with its defaults.
+"""How well `AutoCluster(over_time=True)` finds the labelled states of real recordings, with its defaults.
 
     python bench/states_over_time.py --data FOLDER [--half even|odd]
 
@@ -11,10 +11,10 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from xpcluster.states.episodes import episodes
-from xpcluster.workflows.over_time.estimator import StatesOverTime
+from xpcluster import AutoCluster
 
 WINDOWS = {"mocap": 160, "actrectut": 64, "hapt": 128, "ucr_seg": None}
 HALVES = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
@@ -30,7 +30,7 @@ def recordings(folder, name, half):
 
 
 def scores(X, y, window, seed):
-    labels = StatesOverTime(window=window, random_state=seed).fit_predict(X)
+    labels = AutoCluster(over_time=True, window=window, random_state=seed).fit_predict(X)
     return [score(y[y >= 0], labels[y >= 0]) for score in (adjusted_rand_score, adjusted_mutual_info_score)]
 
 
@@ -59,11 +59,11 @@ def all_in_one_fit(folder, half, seed):
     for name in ("cwru", "skab"):
         signals, truths, _ = zip(*recordings(folder, name, half), strict=True)
         lengths = [len(X) for X in signals]
-        model = StatesOverTime(random_state=seed).fit(np.concatenate(signals), lengths=lengths)
-        n_episodes = len(episodes(model.labels_, lengths=lengths))
+        table = pd.DataFrame(np.concatenate(signals)).assign(run=np.repeat(np.arange(len(lengths)), lengths))
+        model = AutoCluster(over_time=True, recording="run", random_state=seed).fit(table)
         # The labels of skab mark faults of many kinds, and not states.
         score = f"{adjusted_rand_score(np.concatenate(truths), model.labels_):.3f}" if name == "cwru" else ""
-        print(f"| {name} | {model.window_} | {model.n_clusters_} | {n_episodes} | {score} |", flush=True)
+        print(f"| {name} | {model.model_.window_} | {model.n_clusters_} | {len(model.episodes_)} | {score} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -146,10 +146,19 @@ def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
             write_csv([_with_seconds(model.episodes_)], episodes[0])
     summary = model.summary_
     if order is None:
-        (options.out / EPISODES).unlink(missing_ok=True)  # It belongs to the results that were just replaced.
+        _remove_earlier_episodes(options.out / EPISODES)
     elif not model.over_time:
         summary = summary | {"notes": summary["notes"] + order.notes}
     _print(summary, fit_lines(summary), paths, options.json)
+
+
+def _remove_earlier_episodes(path: Path) -> None:
+    """They belong to the results that were just replaced. A file of that name that no fit wrote is left alone."""
+    if path.is_file():
+        with path.open("rb") as file:
+            is_result = b"start,end,duration,first_row,n_rows" in file.readline(200)
+        if is_result:
+            path.unlink()
 
 
 def _with_seconds(episodes: pd.DataFrame) -> pd.DataFrame:

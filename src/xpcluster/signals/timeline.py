@@ -10,8 +10,8 @@ import pandas as pd
 from xpcluster.backend.arrays import HostArray, Place, to_host
 from xpcluster.backend.checks import positive_count, real_number, require_one_each
 
-_GAP_STEPS = 5  # A pause of more usual steps than this is a gap. A few lost samples are not.
-_RATE_TOLERANCE = 0.2
+GAP_STEPS = 5  # A pause of more usual steps than this is a gap. A few lost samples are not.
+RATE_TOLERANCE = 0.2
 
 
 def on_host(values: Any) -> Any:
@@ -71,7 +71,7 @@ class Timeline:
 
     def require_rate(self, fitted: float | None) -> None:
         """Windows are counted in rows, so at another rate their features would mean something else."""
-        if self.rate and fitted and abs(self.rate / fitted - 1) > _RATE_TOLERANCE:
+        if self.rate and fitted and abs(self.rate / fitted - 1) > RATE_TOLERANCE:
             raise ValueError(
                 f"The times show a sampling rate of {self.rate:.4g} Hz, but the model was fitted at {fitted:.4g} Hz. "
                 "Resample the signal, or fit a model at this rate."
@@ -94,7 +94,7 @@ class Timeline:
             )
         is_break[backward] = True
         if len(forward):
-            is_break |= steps > _GAP_STEPS * np.median(forward)
+            is_break |= steps > GAP_STEPS * np.median(forward)
             # The mean step is right also where a coarse clock gives many rows the same time.
             self.rate = float(1 / steps[~is_break].mean())
         self.lengths = np.diff(np.flatnonzero(np.concatenate([[True], is_break, [True]])))

@@ -31,16 +31,17 @@ class UsualFeatures(Saveable):
         return UsualFeatures(means, np.where(varies, scales, 1.0))
 
     def residuals(self, features: Array, labels: HostArray) -> HostArray:
-        """Each row's mean squared standard score in its state, over the features that it has. NaN if it has none."""
+        """Each row's greatest squared standard score in its state, or NaN if it has no feature.
+
+        A fault in one band of one channel would be lost in a mean over all features.
+        """
         place = Place.of(features)
         xp, means, scales = place.xp, place.put(self.means), place.put(self.scales)
         result = np.empty(len(labels))
         for span in spans(len(labels), block_rows(features, features.shape[1])):
             scores = (features[span, :] - xp.take(means, place.put(labels[span]), axis=0)) / scales
-            is_missing = xp.isnan(scores)
-            counts = xp.sum(xp.astype(~is_missing, xp.float64), axis=1)
-            result[span] = to_host(xp.sum(fill_where(scores * scores, is_missing, 0.0), axis=1) / counts)
-        return result
+            result[span] = to_host(xp.max(fill_where(scores * scores, xp.isnan(scores), -1.0), axis=1))
+        return np.where(result < 0, np.nan, result)
 
     def validate_state(self, check: StateCheck) -> None:
         check.array("means", FLOAT64, None, len(check.array("scales", FLOAT64, None)), finite=False)

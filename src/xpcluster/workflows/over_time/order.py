@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.signals.timeline import first_rows
+from xpcluster.signals.timeline import GAP_STEPS, RATE_TOLERANCE, first_rows
 from xpcluster.states.episodes import episodes, transitions
 from xpcluster.tables.table import Table
 from xpcluster.workflows.over_time.times import WAY_ROUND, in_seconds, read_times
 
 _SEAMS_PER_STEP_BACK = 4
 _MOST_INTERLEAVED = 1000
+_LEAST_STEPS_OF_A_RATE = 20
 
 
 class Order(NamedTuple):
@@ -87,6 +88,7 @@ def order_of(
     if 3 * len(repeats) > len(steps):
         _require_one_recording(table, keys, rows[repeats], rows[repeats + 1])
     jumps = np.flatnonzero(steps < 0) + 1
+    notes += _rate_notes(table, clock[0], rows, lengths, steps)
     if events["reversed"]:
         notes.append("Rows that came newest first were read from the last to the first.")
     if events["sorted"]:
@@ -164,6 +166,23 @@ def _require_one_recording(table: Table, keys: Sequence[str], before: HostArray,
                 f"The times repeat, once for each value of column {name!r}, so the rows of several recordings take "
                 f"turns. Say so with recording={name!r} (--recording)."
             )
+
+
+def _rate_notes(table: Table, name: str, rows: HostArray, lengths: HostArray, steps: HostArray) -> list[str]:
+    """Windows and gaps are judged by one sampling rate, so all recordings should have it."""
+    firsts = first_rows(lengths)
+    forward = {rows[first]: part[part > 0] for first, part in zip(firsts, np.split(steps, firsts[1:]), strict=True)}
+    usual = {row: np.median(part) for row, part in forward.items() if len(part) >= _LEAST_STEPS_OF_A_RATE}
+    if not usual:
+        return []
+    fast, slow = min(usual, key=usual.__getitem__), max(usual, key=usual.__getitem__)
+    problem = (
+        f"The recordings have different sampling rates: time moves in steps of {usual[fast]:.3g} s from "
+        f"{table.place(fast, name)}, but of {usual[slow]:.3g} s from {table.place(slow, name)}. Resample them."
+    )
+    if usual[slow] > GAP_STEPS * usual[fast]:  # Every step of the slow one would count as a gap.
+        raise ValueError(f"{problem} {WAY_ROUND}")
+    return [problem] if usual[slow] > (1 + RATE_TOLERANCE) * usual[fast] else []
 
 
 def _numbered_repeats(names: list[str]) -> list[str]:

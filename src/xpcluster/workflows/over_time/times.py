@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from xpcluster.backend.arrays import HostArray
+from xpcluster.signals.timeline import GAP_STEPS
 from xpcluster.tables.roles import epoch_unit
 from xpcluster.tables.table import MISSING, Table
 
@@ -17,7 +18,6 @@ WAY_ROUND = "Or leave the column out (ignore, --ignore), and rows are taken in t
 _TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _DAY_AND_MONTH = r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)"
 _ZONE = r":\d\d(?:[.,]\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
-_GAP_STEPS = 5
 # The seconds in each unit, and the words for it.
 _UNITS = {
     "nanoseconds": (1e-9, "ns|nanos|nanoseconds?"),
@@ -146,4 +146,4 @@ def _from_day_and_month(text: pd.Series, name: str, mark: str, year: str) -> tup
 def _count_jumps(times: pd.Index) -> int:
     steps = np.abs(np.diff(in_seconds(times.dropna())))
     steps = steps[steps > 0]
-    return int(np.count_nonzero(steps > _GAP_STEPS * np.median(steps))) if len(steps) else 0
+    return int(np.count_nonzero(steps > GAP_STEPS * np.median(steps))) if len(steps) else 0
