@@ -63,7 +63,8 @@ def all_in_one_fit(folder, half, seed):
         model = AutoCluster(over_time=True, recording="run", random_state=seed).fit(table)
         # The labels of skab mark faults of many kinds, and not states.
         score = f"{adjusted_rand_score(np.concatenate(truths), model.labels_):.3f}" if name == "cwru" else ""
-        print(f"| {name} | {model.model_.window_} | {model.n_clusters_} | {len(model.episodes_)} | {score} |", flush=True)
+        window, n_episodes = model.model_.window_, len(model.episodes_)
+        print(f"| {name} | {window} | {model.n_clusters_} | {n_episodes} | {score} |", flush=True)
 
 
 if __name__ == "__main__":

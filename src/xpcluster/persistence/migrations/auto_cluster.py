@@ -21,7 +21,8 @@ def to_format_3(record: Record) -> None:
     if record.name != "AutoCluster":
         return
     record.add("codes", "long", "min_duration", "recording")
-    record.state = {"criterion": "auto", "over_time": False, "window": "auto"} | record.state
+    for name, default in (("criterion", "auto"), ("over_time", False), ("window", "auto")):
+        record.state.setdefault(name, default)
     record.state["fill"] = bool(record.state["fill"])
     if record.is_fitted:
         record.state["chain"] = _chain(record.state)
