@@ -129,7 +129,7 @@ def _choose_k(case, backend):
 
 def _whole_job(case, backend):
     steps = preprocessing.StandardScaler(), decomposition.PCA(0.95), cluster.KMeans(case.k, n_init=10, random_state=0)
-    return xc.AutoCluster(case.k, backend=backend), pipeline.make_pipeline(*steps)
+    return xc.AutoCluster(case.k, "kmeans", pca=0.95, backend=backend), pipeline.make_pipeline(*steps)
 
 
 def _classifier(case, backend):

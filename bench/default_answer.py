@@ -9,7 +9,6 @@ from plain_cases import PLAIN_CASES, STRUCTURELESS
 from sklearn.metrics import adjusted_rand_score
 
 import xpcluster as xc
-from xpcluster.workflows.automatic import MergedMixture
 
 # The index that version 0.2.0 reached with its defaults. No table may fall below 0.7 of it.
 SENSOR_TABLES = {
@@ -25,7 +24,7 @@ PARTS = "sensors", "suite", "plain", "noise"
 
 
 def default_labels(X, seed):
-    return MergedMixture(random_state=seed).fit_predict(xc.StandardScaler().fit_transform(X))
+    return xc.AutoCluster(random_state=seed).fit_predict(X)
 
 
 def load(folder, name):

@@ -1,6 +1,8 @@
 """`xpcluster check`."""
 
 import json
+import subprocess
+import sys
 
 import fake_gpu
 import numpy as np
@@ -76,3 +78,22 @@ def test_labels_from_plain_float32_products_are_found_wrong(few_families, monkey
 def test_a_gpu_that_is_named_must_be_there(capsys):
     assert main(["check", "--backend", "cupy:99"]) == 1
     assert "GPU" in capsys.readouterr().err
+
+
+def test_every_family_is_right_without_numba_and_triton():
+    script = """
+import sys
+sys.modules["numba"] = sys.modules["triton"] = None
+import xpcluster as xc
+from xpcluster.check.families import FAMILIES
+from xpcluster.check.trial import Trial, hard_rows
+
+for family in FAMILIES:
+    family.run(hard_rows(200, "float64"), Trial("numpy+portable"))
+X, _ = xc.datasets.make_sensor_data(300, 4, 3, random_state=0)
+for options in ({}, {"over_time": True, "window": 20}):
+    model = xc.AutoCluster(range(1, 5), backend="numpy+portable", **options).fit(X)
+    assert (model.assess(X).rows["cluster"] == model.labels_).all()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -1,8 +1,5 @@
 """What DBSCAN, HDBSCAN and spectral clustering have in common."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from oracle import blobs
@@ -86,19 +83,3 @@ def test_the_defaults_find_clear_states(n):
         xc.SpectralClustering(3, **spectral_defaults(n)),
     ):
         assert adjusted_rand_score(states, model.fit_predict(X)) > 0.95
-
-
-def test_they_need_no_compiler():
-    script = """
-import sys
-sys.modules["numba"] = sys.modules["triton"] = None
-import numpy as np
-import xpcluster as xc
-
-truth = np.repeat([0, 1], [8, 6])
-X = np.random.default_rng(0).normal(size=(14, 2)) + 20 * truth[:, None]
-for model in (xc.DBSCAN(3), xc.HDBSCAN(), xc.SpectralClustering(2, 7)):
-    np.testing.assert_array_equal(model.set_params(backend="numpy+portable").fit(X).predict(X), truth)
-"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr

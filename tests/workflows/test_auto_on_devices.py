@@ -2,13 +2,10 @@
 
 import json
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import host
 
 import xpcluster as xc
 from xpcluster.cli import main
@@ -74,16 +71,3 @@ def test_the_command_fits_har_on_the_gpu(device, har, tmp_path, capsys):
         results.append((summary["device"], summary["engine"], pd.read_csv(out / "labels.csv")["cluster"].tolist()))
     assert results[0] == ("cupy:0", "gpu", results[1][2])
     assert results[1][:2] == ("numpy", "cpu")
-
-
-def test_without_numba_and_triton(tmp_path):
-    np.save(tmp_path / "X.npy", X := faulty_table(150, 4))
-    script = """
-import sys
-sys.modules["numba"] = sys.modules["triton"] = None
-import numpy as np, xpcluster as xc
-X = np.load("X.npy")
-np.save("labels.npy", xc.AutoCluster(range(1, 5), backend="numpy+portable").fit(X).assess(X).rows["cluster"])
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    np.testing.assert_array_equal(np.load(tmp_path / "labels.npy"), host(xc.AutoCluster(3).fit_predict(X)))

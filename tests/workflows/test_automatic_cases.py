@@ -21,7 +21,7 @@ def default_fit(X, **options):
 @pytest.mark.parametrize("name", CASES["PLAIN_CASES"])
 def test_plain_case(name):
     X, y = CASES["PLAIN_CASES"][name](np.random.default_rng(11))
-    model = default_fit(X)
+    model = xc.AutoCluster().fit(X)
     assert model.n_clusters_ == len(np.unique(y))
     assert adjusted_rand_score(y, model.labels_) >= 0.95
 

@@ -11,7 +11,7 @@ import xpcluster as xc
 STATE = np.arange(600) % 3
 IN_LINE = np.array([[0, 20, 0], [12, 0, 10], [24, 10, 20]])  # Each column tells the states apart.
 ONE_EACH = 14 * np.eye(3)  # The first column cannot tell state 1 from state 2.
-METHODS = ["kmeans", "ward", "divisive", "average", DBSCAN(eps=0.6)]
+METHODS = ["auto", "mixture", "kmeans", "ward", "divisive", "average", DBSCAN(eps=0.6)]
 
 
 def table(centers, seed=0):

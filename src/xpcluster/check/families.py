@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal
+from scipy.stats import kurtosis, multivariate_normal
 from sklearn import cluster, metrics
 
 import xpcluster as xc
@@ -158,6 +158,16 @@ def _hidden_markov(X: HostArray, trial: Trial) -> None:
     # The states follow one another for certain, so only the emissions count.
     emitted = multivariate_normal(cov=model.covars_[0]).logpdf(X.astype(np.float64) - model.means_[path]).sum()
     trial.expect("the log-likelihood", trial.timed(model.score, X), emitted)
+
+
+@family("windows")
+def _windows(X: HostArray, trial: Trial) -> None:
+    size, signal = 40, X[:, :2]
+    model = trial.fit(xc.WindowFeatures(size, step=size, features=["level", "spread", "shape"]), signal)
+    found = pd.DataFrame(trial.timed(model.transform, signal), columns=model.get_feature_names_out(["a", "b"]))
+    windows = signal[:, 1].astype(np.float64).reshape(-1, size)
+    for name, feature in (("mean", np.mean), ("standard deviation", np.std), ("kurtosis", kurtosis)):
+        trial.expect(f"the {name}", found[f"b {name}"], feature(windows, axis=1), relative=1e-5)
 
 
 @family("choosing K", n_rows=400)

@@ -25,7 +25,7 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.estimator import AutoCluster
-from xpcluster.workflows.auto.room import pieces
+from xpcluster.workflows.auto.pieces import pieces
 from xpcluster.workflows.auto.settings import settle
 from xpcluster.workflows.auto.summary import added_summaries
 

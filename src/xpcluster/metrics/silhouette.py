@@ -179,3 +179,14 @@ class _Tally:
         within, nearest = _within_and_nearest(sums, self._own == put(numbers), put(sizes))
         self.within = self.within + within
         self.nearest = self._place.xp.minimum(self.nearest, nearest)
+
+
+def simplified_silhouettes(to_centers: HostArray, labels: HostArray) -> HostArray:
+    """Silhouettes from each row's distances to the centres, so a row needs no other rows.
+
+    Noise has the label −1. It gets 0, as do all rows if there is one cluster.
+    """
+    is_own = labels[:, None] == np.arange(to_centers.shape[1])
+    own, other = (np.min(to_centers, axis=1, where=mask, initial=np.inf) for mask in (is_own, ~is_own))
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num((other - own) / np.maximum(own, other))

@@ -134,8 +134,10 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
             shown = _first_of([f"{name} ({count:,})" for name, count in summary[key]["columns"].items()], 5)
             amount = f"{_count(summary[key]['cells'], 'cell')} in {_count(summary[key]['rows'], 'row')}"
             lines.append((heading, f"{amount}, {action}: {shown}"))
-    if summary["rows_without_cluster"]:
-        lines.append(("No cluster", f"{_count(summary['rows_without_cluster'], 'row')} with no readings, marked -1"))
+    if n_blank := summary["rows_without_cluster"] - summary["noise_rows"]:
+        lines.append(("No cluster", f"{_count(n_blank, 'row')} with no readings, marked -1"))
+    if summary["noise_rows"]:
+        lines.append(("Noise", f"{_count(summary['noise_rows'], 'row')} in no dense region, marked -1 and novel"))
     return lines
 
 

@@ -13,7 +13,7 @@ from xpcluster.estimator import FLOATS, INTEGERS, Estimator, StateCheck, check_d
 from xpcluster.rows import Block, Rows, as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
 from xpcluster.workflows.auto.gaps import put_rows
-from xpcluster.workflows.auto.model import Measures, Model
+from xpcluster.workflows.auto.model import Measures, Model, center_distances
 from xpcluster.workflows.auto.partial_distances import PartialDistances, TypicalDistances
 from xpcluster.workflows.auto.projection import Projected
 
@@ -70,6 +70,13 @@ class CenterModel(Model):
     def measure(self, rows: Projected, labels: HostArray, backend: str = "auto") -> Measures:
         with open_rows(as_rows(rows.scores), None, backend) as scores:
             return self._measures(rows, labels, *self._distances(scores, labels))
+
+    def to_clusters(self, rows: Projected, backend: str = "auto") -> HostArray:
+        result = center_distances(rows.scores, self.centers, self.distance, backend)
+        if (partial := self._partial_distances(rows)) is not None:
+            for positions, is_missing in rows.gaps.blocks(self.n_clusters):
+                result[positions] = partial.to_clusters(as_float64(take_rows(rows.matrix, positions)), is_missing)
+        return result
 
     def validate_state(self, check: StateCheck) -> None:
         k, width = check.array("centers", FLOATS, None, None).shape

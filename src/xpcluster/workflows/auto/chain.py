@@ -13,6 +13,7 @@ import pandas as pd
 from xpcluster.backend.arrays import HostArray, Place
 from xpcluster.engine.protocols.cleaning import Repairs
 from xpcluster.estimator import Saveable, StateCheck, saveable
+from xpcluster.metrics.silhouette import simplified_silhouettes
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.cleaning import Cleaner
@@ -143,6 +144,19 @@ class Chain(Saveable):
         """A table like `AutoCluster.rows_`."""
         measures = self.clustering.measure(labelled.rows, labelled.labels, backend)
         return self._frame(labelled, measures, labelled.evidence(measures), backend)
+
+    def distances(self, labelled: Labelled, backend: str) -> HostArray:
+        """From each row of the table to each cluster, in the order of the clusters' numbers."""
+        if not len(labelled.labels):
+            return np.full((len(labelled.table), self.n_clusters), np.nan)
+        distances = self.clustering.model.to_clusters(labelled.rows, backend)
+        return labelled.for_every_row(distances[:, np.argsort(self.clustering.numbers)])
+
+    def silhouettes(self, labelled: Labelled, backend: str) -> HostArray:
+        """The simplified silhouette of each row that has a reading."""
+        if not len(labelled.labels):
+            return np.empty(0)
+        return simplified_silhouettes(self.clustering.model.to_centers(labelled.rows, backend), labelled.labels)
 
     def validate_state(self, check: StateCheck) -> None:
         """Each step has checked itself. This checks that it takes what the one before it gives."""

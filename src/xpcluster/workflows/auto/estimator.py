@@ -1,12 +1,15 @@
 """The `AutoCluster` estimator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin
+from sklearn.base import ClusterMixin, TransformerMixin
 
-from xpcluster.backend.arrays import Array, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
 from xpcluster.distances import Distance
 from xpcluster.estimator import Estimator, Fields, StateCheck, saveable
 from xpcluster.runtime.progress import Progress
@@ -40,7 +43,7 @@ def _from_step(path: str) -> Any:
 
 
 @saveable
-class AutoCluster(ClusterMixin, Estimator):
+class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
     """From a real table to explained clusters: choose columns, clean, scale, project, cluster and describe.
 
     Parameters
@@ -230,18 +233,34 @@ class AutoCluster(ClusterMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's cluster, or −1. Columns are matched by name."""
-        table = self._open(X, as_text=self.left_out_, needed=self.columns_)
-        with on_its_device(table, self.distance_, self.backend) as table:
-            clusters = self._chain.clusters(self._chain.label(table, options_of(self)))
-        return like_input(clusters, X)
+        with self._labelled(X) as labelled:
+            return like_input(self._chain.clusters(labelled), X)
 
     def assess(self, X: Any) -> Assessment:
         """All that `rows_` says of the fitted rows, for new ones."""
-        table = self._open(X, as_text=self.left_out_, needed=self.columns_)
-        with on_its_device(table, self.distance_, self.backend) as table:
-            labelled = self._chain.label(table, options_of(self))
+        with self._labelled(X) as labelled:
             frame = self._chain.assess(labelled, self.backend)
         return Assessment(frame, summarize_assessment(self._chain, labelled, frame))
+
+    def transform(self, X: Any) -> Array:
+        """Each row's distance to each cluster, in the order of `centers_`. A row with no reading gets NaN."""
+        with self._labelled(X) as labelled:
+            return like_input(self._chain.distances(labelled, self.backend), X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean simplified silhouette: how much nearer rows are to their own centre than to the next, up to 1.
+
+        Unlike a cost, it does not improve with every further cluster, so `GridSearchCV` can use it to choose K.
+        """
+        with self._labelled(X) as labelled:
+            silhouettes = self._chain.silhouettes(labelled, self.backend)
+        if not len(silhouettes):
+            raise ValueError("No row of X has a reading, so there is nothing to score.")
+        return float(silhouettes.mean())
+
+    def get_feature_names_out(self, input_features: Any = None) -> HostArray:
+        self._require_fitted()
+        return np.array([f"cluster_{number}" for number in self.centers_.index], object)
 
     @property
     def rows_(self) -> pd.DataFrame:
@@ -286,6 +305,13 @@ class AutoCluster(ClusterMixin, Estimator):
                 "The rows have no order, so they have no episodes. That needs a time or over_time=True."
             )
         return order
+
+    @contextmanager
+    def _labelled(self, X: Any) -> Iterator[Any]:
+        """New rows, passed through the chain up to their labels."""
+        table = self._open(X, as_text=self.left_out_, needed=self.columns_)
+        with on_its_device(table, self.distance_, self.backend) as table:
+            yield self._chain.label(table, options_of(self))
 
     def _open(self, X: Any, **columns: Any) -> Table:
         return open_table(

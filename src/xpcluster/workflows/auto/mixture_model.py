@@ -12,7 +12,7 @@ from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import FLOAT64, StateCheck, saveable
 from xpcluster.rows import Block
 from xpcluster.workflows.auto.gaps import put_rows
-from xpcluster.workflows.auto.model import Measures, Model
+from xpcluster.workflows.auto.model import Measures, Model, center_distances
 from xpcluster.workflows.auto.placement import engine_of
 from xpcluster.workflows.auto.projection import Projected
 from xpcluster.workflows.automatic.model import (
@@ -90,6 +90,12 @@ class MixtureModel(Model):
             probability[span] = np.minimum(shares[np.arange(len(shares)), labels[span]], 1)
         margin = np.where(np.isfinite(other), other - own, np.nan)
         return Measures({"distance": own, "margin": margin, "probability": probability}, own)
+
+    def to_clusters(self, rows: Projected, backend: str = "auto") -> HostArray:
+        return np.concatenate([part for _, part in self._parts(rows, distances, backend)])
+
+    def to_centers(self, rows: Projected, backend: str = "auto") -> HostArray:
+        return center_distances(rows.matrix, self.centers, self.distance, backend)
 
     def no_measures(self) -> Measures:
         return Measures(dict.fromkeys(("distance", "margin", "probability"), np.empty(0)), np.empty(0))

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import Array, HostArray, to_host
 from xpcluster.distances import Distance
 from xpcluster.estimator import Saveable
+from xpcluster.rows import as_rows, measuring, open_rows
 from xpcluster.workflows.auto.projection import Projected
 
 
@@ -55,3 +56,20 @@ class Model(Saveable, ABC):
     @abstractmethod
     def measure(self, rows: Projected, labels: HostArray, backend: str = "auto") -> Measures:
         """For rows that `predict` has seen."""
+
+    @abstractmethod
+    def to_clusters(self, rows: Projected, backend: str = "auto") -> HostArray:
+        """The distance from each row that `predict` has seen to each cluster, in the model's own metric."""
+
+    def to_centers(self, rows: Projected, backend: str = "auto") -> HostArray:
+        """The same to each cluster's centre, by `distance`. Unlike a learned metric, that is the same for every K."""
+        return self.to_clusters(rows, backend)
+
+
+def center_distances(X: Array, centers: HostArray, distance: Distance, backend: str) -> HostArray:
+    """The matrix of distances from the rows of X to the centres."""
+    with open_rows(as_rows(X), None, backend) as rows:
+        targets = distance.transformed_means(rows.place.put(centers, rows.place.xp.float64))
+        transformed = measuring.transformed_rows(rows, distance)
+        parts = transformed.map(lambda block: to_host(block.engine.distances(distance, block.values, targets)))
+        return np.concatenate(list(parts), dtype=np.float64)

@@ -95,13 +95,25 @@ class PartialDistances:
             xp.take_along_axis(distances, own_labels[:, None], axis=1)[:, 0],
             xp.min(to_others, axis=1),
             self._between(xp.where(is_missing, rival_center, own_center), xp.take(self._centers, own_labels, axis=0)),
-            xp.astype(is_missing, xp.float64) @ place.put(self._typical.column_shares),
+            self._missing_shares(is_missing),
         )
         typical = self._typical.by_cluster[labels]
         own, rival = ((present**power + shares * typical**power) ** (1 / power) for present in (own, rival))
         margin = rival - own
         doubt = np.nan_to_num(np.clip(1 - margin / np.maximum(typical, 1e-300), 0, 1)) / 2
         return own, (own**power + doubt * np.nan_to_num(hidden, posinf=0) ** power) ** (1 / power), margin
+
+    def to_clusters(self, rows: Array, is_missing: Array) -> HostArray:
+        """For completed rows: the distance to each centre, to which a missing reading adds as in `measures`."""
+        power = _power_of(self._distance)
+        present, shares = fetch(
+            self._to_each_center(self._without_residual(rows), is_missing), self._missing_shares(is_missing)
+        )
+        return (present**power + np.outer(shares, self._typical.by_cluster**power)) ** (1 / power)
+
+    def _missing_shares(self, is_missing: Array) -> Array:
+        place = Place.of(is_missing)
+        return place.xp.astype(is_missing, place.xp.float64) @ place.put(self._typical.column_shares)
 
     def _without_residual(self, rows: Array) -> Array:
         return self._projection.restore(self._projection.apply(rows)) if self._has_residual else rows

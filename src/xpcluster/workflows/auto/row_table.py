@@ -13,7 +13,7 @@ def for_every_row(values: HostArray, rows: HostArray, n_rows: int) -> HostArray:
     """`values` are those of the given rows. The other rows get −1, NaN or False."""
     if len(rows) == n_rows:
         return values
-    result = np.full(n_rows, _NO_RESULT[values.dtype.kind], values.dtype)
+    result = np.full((n_rows, *values.shape[1:]), _NO_RESULT[values.dtype.kind], values.dtype)
     result[rows] = values
     return result
 

@@ -47,18 +47,21 @@ class UsualFeatures(Saveable):
         check.array("means", FLOAT64, None, len(check.array("scales", FLOAT64, None)), finite=False)
 
 
+def state_distances(points: Array, state_means: HostArray) -> HostArray:
+    """From each segment's point to each state's mean, in the coordinates that the point has."""
+    place = Place.of(points)
+    blocks = (points[span, :] for span in spans(points.shape[0], block_rows(points, max(state_means.shape))))
+    squares = [to_host(partial_squares(block, place.xp.isnan(block), place.put(state_means))) for block in blocks]
+    return np.sqrt(np.concatenate(squares), dtype=np.float64)
+
+
 def measure(trace: Trace, state_means: HostArray, usual: UsualFeatures) -> tuple[Evidence, HostArray]:
     """What the monitor is told of each segment, and each segment's margin. One without readings has the label −1."""
     points, labels = trace.points, trace.labels[trace.firsts]
-    place = Place.of(points)
-    own, other = np.empty((2, len(labels)))
-    for span in spans(len(labels), block_rows(points, max(state_means.shape))):
-        block = points[span, :]
-        distances = np.sqrt(to_host(partial_squares(block, place.xp.isnan(block), place.put(state_means))))
-        cells = np.arange(len(distances)), labels[span]
-        own[span] = distances[cells]
-        distances[cells] = np.inf
-        other[span] = distances.min(axis=1)
+    distances, cells = state_distances(points, state_means), (np.arange(len(labels)), labels)
+    own = distances[cells]
+    distances[cells] = np.inf
+    other = distances.min(axis=1)
     residuals = usual.residuals(trace.features, labels)
     is_blank = np.isnan(residuals)
     own[is_blank] = np.nan

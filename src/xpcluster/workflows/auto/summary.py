@@ -93,21 +93,16 @@ def summarize_assessment(chain: Any, labelled: Labelled | Traced, frame: pd.Data
 
 def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     """The summary of a table, from those of the assessments of its two parts."""
-    total = first | {key: first[key] + second[key] for key in ("rows", "rows_without_cluster", "novel_rows")}
+    counts = "rows", "rows_without_cluster", "noise_rows", "novel_rows"
+    total = first | {key: first[key] + second[key] for key in counts}
     for kind in ("missing", "wild"):
         columns = Counter(first[kind]["columns"]) + Counter(second[kind]["columns"])
         total[kind] = {key: first[kind][key] + second[kind][key] for key in ("cells", "rows")}
         total[kind]["columns"] = dict(columns.most_common())
-    total["novel_share"] = total["novel_rows"] / max(_n_judged(first) + _n_judged(second), 1)
+    n_judged = total["rows"] - total["rows_without_cluster"] + total["noise_rows"]
+    total["novel_share"] = total["novel_rows"] / max(n_judged, 1)
     pairs = zip(first["clusters"], second["clusters"], strict=True)
     return total | {"clusters": [one | {"size": one["size"] + other["size"]} for one, other in pairs]}
-
-
-def _n_judged(summary: dict[str, Any]) -> int:
-    """The rows that the novel share was taken of: those with a cluster, and noise, which is always novel."""
-    if summary["novel_rows"]:
-        return round(summary["novel_rows"] / summary["novel_share"])
-    return summary["rows"] - summary["rows_without_cluster"]
 
 
 def _summarize_rows(frame: pd.DataFrame, labelled: Labelled | Traced, names: list[str]) -> dict[str, Any]:
@@ -121,6 +116,7 @@ def _summarize_rows(frame: pd.DataFrame, labelled: Labelled | Traced, names: lis
     return {
         "rows": len(frame),
         "rows_without_cluster": int(np.count_nonzero(frame["cluster"].to_numpy() < 0)),
+        "noise_rows": int(np.count_nonzero(labelled.labels < 0)),
         "missing": counted(repairs.missing_by_row, repairs.missing_by_column),
         "wild": counted(repairs.outliers_by_row, repairs.outliers_by_column),
         "novel_rows": n_novel,

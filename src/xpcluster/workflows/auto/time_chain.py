@@ -14,6 +14,7 @@ from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.engine.protocols.cleaning import Readings, Repairs, take_rows
 from xpcluster.estimator import Saveable, StateCheck, saveable
+from xpcluster.metrics.silhouette import simplified_silhouettes
 from xpcluster.runtime.progress import Progress
 from xpcluster.signals.timeline import Timeline
 from xpcluster.tables.table import Table
@@ -26,7 +27,7 @@ from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.readings import Chosen, ColumnChoice
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Options, Settings, is_duration
-from xpcluster.workflows.auto.state_measures import UsualFeatures, measure
+from xpcluster.workflows.auto.state_measures import UsualFeatures, measure, state_distances
 from xpcluster.workflows.auto.usable import missing_reading
 from xpcluster.workflows.over_time.estimator import StatesOverTime, Trace
 from xpcluster.workflows.over_time.order import Order
@@ -135,6 +136,17 @@ class TimeChain(Saveable):
             "probability": labelled.order.as_given(labelled.trace.probabilities),
         }
         return row_table(labelled.table, labelled.names, results)
+
+    def distances(self, labelled: Traced, backend: str) -> HostArray:
+        """From the window of each row of the table to each state, in the order of the states' numbers."""
+        distances = state_distances(labelled.trace.points, self.estimator.state_means())
+        return labelled.for_every_row(distances[:, np.argsort(self.numbers)])
+
+    def silhouettes(self, labelled: Traced, backend: str) -> HostArray:
+        """The simplified silhouette of each row's window."""
+        trace = labelled.trace
+        distances = state_distances(trace.points, self.estimator.state_means())
+        return labelled.for_every_row(simplified_silhouettes(distances, trace.labels[trace.firsts]))
 
     def validate_state(self, check: StateCheck) -> None:
         d = len(check.of_type("columns", ColumnChoice).columns)
