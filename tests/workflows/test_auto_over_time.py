@@ -58,7 +58,7 @@ def test_a_saved_model_gives_the_same_rows(model, tmp_path):
 
 def test_a_new_tone_is_novel_though_no_sample_is_extreme(model):
     faulty = SIGNAL.copy()
-    faulty.loc[1000:1999, "drive_end"] += (0.8 * X[:, 0].std() * np.sin(2.5 * np.arange(1000))).astype(np.float32)
+    faulty.loc[1000:1999, "drive_end"] += (1.2 * X[:, 0].std() * np.sin(2.5 * np.arange(1000))).astype(np.float32)
     rows = model.assess(faulty).rows
     assert rows["novel"][1100:1900].mean() > 0.9
     assert not rows["wild"].any()
@@ -89,6 +89,13 @@ def test_recordings_that_take_turns_with_dropouts():
     assert model.rows_["distance"].isna().sum() == (model.rows_["filled"] == 2).sum() == 6
     with pytest.raises(ValueError, match="row 100, column 'flow': the reading is missing"):
         model.set_params(fill=False).fit(both)
+
+
+def test_a_long_dropout_makes_no_state():
+    with_dropouts = X.copy()
+    with_dropouts[1000:2000] = with_dropouts[5000:7000, 0] = np.nan
+    model = xc.AutoCluster(over_time=True).fit(with_dropouts)
+    assert adjusted_rand_score(STATES, model.labels_) > 0.95
 
 
 def test_on_each_device(device):

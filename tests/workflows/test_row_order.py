@@ -23,6 +23,12 @@ def test_written_times_are_read(layout):
     assert order(HOURS.strftime(layout)).times.tolist() == HOURS.tolist()
 
 
+def test_dates_as_numbers_and_stopwatch_times():
+    days = pd.date_range("2024-01-25", periods=20)
+    assert order(days.strftime("%Y%m%d").astype(int)).times.tolist() == days.tolist()
+    assert in_seconds(order(["00:59.5", "01:00.0", "01:00.5"]).times).tolist() == [0, 0.5, 1]
+
+
 def test_a_date_and_a_time_in_two_columns_are_one_clock():
     table = as_table(pd.DataFrame({"date": HOURS.strftime("%Y-%m-%d"), "time": HOURS.strftime("%H:%M"), "x": 0.5}))
     assert order_of(table, clock_columns(table, ["date", "time"])).times.tolist() == HOURS.tolist()

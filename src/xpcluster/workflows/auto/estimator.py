@@ -207,16 +207,17 @@ class AutoCluster(ClusterMixin, Estimator):
         require_memory_for_results(len(table))
         with Progress(self.progress) as progress, on_its_device(table, settings.method.distance, self.backend) as table:
             fit: Fit | TimeFit
+            order: Order | LaterOrder | None
             if settings.over_time:
                 fit = TimeChain.fit(table, settings, earlier, progress)
-                self._order: Order | LaterOrder | None = fit.labelled.order
+                order = fit.labelled.order
             else:
                 fit = Chain.fit(table, settings, earlier, client, progress)
                 columns = OrderColumns.fit(table, fit.chain.columns.left_out, settings)
-                self._order = LaterOrder(table, columns, settings.options.missing) if columns.clock else None
+                order = LaterOrder(table, columns, settings.options.missing) if columns.clock else None
             self._chain = fit.chain
             times, known = time_column(table, self.time, self.left_out_), known_labels(table, self.known, y)
-            self._view = view_of(fit, times, known, self.random_state)
+            self._view = view_of(fit, times, known, self.random_state)._replace(order=order)
         self.n_features_in_ = len(fit.chain.columns.input_columns)
         # Another library's clusterer does not say where it ran, but it always gets host arrays.
         self.device_ = getattr(self.model_, "device_", "numpy")
@@ -257,8 +258,8 @@ class AutoCluster(ClusterMixin, Estimator):
 
     def order(self) -> Order | None:
         """How the fitted rows lie in time, or None if they have no order."""
-        self.view()
-        return self._order.order if isinstance(self._order, LaterOrder) else self._order
+        order = self.view().order
+        return order.order if isinstance(order, LaterOrder) else order
 
     def view(self) -> View:
         """What the report shows of the fitted rows."""

@@ -13,7 +13,9 @@ from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import Rows, as_rows, measuring, open_rows
 from xpcluster.runtime.progress import Progress
 from xpcluster.workflows.auto.chain import Fit
+from xpcluster.workflows.auto.ordering import LaterOrder
 from xpcluster.workflows.auto.time_chain import TimeFit
+from xpcluster.workflows.over_time.order import Order
 
 SILHOUETTE_SAMPLE = 10_000
 
@@ -26,6 +28,7 @@ class View(NamedTuple):
     silhouettes: HostArray
     times: pd.Series | None
     known: pd.Series | None
+    order: Order | LaterOrder | None = None  # None if the rows have no order.
 
 
 def view_of(fit: Fit | TimeFit, times: pd.Series | None, known: pd.Series | None, random_state: Any) -> View:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64
+from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where
 from xpcluster.rows import Rows
 from xpcluster.runtime.memory import require_memory
 from xpcluster.signals.dropouts import require_no_infinity
@@ -51,9 +51,24 @@ class Frames:
         is_whole = self.is_whole()
         parts = list(extractor.parts(rows, self.starts[is_whole]))
         if is_whole.all():
-            return xp.concat(parts)
+            return self._without_edges_of_dropouts(rows, xp.concat(parts))
         # A short stretch is read forwards and backwards in turn, until it fills a window.
         short = self.lengths[self.lengths < self.window, None]
         turns = np.arange(self.window) % (2 * short)
         parts.append(extractor.at_rows(rows, self.starts[~is_whole, None] + np.minimum(turns, 2 * short - 1 - turns)))
-        return rows.engine.take(xp.concat(parts), np.argsort(np.argsort(~is_whole, kind="stable")))
+        features = rows.engine.take(xp.concat(parts), np.argsort(np.argsort(~is_whole, kind="stable")))
+        return self._without_edges_of_dropouts(rows, features)
+
+    def _without_edges_of_dropouts(self, rows: Rows, features: Array) -> Array:
+        """Up to half of a window beside a long dropout is interpolated. Its features would pass for a new state."""
+        xp = rows.place.xp
+        is_missing = xp.isnan(features)
+        if not bool(xp.any(is_missing)):
+            return features
+        first = np.repeat(first_rows(self.counts), self.counts)
+        last = first + np.repeat(self.counts, self.counts) - 1
+        is_near = is_missing
+        for shift in range(-(self.lag // 2), self.lag // 2 + 1):
+            neighbors = np.clip(np.arange(len(first)) + shift, first, last)
+            is_near = is_near | xp.take(is_missing, rows.place.put(neighbors), axis=0)
+        return fill_where(features, is_near, np.nan)

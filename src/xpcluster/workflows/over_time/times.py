@@ -18,6 +18,7 @@ WAY_ROUND = "Or leave the column out (ignore, --ignore), and rows are taken in t
 _TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _DAY_AND_MONTH = r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)"
 _ZONE = r":\d\d(?:[.,]\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
+_FIRST_DATE, _LAST_DATE = 1900_01_01, 2100_01_01
 # The seconds in each unit, and the words for it.
 _UNITS = {
     "nanoseconds": (1e-9, "ns|nanos|nanoseconds?"),
@@ -81,21 +82,28 @@ def _first(text: pd.Series) -> str:
 
 
 def _from_numbers(values: HostArray, name: str, stated_unit: str) -> tuple[pd.Index, list[str]]:
-    """Numbers as large as today's Unix time are timestamps. Others have the unit that the header names, or seconds."""
+    """Unix times and dates such as 20240201 are timestamps. Other numbers have the header's unit, or are seconds."""
     numbers = pd.Index(np.where(np.isfinite(values), values, np.nan), np.float64)
     if unit := epoch_unit(numbers.min(), numbers.max()):
         return pd.to_datetime(numbers, unit=unit).round("us"), []
+    if numbers.min() >= _FIRST_DATE and numbers.max() <= _LAST_DATE:
+        dates = _parsed(pd.Series(numbers).astype("string").str.removesuffix(".0"), "%Y%m%d")
+        if (dates.isna() == numbers.isna()).all():
+            return dates, []
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{name} {stated_unit}").lower())
     for word in reversed(words):
         for unit, (seconds, spellings) in _UNITS.items():
             if re.fullmatch(spellings, word):
-                return numbers * seconds, [f"The numbers in {name} were read as {unit}."] if seconds != 1 else []
+                notes = [f"The numbers in {name} were read as {unit}."] if seconds != 1 else []
+                return pd.Index(np.round(numbers.to_numpy() * seconds, 9)), notes
     note = f"The numbers in {name} were read as seconds. For another unit, put it in the name, as in {name}_ms."
     return numbers, [note]
 
 
 def _from_text(text: pd.Series, name: str) -> tuple[pd.Index, list[str]]:
     first = _first(text)
+    if re.fullmatch(r"\d\d?:\d\d[.,]\d+", first):  # Minutes and seconds, as a stopwatch shows them.
+        return _from_text("0:" + text, name)
     if re.fullmatch(_TIME_OF_DAY, first):
         with_seconds = text.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
         return pd.Index(pd.to_timedelta(with_seconds, errors="coerce")), []
