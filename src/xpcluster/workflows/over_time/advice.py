@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, cdiv
+from xpcluster.backend.arrays import Array, HostArray, cdiv, to_host
 from xpcluster.engine.protocols.cleaning import Readings
 from xpcluster.rows import as_rows, open_rows
 from xpcluster.signals.periods import rhythm_of
@@ -18,6 +18,7 @@ _SHARE_OF_CHANCE = 0.7
 _FEWEST_ROWS_OF_A_SIGNAL = 1024
 _SAMPLED_READINGS, _SAMPLED_LABELS, _SAMPLED_COLUMNS = 1 << 15, 1 << 16, 66
 _SPANS = 4
+_SHARE_OF_A_STEP = 0.9  # Of a column's squared changes from row to row.
 _OPTION = "To find states that last, use over_time=True (--over-time)."
 
 
@@ -52,12 +53,21 @@ def advice(readings: Readings, labels: HostArray, backend: str = "auto") -> list
     if n >= _FEWEST_ROWS_OF_A_SIGNAL:
         some_columns = readings.select(np.arange(0, d, cdiv(d, _SAMPLED_COLUMNS)))
         rows, lengths = _spans_of_rows(n, max(_SAMPLED_READINGS // some_columns.shape[1], _FEWEST_ROWS_OF_A_SIGNAL))
-        if looks_like_raw_signal(some_columns.rows(rows).dense(), lengths, backend=backend):
+        sample = some_columns.rows(rows).dense()
+        if looks_like_raw_signal(sample, lengths, backend=backend) and not _steps_between(sample, labels[rows]):
             return [f"The rows look like samples of a raw oscillation, and one sample says little. {_OPTION}"]
     rows, lengths = _spans_of_rows(n, _SAMPLED_LABELS)
     if labels_flicker(labels[rows], lengths):
         return [f"The labels flicker: they often leave a cluster for a few rows, only to return. {_OPTION}"]
     return []
+
+
+def _steps_between(sample: Array, labels: HostArray) -> bool:
+    """Whether the readings step from cluster to cluster and rest in between, as in a short duty cycle."""
+    squares = np.nan_to_num(np.diff(to_host(sample), axis=0)) ** 2
+    is_switch = labels[1:] != labels[:-1]
+    moves_at_switches = squares[is_switch].sum(axis=0) >= _SHARE_OF_A_STEP * squares.sum(axis=0)
+    return bool(is_switch.mean() < 1 / _BRIEF_ROWS and moves_at_switches[squares.any(axis=0)].mean() > 0.5)
 
 
 def _spans_of_rows(n: int, most: int) -> tuple[HostArray, HostArray]:
