@@ -29,7 +29,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpcluster as xc
 from xpcluster.cli import main
-from xpcluster.runtime import blas, progress, threads
+from xpcluster.runtime import progress, threads
+from xpcluster.runtime.blas import blas
 
 X = blobs(30_000, 48, 6, np.float32, apart=0.3)
 
@@ -162,7 +163,7 @@ def test_a_child_forked_in_the_middle_of_another_thread_s_job_can_do_every_job(d
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(hold_blas)
-        inside.wait()
+        assert inside.wait(60)
         try:
             assert in_child(lambda: (every_job(device), threadpool_info())) == (expected, pools)
         finally:
