@@ -63,7 +63,8 @@ def test_pca_option(capsys, option, shown):
 
 @pytest.mark.parametrize("backend", [name for name in PLACES if "portable" not in name])
 def test_har(capsys, data_file, har, backend):
-    assert main(["fit", str(data_file("har_train.npz")), "-k", "6", "--out", ".", "--backend", backend]) == 0
+    options = ["-k", "6", "--method", "kmeans", "--pca", "0.95", "--backend", backend]
+    assert main(["fit", str(data_file("har_train.npz")), "--out", ".", *options]) == 0
     assert f"{PLACES[backend]} engine" in capsys.readouterr().out
     rows, labels = PCA(0.95).fit_transform(StandardScaler().fit_transform(har.astype(float))), labels_in(".")
     means = np.array([rows[labels == cluster].mean(axis=0) for cluster in range(6)])

@@ -15,7 +15,7 @@ from xpcluster.cli import main
 from xpcluster.rows import sources
 from xpcluster.runtime import scratch
 from xpcluster.tables import batches, parquet
-from xpcluster.workflows.auto import room
+from xpcluster.workflows.auto import pieces
 
 
 def log(n=3000):
@@ -50,7 +50,7 @@ def no_memory(monkeypatch):
         monkeypatch.setattr(batches, "_SAMPLE_CHARACTERS", 5000)
         monkeypatch.setattr(batches, "_BATCH_CHARACTERS", 20_000)
         monkeypatch.setattr(parquet, "_BATCH_VALUES", 1)
-        monkeypatch.setattr(room, "_CELLS_PER_PIECE", 30_000)
+        monkeypatch.setattr(pieces, "_CELLS_PER_PIECE", 30_000)
         return sizes
 
     return begin

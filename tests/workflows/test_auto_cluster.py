@@ -48,7 +48,7 @@ def test_on_every_device(device):
 
 def test_what_is_said_of_clusters_and_rows():
     frame = table()
-    model, values = xc.AutoCluster(3, pca=None).fit(frame), frame[READINGS]
+    model, values = xc.AutoCluster(3, "kmeans", pca=None).fit(frame), frame[READINGS]
     np.testing.assert_allclose(model.centers_, values.groupby(TRUTH).mean(), rtol=1e-12)
     np.testing.assert_allclose(model.spreads_, values.groupby(TRUTH).std(ddof=0), rtol=1e-9)
     scaled = (values - values.mean()) / values.std(ddof=0)
@@ -179,7 +179,8 @@ def test_distances_keep_their_meaning():
         ({"ignore": "tmep"}, "no column 'tmep'.*'temp'"),
         ({"ignore": READINGS}, "No column is left"),
         ({"use": "unit"}, "row 0, column 'unit'"),
-        ({"method": "dbscan"}, "method must be"),
+        ({"method": "optics"}, "method must be"),
+        ({"method": "dbscan"}, "n_clusters must be 'auto'"),
         ({"criterion": "elbow"}, "criterion must be"),
         ({"fill": "mean"}, "fill must be"),
         ({"scale": "minmax"}, "scale must be"),

@@ -37,8 +37,13 @@ def test_a_faulty_table_gives_the_host_s_results(device, options):
     pd.testing.assert_frame_equal(model.spreads_, expected.spreads_)
 
 
-@pytest.mark.parametrize("options", [{}, {"scale": "robust", "pca": None}], ids=str)
-def test_only_samples_and_vectors_go_to_the_host(imitation, options):
+@pytest.mark.parametrize(
+    ("options", "most"),
+    # A mixture also fetches each row's distances and probabilities for all clusters, and the mask of its gaps.
+    [({"method": "kmeans"}, 320), ({"method": "kmeans", "scale": "robust", "pca": None}, 320), ({}, 640)],
+    ids=str,
+)
+def test_only_samples_and_vectors_go_to_the_host(imitation, options, most):
     import cupy
 
     def bytes_down(n, d):
@@ -50,7 +55,7 @@ def test_only_samples_and_vectors_go_to_the_host(imitation, options):
         return imitation.counts["bytes down"]
 
     # The samples have a fixed size, so the difference is what each further row costs. A row has 1,288 bytes.
-    assert (bytes_down(3999, 160) - bytes_down(1999, 160)) / 2000 < 320
+    assert (bytes_down(7999, 160) - bytes_down(5999, 160)) / 2000 < most
 
 
 @pytest.mark.parametrize("options", [{"pca": None}, {"distance": "periodic:360"}, {"method": "average"}], ids=str)

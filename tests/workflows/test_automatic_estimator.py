@@ -63,7 +63,7 @@ def test_n_clusters_binds(n_clusters, k):
 
 
 def test_rows_with_missing_cells_get_the_marginal_probabilities(model):
-    gaussians = model.saved_state()["gaussians"]
+    gaussians = model.gaussians_
     axes, factor = gaussians.axes, gaussians.precision_factor
     assert len(axes) < 8
     covariance = axes.T @ np.linalg.inv(factor @ factor.T) @ axes

@@ -31,7 +31,7 @@ def test_a_worse_fault_never_looks_milder(options):
 def test_the_distance_of_a_wild_fitted_row_is_its_own_and_leaves_novelty_alone():
     X = np.random.default_rng(0).normal(size=(1000, 2))
     X[5, 0] = 1e6
-    rows = xc.AutoCluster(1, pca=None).fit(X).rows_
+    rows = xc.AutoCluster(1, "kmeans", pca=None).fit(X).rows_
     assert rows["distance"][5] == pytest.approx(1e6 / np.delete(X[:, 0], 5).std(), rel=1e-5)
     assert 0.005 < rows["novel"].mean() < 0.02
 

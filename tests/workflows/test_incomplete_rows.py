@@ -66,7 +66,7 @@ def test_no_row_is_complete():
 
 @pytest.mark.parametrize("distance", [None, "manhattan"])
 def test_the_cluster_is_the_nearest_in_the_columns_that_the_row_has(distance):
-    model = xc.AutoCluster(3, distance=distance, scale="none", pca=None).fit(table(IN_LINE))
+    model = xc.AutoCluster(3, "kmeans", distance=distance, scale="none", pca=None).fit(table(IN_LINE))
     rng = np.random.default_rng(1)
     new = rng.uniform(0, 22, (200, 3))
     new[np.arange(200), rng.integers(3, size=200)] = np.nan

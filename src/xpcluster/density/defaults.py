@@ -28,13 +28,18 @@ def hdbscan_defaults(n_rows: int) -> dict[str, int]:
 
 
 def dbscan_defaults(X: Any, metric: str | Distance = "euclidean", backend: str = "auto") -> dict[str, Any]:
-    """The radius at which 95% of the distinct rows are core rows, judged on an even sample of them."""
+    """The radius that holds twice `min_samples` around 95% of the distinct rows, judged on an even sample of them.
+
+    A radius that only just makes core rows would break a thin cluster at its chance gaps.
+    """
     matrix = as_whole(X)
     with open_rows(matrix, None, backend, tree_workload(matrix, METHODS["single"], metric)) as rows:
         points = Points(rows, measuring.fitted_distance(rows, as_distance(metric, rows.whole())))
         min_samples = default_min_samples(rows.n_rows)
         sample = np.arange(0, points.count, cdiv(points.count, _SAMPLE))
-        cores, _, _ = core_distances(points.index, sample, points.weights, min_samples, Progress())
+        cores, _, _ = core_distances(
+            points.index, sample, points.weights, min(2 * min_samples, rows.n_rows), Progress()
+        )
         eps = float(np.quantile(cores, _CORE_SHARE))
         if not eps and points.count > 1:  # Nearly all rows repeat, so a radius must reach the next distinct row.
             eps = float(np.median(points.index.k_nearest(sample, 2)[1][:, 1]))

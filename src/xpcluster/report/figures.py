@@ -65,7 +65,8 @@ def _plans(model: AutoCluster) -> Iterator[_Plan]:
         yield _Plan("Explained variance", caption, partial(plot.explained_variance, model.pca_))
     if len(tree := getattr(model.model_, "linkage_matrix_", ())):
         caption = "The top of the tree, truncated to 30 branches."
-        yield _Plan("Dendrogram", caption, partial(plot.dendrogram, tree, _leaf_labels(model.model_, labels)))
+        fitted = clusters[has_cluster | view.rows["novel"].to_numpy()]  # Noise is in the tree too.
+        yield _Plan("Dendrogram", caption, partial(plot.dendrogram, tree, _leaf_labels(model.model_, fitted)))
     caption = "Each cluster's share of the rows."
     order = model.order() if model.over_time else None
     if order is not None and (order.times is None or len(order.lengths) > 1):

@@ -26,9 +26,13 @@ def to_format_3(record: Record) -> None:
     record.state["fill"] = bool(record.state["fill"])
     if record.is_fitted:
         record.state["chain"] = _chain(record.state)
-        record.state["summary_"] = {"units": {}, "skipped": [], "codes": {}, "explanation": []} | record.state[
-            "summary_"
-        ]
+        record.state["summary_"] = {
+            "units": {},
+            "skipped": [],
+            "codes": {},
+            "explanation": [],
+            "noise_rows": 0,
+        } | record.state["summary_"]
 
 
 def _chain(state: dict[str, Any]) -> Record:

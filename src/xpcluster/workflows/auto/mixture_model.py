@@ -19,10 +19,12 @@ from xpcluster.workflows.automatic.model import (
     GroupedGaussians,
     Measure,
     distances,
+    doubts,
     likeliest_clusters,
     measure_block,
     probabilities,
 )
+from xpcluster.workflows.automatic.sample import SAMPLE_ROWS
 
 _ROWS_AT_ONCE = 16  # In blocks. Rows that lack the same columns share their set-up only within one such part.
 
@@ -89,7 +91,15 @@ class MixtureModel(Model):
         for span, shares in self._parts(rows, probabilities, backend):
             probability[span] = np.minimum(shares[np.arange(len(shares)), labels[span]], 1)
         margin = np.where(np.isfinite(other), other - own, np.nan)
-        return Measures({"distance": own, "margin": margin, "probability": probability}, own)
+        reported = own.copy()
+        for span, added in self._parts(rows, doubts, backend) if rows.gaps.counts.any() else ():
+            reported[span] = np.hypot(own[span], np.sqrt(added[np.arange(len(added)), labels[span]]))
+        return Measures({"distance": reported, "margin": margin, "probability": probability}, own)
+
+    def optimism(self, n_rows: int) -> float:
+        """The factor is that for a Gaussian's estimated means and covariance. It is bounded, as the ridge bounds it."""
+        n, (n_components, n_dimensions) = min(n_rows, SAMPLE_ROWS), self.gaussians.means.shape
+        return float(np.sqrt((n + n_components) / max(n - n_components - n_dimensions - 1, n / 2)))
 
     def to_clusters(self, rows: Projected, backend: str = "auto") -> HostArray:
         return np.concatenate([part for _, part in self._parts(rows, distances, backend)])

@@ -56,10 +56,14 @@ class GroupedGaussians(Saveable):
 
     def cluster_means(self) -> HostArray:
         """Of shape (K, d), in the model's columns."""
-        shares = np.eye(self.n_clusters)[self.clusters].T * self.weights
         with blas.one_thread():
-            means = (shares / shares.sum(axis=1, keepdims=True)) @ self.means @ self.axes
+            means = self.by_cluster(self.means) @ self.axes
         return self.origin + means / np.where(self.column_factors > 0, self.column_factors, 1)
+
+    def by_cluster(self, of_components: HostArray) -> HostArray:
+        """The weighted mean over each cluster's components."""
+        shares = np.eye(self.n_clusters)[self.clusters].T * self.weights
+        return (shares / shares.sum(axis=1, keepdims=True)) @ of_components
 
     def before_projection(self, mean: HostArray, components: HostArray, variance: float) -> "GroupedGaussians":
         """The same model for rows x whose scores (x − mean) @ components.T it was fitted on.
@@ -144,6 +148,14 @@ def distances(model: GroupedGaussians, terms: Terms, gaps: Array) -> Array:
     result = xp.sqrt(xp.stack(nearest, axis=1) + terms.unknown)
     require_finite(float(xp.max(result)))
     return result
+
+
+def doubts(model: GroupedGaussians, terms: Terms, gaps: Array) -> Array:
+    """What a row's missing cells are expected to add to each squared distance, because it may be of another cluster."""
+    with blas.one_thread():
+        hidden = model.by_cluster(model.means @ model.precision_factor - terms.centers)
+    apart = np.sum((hidden[:, None] - hidden) ** 2, axis=2)
+    return probabilities(model, terms, gaps) @ Place.of(gaps).put(apart)
 
 
 def measure_block(model: GroupedGaussians, measure: Measure, missing: HostArray | None, block: Block) -> Array:

@@ -34,7 +34,9 @@ class Sample(NamedTuple):
         scatter = np.einsum("ij,ij->j", values, values)
         require_finite(float(scatter.sum()))
         steps = _typical_steps(values) if resolution is None else _checked_resolution(resolution, rows.n_columns)
-        offsets = rng.uniform(-0.5, 0.5, (len(values), len(steps)))
+        has_step = steps.reshape(len(steps), -1).any(axis=1)  # A constant column must not change the draws.
+        offsets = np.zeros((len(values), len(steps)))
+        offsets[:, has_step] = rng.uniform(-0.5, 0.5, (len(values), np.count_nonzero(has_step)))
         values += offsets * steps if steps.ndim == 1 else np.einsum("ij,jk->ik", offsets, steps)
         dithered_scatter = np.einsum("ij,ij->j", values, values)
         shrinkage = np.sqrt(np.divide(scatter, dithered_scatter, out=np.ones_like(scatter), where=scatter > 0))

@@ -48,13 +48,17 @@ class Space(NamedTuple):
         n, d = values.shape
         valleys = column_valleys(values)
         count = min(MOST_PRINCIPAL_AXES, max(n // _ROWS_PER_AXIS, 2))
-        axes = np.eye(d) if d <= count else _leading_axes(values, min(count, n), sample.backend)
+        varying = np.flatnonzero(values.any(axis=0)) if values.any() else np.arange(1)
+        if len(varying) <= count:
+            axes = (varying[:, None] == np.arange(d)).astype(np.float64)
+        else:
+            axes = _leading_axes(values, min(count, n), sample.backend)
         axes = with_lost_columns(values, valleys, axes, _MOST_ADDED_AXES)[0]
         stretched = axes * np.where(valleys.significance > STRUCTURED, _EMPHASIS, 1)
         emphasis = np.linalg.cholesky(stretched @ stretched.T)
         points = values @ axes.T
         left_out = np.einsum("ij,ij->", values, values) - np.einsum("ij,ij->", points, points)
-        residual_variance = max(left_out, 0) / n / max(d - len(axes), 1)
+        residual_variance = max(left_out, 0) / n / max(len(varying) - len(axes), 1)
         return Space(points, axes, emphasis, residual_variance, valleys.significance, sample.backend)
 
     def kmeans_labels(self, chosen: HostArray, k: int, rng: np.random.Generator, thorough: bool = False) -> HostArray:

@@ -19,6 +19,7 @@ _TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _DAY_AND_MONTH = r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)"
 _ZONE = r":\d\d(?:[.,]\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _FIRST_DATE, _LAST_DATE = 1900_01_01, 2100_01_01
+_LONGEST_SPAN, _FARTHEST = 9e9, 6e10  # In seconds: 285 years, and 1,900 years from 1970.
 # The seconds in each unit, and the words for it.
 _UNITS = {
     "nanoseconds": (1e-9, "ns|nanos|nanoseconds?"),
@@ -49,7 +50,8 @@ def read_times(table: Table, names: Sequence[str], missing: Collection[str] = ()
     if column.dtype.kind in "iuf":
         return _from_numbers(column.to_numpy(np.float64, na_value=np.nan), name, unit)
     if len(names) == 1 and column.dtype.kind in "Mm":
-        return pd.Index(column.array if isinstance(column.dtype, pd.DatetimeTZDtype) else column.to_numpy()), []
+        times = pd.Index(column.array if isinstance(column.dtype, pd.DatetimeTZDtype) else column.to_numpy())
+        return _within_reach(times, name), []
     text = _as_text(column, missing)
     for other in names[1:]:
         text = text + " " + _as_text(table.others[other], missing)
@@ -62,13 +64,22 @@ def read_times(table: Table, names: Sequence[str], missing: Collection[str] = ()
             f"{table.place(row, name)}: {text.iloc[row][:40]!r} cannot be read as a time. "
             f"Write all times alike, such as 2024-02-01 13:00:00. {WAY_ROUND}"
         )
-    return times, notes
+    return _within_reach(times, name), notes
 
 
 def in_seconds(times: pd.Index) -> HostArray:
     """Seconds from the earliest time."""
     elapsed = (times - times.min()).to_numpy()
     return elapsed / np.timedelta64(1, "s") if times.dtype.kind in "Mm" else elapsed
+
+
+def _within_reach(times: pd.Index, name: str) -> pd.Index:
+    """Refuses times that pandas cannot subtract or write."""
+    if times.dtype.kind in "Mm" and times.notna().any():
+        seconds = times.dropna().asi8 / (np.timedelta64(1, "s") / np.timedelta64(1, times.unit))
+        if np.ptp(seconds) > _LONGEST_SPAN or np.abs(seconds).max() > _FARTHEST:
+            raise ValueError(f"Some times in column {name!r} lie centuries apart, or from today. {WAY_ROUND}")
+    return times
 
 
 def _as_text(column: pd.Series, missing: Collection[str]) -> pd.Series:
