@@ -32,8 +32,11 @@ def hdbscan(n_components):
         if find_spec("fast_hdbscan") and n_components:
             import fast_hdbscan
 
-            # Its min_samples does not count the row itself.
-            yield "fast_hdbscan", lambda: fast_hdbscan.HDBSCAN(min_cluster_size=25, min_samples=9).fit(X), None
+            # Its min_samples does not count the row itself. Without weights, it takes a slow, approximate search
+            # for more than 30 columns.
+            peer = fast_hdbscan.HDBSCAN(min_cluster_size=25, min_samples=9)
+            weights = np.ones(len(X), np.float32) if n_components > 30 else None
+            yield "fast_hdbscan", lambda: peer.fit(X, sample_weight=weights), None
 
     return entries
 

@@ -1,5 +1,6 @@
 """Fitting the projection and the clusterer, which is the heavy work, on one device or on a Dask cluster."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +26,9 @@ class HeavyWork(NamedTuple):
 
 
 def project_and_cluster(
-    matrix: Array, groups: pd.Series | None, steps: HostArray, settings: Settings, client: Any = None
+    matrix: Array, groups: pd.Series | None, find_steps: Callable[[], HostArray], settings: Settings, client: Any = None
 ) -> HeavyWork:
-    """One device is chosen for the whole job. `steps` are those in which the scaled columns are logged, or 0.
+    """One device is chosen for the whole job. `find_steps` gives those in which the scaled columns are logged, or 0.
 
     Estimators give their results in the kind of array that they were given. A host matrix is therefore passed as it
     is, also for work on a GPU, and its model then needs no GPU.
@@ -38,6 +39,7 @@ def project_and_cluster(
     if not n:
         raise ValueError(f"No row can be clustered: for the {method.distance.name} distance, {method.distance.reason}.")
     held_out = _groups_to_hold_out(groups)
+    steps = find_steps() if method.needs_resolution(ks, groups is not None) else np.zeros(matrix.shape[1])
     coarse = np.flatnonzero(steps) if steps.any() else np.zeros(1, np.intp)
     moves = steps * (coarse[:, None] == np.arange(len(steps)))
 

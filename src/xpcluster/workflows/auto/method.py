@@ -59,6 +59,10 @@ class Method:
         """Whether `cluster` gets the projected rows. Otherwise it gets the scaled columns."""
         return True
 
+    def needs_resolution(self, ks: Any, is_scaled_in_groups: bool) -> bool:
+        """Whether `cluster` uses `Search.resolution`, which takes time to find."""
+        return not isinstance(ks, int | None)
+
     def default_pca(self) -> StructurePCA | None:
         return StructurePCA(_KEPT_VARIANCE) if self.distance.preprocessing == "scaling and PCA" else None
 

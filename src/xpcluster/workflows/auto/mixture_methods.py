@@ -55,12 +55,15 @@ class Automatic(Method):
     def takes_scores(self) -> bool:
         return not self.has_own_axes
 
+    def needs_resolution(self, ks: Any, is_scaled_in_groups: bool) -> bool:
+        """It finds the steps of plainly scaled columns best by itself."""
+        return is_scaled_in_groups or not self.has_own_axes
+
     def cluster(self, scores: Array, search: Search, backend: str, progress: Any) -> Fitted:
         ks = search.ks if isinstance(search.ks, int | range) else list(search.ks or ())
         estimator = MergedMixture(ks, random_state=search.random_state, backend=backend, progress=progress)
-        # It finds the steps of plainly scaled columns best by itself.
-        is_plain = self.has_own_axes and not search.is_scaled_in_groups
-        estimator.fit(scores, groups=search.groups, resolution=None if is_plain else search.resolution)
+        resolution = search.resolution if self.needs_resolution(ks, search.is_scaled_in_groups) else None
+        estimator.fit(scores, groups=search.groups, resolution=resolution)
         if is_dask(estimator.labels_):
             estimator.labels_ = to_host(estimator.labels_)  # They would be lost with the cluster.
         selection = None if isinstance(ks, int) else _selection(estimator, max(ks))
