@@ -137,3 +137,11 @@ def test_a_plain_fit_names_the_option(frame, sign):
     (note,) = xc.AutoCluster(2, "kmeans").fit(frame).summary_["notes"]
     assert sign in note
     assert "--over-time" in note
+
+
+def test_a_glitch_is_flagged_and_leaves_the_states_alone():
+    frame, states = log()
+    frame.loc[[150, 420], "flow"] = 1e5, -3e4
+    model = xc.AutoCluster(over_time=True).fit(frame)
+    assert adjusted_rand_score(states, model.labels_) > 0.95
+    assert model.rows_.loc[[150, 420], ["novel", "wild"]].all(axis=None)

@@ -128,7 +128,7 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
     lines = [("Note", note) for note in summary["notes"]] + _code_lines(summary["codes"])
     for heading, key, action in (
         ("Missing", "missing", "filled"),
-        ("Wild", "wild", "left as they are" if "over_time" in summary else "pulled in to the other readings' range"),
+        ("Wild", "wild", "pulled in to the other readings' range"),
     ):
         if summary[key]["cells"]:
             shown = _first_of([f"{name} ({count:,})" for name, count in summary[key]["columns"].items()], 5)

@@ -1,7 +1,6 @@
 """The chain of steps over time: choose columns, put rows in order, find states, monitor and profile.
 
-The states are found in the readings as they came. A raw signal's extremes are no outliers to be replaced, and windows
-deal with missing readings by themselves.
+The readings are not scaled or imputed, because windows describe them in their own units and allow for missing ones.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +37,7 @@ class Traced(NamedTuple):
 
     table: Table
     names: list[str]  # How the table spells the columns that are clustered on.
-    repairs: Repairs  # In the table's order. Nothing was replaced, so these are only counts.
+    repairs: Repairs  # In the table's order.
     order: Order
     trace: Trace  # In time order.
 
@@ -162,17 +161,21 @@ class TimeChain(Saveable):
 
 
 def _signal(table: Table, chosen: Chosen, cleaner: Cleaner, order: Order, fill: bool) -> tuple[Array, Repairs]:
-    """The readings in time order, with NaN for a missing one, and the counts of missing readings and outliers."""
+    """The readings in time order, with NaN for a missing one and outliers pulled in, and the counts of both."""
     X = chosen.readings.dense()
     place = Place.of(X)
     xp, limits = place.xp, cleaner.apply(chosen).limits
     is_missing = xp.isnan(X)
-    is_outlier = (place.put(limits.low) > X) | (place.put(limits.high) < X)
-    marks = [xp.astype(mask, xp.int32) for mask in (is_missing, is_outlier)]
+    is_low, is_high = place.put(limits.low) > X, place.put(limits.high) < X
+    marks = [xp.astype(mask, xp.int32) for mask in (is_missing, is_low | is_high)]
     repairs = Repairs(*(to_host(xp.sum(each, axis=axis)) for axis in (1, 0) for each in marks))
     if not fill and repairs.missing_by_row.any():
         row = int(np.flatnonzero(repairs.missing_by_row)[0])
         raise missing_reading(table, row, chosen.names[to_host(is_missing[row, :]).argmax()])
+    if repairs.outliers_by_row.any():
+        X = xp.where(
+            is_low, place.put(limits.least, X.dtype), xp.where(is_high, place.put(limits.greatest, X.dtype), X)
+        )
     return X if order.is_as_given else take_rows(X, order.rows), repairs
 
 

@@ -8,6 +8,7 @@ from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.mixture.scales import sampled_rows
 from xpcluster.rows import Rows
+from xpcluster.workflows.selection.resolution import checked_resolution
 
 SAMPLE_ROWS = 5000
 
@@ -33,7 +34,8 @@ class Sample(NamedTuple):
         values -= mean
         scatter = np.einsum("ij,ij->j", values, values)
         require_finite(float(scatter.sum()))
-        steps = _typical_steps(values) if resolution is None else _checked_resolution(resolution, rows.n_columns)
+        given = checked_resolution("auto" if resolution is None else resolution, rows.n_columns)
+        steps = _typical_steps(values) if given is None else given
         has_step = steps.reshape(len(steps), -1).any(axis=1)  # A constant column must not change the draws.
         offsets = np.zeros((len(values), len(steps)))
         offsets[:, has_step] = rng.uniform(-0.5, 0.5, (len(values), np.count_nonzero(has_step)))
@@ -50,14 +52,4 @@ def _typical_steps(values: HostArray) -> HostArray:
     for column, gaps in enumerate(np.diff(np.sort(values.T, axis=1), axis=1)):
         if gaps.any():
             steps[column] = np.quantile(gaps[gaps > 0], 0.5, method="lower")
-    return steps
-
-
-def _checked_resolution(resolution: Any, n_columns: int) -> HostArray:
-    steps = np.asarray(resolution, np.float64)
-    if steps.ndim not in (1, 2) or steps.shape[-1] != n_columns or not np.isfinite(steps).all():
-        raise ValueError(
-            f"resolution must hold finite numbers, in the shape ({n_columns},) or (m, {n_columns}); "
-            f"got the shape {steps.shape}."
-        )
     return steps
