@@ -21,6 +21,13 @@ def lone_sensor(rng):
     return means + rng.normal(size=means.shape), 2 * load + has_jumped
 
 
+def levels(positions, n_noisy, rng):
+    """One column rests at each of these levels, and the others are noise."""
+    X, y = rng.normal(size=(ROWS, 1 + n_noisy)), rng.integers(len(positions), size=ROWS)
+    X[:, 0] += np.take(positions, y)
+    return X, y
+
+
 def coarse(rng, size):
     """Steady signals that are logged in steps of twice their standard deviation."""
     return np.round(rng.normal(rng.uniform(20, 21, size[1]), 0.05, size), 1)
@@ -41,6 +48,9 @@ def flickering_column(rng):
 PLAIN_CASES = {
     **{f"half are 10 sigma off, {n} noise columns": partial(noise_sensors, 0.5, 10, n) for n in (1, 5, 20)},
     **{f"a tenth are 30 sigma off, {n} noise columns": partial(noise_sensors, 0.1, 30, n) for n in (1, 5, 20)},
+    "six levels in one column, 7 noise columns": partial(levels, range(0, 60, 10), 7),
+    "three levels in one column, 30 noise columns": partial(levels, [0, 10, 20], 30),
+    "two near levels and a far one": partial(levels, [0, 10, 220], 3),
     "a lone sensor": lone_sensor,
     **{f"coarse resolution, {n} columns": partial(coarse_resolution, n) for n in (2, 6)},
     "a flickering column": flickering_column,

@@ -57,7 +57,9 @@ def test_options_bind(options, method):
     np.testing.assert_array_equal(model.labels_, STATE)
 
 
-@pytest.mark.parametrize(("method", "k"), [("hdbscan", "auto"), ("dbscan", "auto"), ("spectral", 2)])
+@pytest.mark.parametrize(
+    ("method", "k"), [("hdbscan", "auto"), ("dbscan", "auto"), ("spectral", 2), ("spectral", "auto")]
+)
 def test_graph_methods_find_rings_and_survive_a_file(method, k, tmp_path):
     model = xc.AutoCluster(k, method).fit(RINGS)
     has_cluster = model.labels_ >= 0
@@ -65,6 +67,19 @@ def test_graph_methods_find_rings_and_survive_a_file(method, k, tmp_path):
     assert same_partition(model.labels_[has_cluster], RING[has_cluster])
     xc.save(model, tmp_path / "model.npz")
     np.testing.assert_array_equal(xc.load(tmp_path / "model.npz").predict(RINGS), model.labels_)
+
+
+def test_hdbscan_neither_splits_a_peak_nor_takes_it_for_noise():
+    rng = np.random.default_rng(0)
+    in_line = 10 * np.repeat(STATE, 3)[:, None] + rng.normal(size=(3 * len(STATE), 2))
+    assert xc.AutoCluster(method="hdbscan").fit(in_line).n_clusters_ == 3
+    assert (xc.AutoCluster(method="hdbscan").fit_predict(rng.normal(size=(600, 3))) == 0).mean() > 0.95
+
+
+def test_a_mixture_finds_one_telling_column_among_ten():
+    rows = np.random.default_rng(0).normal(size=(len(STATE), 10))
+    rows[:, 0] += 10 * STATE
+    np.testing.assert_array_equal(xc.AutoCluster(method="mixture").fit_predict(rows), STATE)
 
 
 @pytest.mark.parametrize("method", ["hdbscan", "dbscan"])

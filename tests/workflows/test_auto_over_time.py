@@ -145,3 +145,24 @@ def test_a_glitch_is_flagged_and_leaves_the_states_alone():
     model = xc.AutoCluster(over_time=True).fit(frame)
     assert adjusted_rand_score(states, model.labels_) > 0.95
     assert model.rows_.loc[[150, 420], ["novel", "wild"]].all(axis=None)
+
+
+def test_one_row_interrupts_an_episode_only_if_it_resembles_the_other_state():
+    frame, states = log(noise=0.05)
+    frame.loc[50, "flow"] = 3.5
+    frame.loc[250, ["flow", "load"]], states[250] = 1, 1
+    assert adjusted_rand_score(states, xc.AutoCluster(over_time=True).fit_predict(frame)) == 1
+
+
+def test_spikes_make_no_state_with_a_window_that_is_no_multiple_of_its_step():
+    spiky = X.copy()
+    spiky[[500, 3000, 7000, 10_000], 0] = 2.5 * abs(X[:, 0]).max()
+    assert xc.AutoCluster(over_time=True, window=34).fit(spiky).episodes_["n_rows"].min() > 34
+
+
+def test_new_rows_of_two_machines_in_turn_are_refused():
+    frame, _ = log()
+    model = xc.AutoCluster(over_time=True).fit(frame)
+    both = pd.concat([frame.assign(machine="a"), frame.assign(machine="b")]).sort_values("time", kind="stable")
+    with pytest.raises(ValueError, match="recording='machine'"):
+        model.predict(both)

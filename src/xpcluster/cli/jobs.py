@@ -163,8 +163,11 @@ def _remove_earlier_episodes(path: Path) -> None:
 
 def _with_seconds(episodes: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet can add up seconds, but not "0 days 00:01:30"."""
+    if episodes["start"].dtype.kind == "M":  # By itself, a column of midnights would be written as bare dates.
+        both = pd.concat([episodes["start"], episodes["end"]]).astype("string").array
+        episodes = episodes.assign(start=both[: len(episodes)], end=both[len(episodes) :])
     durations = episodes.select_dtypes("timedelta")
-    return episodes.assign(**{name: column.dt.total_seconds() for name, column in durations.items()})
+    return episodes.assign(**{name: column.dt.total_seconds().round(9) for name, column in durations.items()})
 
 
 def _print(summary: dict[str, Any], lines: Lines, paths: list[Path], as_json: bool) -> None:

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
+from xpcluster.workflows.over_time.explanation import duration_text
+
 _LISTED = 20
+_LEAST_CONTRAST = 0.3  # In standard deviations. Without its number, a smaller difference would mislead.
 _SCALES = {"standard": "standardised", "robust": "by median and quartiles", "none": "none"}
 
 Lines = list[tuple[str, str]]
@@ -38,7 +41,8 @@ def predict_lines(summary: dict[str, Any]) -> Lines:
 def cluster_lines(summary: dict[str, Any]) -> Lines:
     lines = []
     for cluster in summary["clusters"][:_LISTED]:
-        traits = ", ".join(trait_text(trait) for trait in cluster.get("set_apart_by", [])[:3])
+        telling = [trait for trait in cluster.get("set_apart_by", [])[:3] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
+        traits = ", ".join(map(trait_text, telling))
         size = f"{cluster['size']:>9,} rows {cluster['size'] / summary['rows']:6.1%}"
         lines.append((f"Cluster {cluster['cluster']}", f"{size}  {traits}"))
     if len(summary["clusters"]) > _LISTED:
@@ -58,7 +62,7 @@ def _method_lines(summary: dict[str, Any]) -> Lines:
     if pca := summary["pca"]:
         components = f"{pca['components']} of {len(summary['columns'])} components"
         reduction = f"{components}, with {pca['variance']:.1%} of the variance"
-    method = f"{summary['method']}, {summary['distance']} distance, {summary['n_clusters']} clusters"
+    method = f"{summary['method']}, {summary['distance']} distance, {_count(summary['n_clusters'], 'cluster')}"
     if summary["seed"] is not None:
         method += f", seed {summary['seed']}"
     explanation = [("", sentence) for sentence in summary["explanation"]]
@@ -75,7 +79,9 @@ def _state_lines(summary: dict[str, Any]) -> Lines:
 def _order_lines(summary: dict[str, Any]) -> Lines:
     if not (order := summary.get("over_time")):
         return []
-    rate = f"{order['rate']:,.5g} rows a second" if order["rate"] else "an unknown sampling rate"
+    rate = "an unknown sampling rate"
+    if hertz := order["rate"]:
+        rate = f"{hertz:,.5g} rows a second" if hertz > 1 else f"a row every {duration_text(1 / hertz)}"
     return [
         (
             "Over time",

@@ -1,6 +1,5 @@
 """The methods that work on a neighbour graph, with parameters that suit the table's size."""
 
-from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
@@ -30,15 +29,28 @@ class OnNeighborGraph(Method):
         return tree_workload(matrix, METHODS["single"], self.distance)
 
     def cluster(self, scores: Array, search: Search, backend: str, progress: Any) -> Fitted:
-        sized = Method(self.name, clone(self.clusterer).set_params(**self._defaults(scores, backend)), self.distance)
-        fitted = sized.cluster(scores, search, backend, progress)
-        if self.name == "hdbscan" and not (fitted.labels >= 0).any():
-            # It never selects the root unless told to, so it takes a table with one mode for noise.
-            whole = replace(sized, clusterer=sized.clusterer.set_params(allow_single_cluster=True))
-            return whole.cluster(scores, search, backend, progress)
-        return fitted
-
-    def _defaults(self, scores: Array, backend: str) -> dict[str, Any]:
+        metric, n = self.clusterer.metric, scores.shape[0]
         if self.name == "dbscan":
-            return dbscan_defaults(scores, self.clusterer.metric, backend)
-        return (hdbscan_defaults if self.name == "hdbscan" else spectral_defaults)(scores.shape[0])
+            return self._sized(dbscan_defaults(scores, metric, backend)).cluster(scores, search, backend, progress)
+        if self.name == "hdbscan":
+            return self._dense_regions(scores, search, backend, progress)
+        if search.criterion == "auto" and not isinstance(search.ks, int | None):
+            # The rules of `select_k` count compact clusters, so curved ones are counted as dense regions instead.
+            counter = OnNeighborGraph.named("hdbscan", metric, self.distance)
+            found = counter.cluster(scores, search._replace(ks=None), backend, progress).labels.max() + 1
+            search = search._replace(ks=int(min(search.ks, key=lambda k: abs(k - found))))
+        return self._sized(spectral_defaults(n)).cluster(scores, search, backend, progress)
+
+    def _dense_regions(self, scores: Array, search: Search, backend: str, progress: Any) -> Fitted:
+        """Gaps that are narrow beside DBSCAN's radius occur by chance, so they split nothing."""
+        radius = dbscan_defaults(scores, self.clusterer.metric, backend)["eps"]
+        options = {**hdbscan_defaults(scores.shape[0]), "cluster_selection_epsilon": radius / 2}
+        fitted = self._sized(options).cluster(scores, search, backend, progress)
+        if (fitted.labels >= 0).any():
+            return fitted
+        # It never selects the root unless told to, so it takes a table with one mode for noise.
+        options |= {"allow_single_cluster": True, "cluster_selection_epsilon": radius}
+        return self._sized(options).cluster(scores, search, backend, progress)
+
+    def _sized(self, options: dict[str, Any]) -> Method:
+        return Method(self.name, clone(self.clusterer).set_params(**options), self.distance)

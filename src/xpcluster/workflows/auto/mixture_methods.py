@@ -22,6 +22,11 @@ _MOST_RUNNERS_UP = 3
 class TiedMixture(Method):
     """One Gaussian for each cluster. `select_k` chooses their number."""
 
+    def project(self, matrix: Array, pca: Any, backend: str, progress: Any) -> tuple[Projection, Array]:
+        """Few columns need no default projection. It would only mix those that show clusters with those that do not."""
+        is_needless = isinstance(pca, StructurePCA) and matrix.shape[1] <= MOST_PRINCIPAL_AXES
+        return super().project(matrix, None if is_needless else pca, backend, progress)
+
     def model(self, fitted: Fitted, rows: Projected, backend: str) -> tuple[Model, HostArray, Measures]:
         mixture = fitted.estimator
         weights, means, factor = (
@@ -66,7 +71,7 @@ class Automatic(Method):
         estimator.fit(scores, groups=search.groups, resolution=resolution)
         if is_dask(estimator.labels_):
             estimator.labels_ = to_host(estimator.labels_)  # They would be lost with the cluster.
-        selection = None if isinstance(ks, int) else _selection(estimator, max(ks))
+        selection = None if isinstance(ks, int) else _selection(estimator, min(ks), max(ks))
         return Fitted(estimator, to_host(estimator.labels_), selection)
 
     def model(self, fitted: Fitted, rows: Projected, backend: str) -> tuple[Model, HostArray, Measures]:
@@ -84,7 +89,7 @@ def _in_columns(gaussians: GroupedGaussians, projection: Projection) -> GroupedG
     return gaussians.before_projection(to_host(pca.mean_), components, pca.noise_variance_)
 
 
-def _selection(estimator: MergedMixture, greatest_k: int) -> Selection:
+def _selection(estimator: MergedMixture, least_k: int, greatest_k: int) -> Selection:
     """The mixture's evidence, in the form that `select_k` gives."""
     k, evidence = estimator.n_clusters_, estimator.evidence_
     scores = evidence.assign(score_spread=0.0, persistence_spread=0.0)
@@ -93,7 +98,7 @@ def _selection(estimator: MergedMixture, greatest_k: int) -> Selection:
     ]
     others = evidence["score"].drop(k, errors="ignore")
     levels = sorted({k, estimator.other_level_ or k} - {1}) if estimator.has_structure_ else []
-    runners_up = others[(others > 0) & (others.index <= greatest_k)].nlargest(_MOST_RUNNERS_UP).index.tolist()
+    runners_up = others[others > 0].loc[least_k:greatest_k].nlargest(_MOST_RUNNERS_UP).index.tolist()
     return Selection(
         best_k=k,
         runners_up=runners_up if estimator.has_structure_ else [],

@@ -63,11 +63,8 @@ class MixtureModel(Model):
 
     def explanation(self) -> list[str]:
         n_components, n_dimensions = self.gaussians.means.shape
-        merging = "Each is one cluster." if n_components == self.n_clusters else "A cluster is a group of them."
-        shape = (
-            f"{n_components} in number, share one covariance in {n_dimensions} of {self.centers.shape[1]} dimensions"
-        )
-        return [f"The model's Gaussians, {shape}. {merging}"]
+        shape = "one Gaussian" if n_components == self.n_clusters else f"a group of Gaussians ({n_components} in all)"
+        return [f"Each cluster is {shape}, in {n_dimensions} of the {self.centers.shape[1]} dimensions."]
 
     def predict(self, rows: Projected, backend: str = "auto") -> HostArray:
         labels = self._labels(rows, backend)
@@ -105,7 +102,9 @@ class MixtureModel(Model):
         return np.concatenate([part for _, part in self._parts(rows, distances, backend)])
 
     def to_centers(self, rows: Projected, backend: str = "auto") -> HostArray:
-        return center_distances(rows.matrix, self.centers, self.distance, backend)
+        factors, matrix = self.gaussians.column_factors, rows.matrix
+        stretched = matrix * Place.of(matrix).put(factors, matrix.dtype)
+        return center_distances(stretched, self.centers * factors, self.distance, backend)
 
     def no_measures(self) -> Measures:
         return Measures(dict.fromkeys(("distance", "margin", "probability"), np.empty(0)), np.empty(0))

@@ -32,16 +32,20 @@ class OrderColumns(Saveable):
         keys = [name for name, reason in left_out.items() if reason in (ID, TEXT)]
         return OrderColumns(clock_columns(table, times), columns_named(table.names, recording)[:1], keys)
 
-    def apply(self, table: Table, missing: Sequence[str] = ()) -> Order:
-        """A new table may lack these columns. Its rows are then taken as they come."""
+    def apply(self, table: Table, missing: Sequence[str] = (), extra: Sequence[str] = ()) -> Order:
+        """A new table may lack these columns, and have `extra` ones, any of which may name recordings."""
         spellings = matching_names([*self.clock, *self.recording, *self.keys], table.names)
         clock, recording, keys = (
             [spellings[name] for name in names if name in spellings]
             for names in (self.clock, self.recording, self.keys)
         )
+        keys += [name for name in extra if name not in {*clock, *recording, *keys}]
         order = order_of(table, clock, next(iter(recording), None), missing, keys)
         if absent := [name for name in [*self.clock, *self.recording] if name not in spellings and name != "source"]:
-            order.notes.append(f"The table lacks {' and '.join(absent)}, which ordered the fitted rows.")
+            order.notes.append(
+                f"The table lacks {' and '.join(absent)}, which put the fitted rows in recordings and in order. "
+                "Its rows are taken as they come."
+            )
         return order
 
     def validate_state(self, check: StateCheck) -> None:

@@ -113,7 +113,8 @@ class TimeChain(Saveable):
 
     def label(self, table: Table, options: Options) -> Traced:
         chosen = self.columns.apply(table, options.missing)
-        order = self.order_columns.apply(table, options.missing)
+        known = {*chosen.names, *self.columns.left_out, table.source}
+        order = self.order_columns.apply(table, options.missing, [name for name in table.names if name not in known])
         X, repairs = _signal(table, chosen, self.cleaner, order, options.fill)
         return Traced(table, chosen.names, repairs, order, self.estimator.trace(X, order.lengths, order.times))
 

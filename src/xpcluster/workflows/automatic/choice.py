@@ -93,7 +93,7 @@ def choose(evidence: pd.DataFrame, ks: list[int], column_valleys: HostArray) -> 
 def _notes_without_valleys(evidence: pd.DataFrame, ks: list[int], has_structure: bool) -> list[str]:
     k = ks[0]
     if evidence.empty:
-        finding = "there are too few distinct rows to look for structure"
+        finding = "there are too few distinct rows to look for structure; give the number of clusters to divide them"
     elif has_structure:
         finding = "the rows have structure, but it was not found at " + ("this K" if len(ks) == 1 else "any K allowed")
     elif (evidence["stability"] >= _STABLE).any():

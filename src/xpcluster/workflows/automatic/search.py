@@ -41,7 +41,7 @@ def search(
             clusters = np.arange(len(mixture.weights))
     model = GroupedGaussians(
         sample.mean,
-        sample.shrinkage,
+        space.column_factors,
         np.ascontiguousarray(space.axes),  # A model file restores this order, and sums depend on it.
         float(space.residual_variance),
         np.maximum(mixture.weights, 1e-300),

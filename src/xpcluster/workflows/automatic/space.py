@@ -13,6 +13,7 @@ from xpcluster.mixture.parameters import Mixture
 from xpcluster.preprocessing.spectrum import principal_axes
 from xpcluster.rows import open_rows
 from xpcluster.runtime.progress import Progress
+from xpcluster.workflows.automatic.levels import level_factors
 from xpcluster.workflows.automatic.projection import STRUCTURED, with_lost_columns
 from xpcluster.workflows.automatic.sample import Sample
 from xpcluster.workflows.automatic.valleys import column_valleys
@@ -36,6 +37,7 @@ class Space(NamedTuple):
     """The sample on its leading principal axes and on the structured columns that those lose."""
 
     points: HostArray  # Of shape (n, q).
+    column_factors: HostArray  # They apply before the axes.
     axes: HostArray  # Orthonormal, of shape (q, d).
     emphasis: HostArray  # The (q, q) matrix that stretches the points for k-means.
     residual_variance: float  # The mean variance in the directions that are left out.
@@ -47,6 +49,9 @@ class Space(NamedTuple):
         values = sample.values * sample.shrinkage
         n, d = values.shape
         valleys = column_valleys(values)
+        factors = level_factors(values, valleys)
+        values *= factors
+        valleys = valleys._replace(position=valleys.position * factors)
         count = min(MOST_PRINCIPAL_AXES, max(n // _ROWS_PER_AXIS, 2))
         varying = np.flatnonzero(values.any(axis=0)) if values.any() else np.arange(1)
         if len(varying) <= count:
@@ -59,7 +64,9 @@ class Space(NamedTuple):
         points = values @ axes.T
         left_out = np.einsum("ij,ij->", values, values) - np.einsum("ij,ij->", points, points)
         residual_variance = max(left_out, 0) / n / max(len(varying) - len(axes), 1)
-        return Space(points, axes, emphasis, residual_variance, valleys.significance, sample.backend)
+        return Space(
+            points, sample.shrinkage * factors, axes, emphasis, residual_variance, valleys.significance, sample.backend
+        )
 
     def kmeans_labels(self, chosen: HostArray, k: int, rng: np.random.Generator, thorough: bool = False) -> HostArray:
         """For the chosen points."""

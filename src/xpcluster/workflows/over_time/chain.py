@@ -42,6 +42,24 @@ class StateChain(Saveable):
         for name in ("precision", "switch_cost"):
             check.require(name, 0 <= check.of_type(name, float) < np.inf)
 
+    def without_glitches(self, engine: Engine, points: Points, frames: Frames, path: HostArray) -> HostArray:
+        """A row that is far from every state is still far nearer to one of them, which can pay for two switches.
+
+        So a single row interrupts an episode only if it is nearer to its state than half the gap between the two.
+        """
+        if frames.window > 1:
+            return path
+        is_first = first_row_marks(frames.counts, len(path))
+        is_single = (path[:-2] == path[2:]) & (path[1:-1] != path[2:]) & ~is_first[1:-1] & ~is_first[2:]
+        if not len(rows := np.flatnonzero(is_single) + 1):
+            return path
+        own, around = self.means[path[rows]], self.means[path[rows - 1]]
+        misfits = np.linalg.norm(to_host(engine.take(points.values, rows)) - own, axis=1)
+        glitches = rows[misfits > np.linalg.norm(own - around, axis=1) / 2]
+        result = path.copy()
+        result[glitches] = path[glitches - 1]
+        return result
+
     def _problem(self, engine: Engine, points: Points, frames: Frames) -> tuple[Array, HostArray, Chain]:
         """The arguments of the engine's passes over time."""
         place = Place.of(points.values)

@@ -253,7 +253,7 @@ class StatesOverTime(Clusterer):
         self._chain = fits[0].chain
         self.switch_cost_ = self._chain.switch_cost
         self.costs_ = dict(sorted((fit.k, fit.cost) for fit in fits))
-        return fits[0].path
+        return self._chain.without_glitches(rows.engine, points, frames, fits[0].path)
 
     def _follow(self, rows: Rows, lengths: Any, times: Any) -> tuple[Frames, Array, Points, Runs]:
         """The frames of new recordings, their features and points, and the runs of states."""
@@ -264,6 +264,7 @@ class StatesOverTime(Clusterer):
         features = frames.features(rows, self._extractor)
         points = self._space.transform(rows.engine, features, frames.counts)
         path = self._chain.best_path(rows.engine, points, frames, self.min_rows_)
+        path = self._chain.without_glitches(rows.engine, points, frames, path)
         return frames, features, points, self._runs(rows, frames, path)
 
     def _runs(self, rows: Rows, frames: Frames, path: HostArray) -> Runs:

@@ -6,6 +6,8 @@ from xpcluster.signals.periods import Rhythm
 from xpcluster.workflows.over_time.runs import Runs
 from xpcluster.workflows.over_time.search import MOST_STATES
 
+_UNITS = (86400, "days"), (3600, "h"), (60, "min")
+
 
 def of_window(window: int | None, rhythm: Rhythm | None, rate: float | None) -> list[str]:
     """`rhythm` is None unless the window was chosen from it."""
@@ -48,7 +50,13 @@ def of_episodes(runs: Runs, min_rows: int | None, rate: float | None) -> list[st
 
 def _span(n_rows: int, rate: float | None) -> str:
     rows = _counted(n_rows, "row")
-    return rows if rate is None else f"{rows} ({float(f'{n_rows / rate:.3g}'):,g} s)"
+    return rows if rate is None else f"{rows} ({duration_text(n_rows / rate)})"
+
+
+def duration_text(seconds: float) -> str:
+    """In the largest unit of which it holds at least two, and to three digits."""
+    size, unit = next(((size, unit) for size, unit in _UNITS if seconds >= 2 * size), (1, "s"))
+    return f"{float(f'{seconds / size:.3g}'):,g} {unit}"
 
 
 def _counted(count: int, noun: str) -> str:

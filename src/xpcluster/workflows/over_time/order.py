@@ -164,7 +164,7 @@ def _require_one_recording(table: Table, keys: Sequence[str], before: HostArray,
         if len(distinct) <= min(_MOST_INTERLEAVED, len(table) // 4) and (codes[before] != codes[after]).all():
             raise ValueError(
                 f"The times repeat, once for each value of column {name!r}, so the rows of several recordings take "
-                f"turns. Say so with recording={name!r} (--recording)."
+                f"turns. Fit with recording={name!r} (--recording), or give each recording as a file of its own."
             )
 
 

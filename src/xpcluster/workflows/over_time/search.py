@@ -130,7 +130,7 @@ class Search:
         """The states that never outlast a window. Windows that straddle an edge or hold a spike form such states."""
         runs = Runs.of(fit.path, self._frames)
         is_whole_stretch = ~runs.follows & ~np.append(runs.follows[1:], False)
-        lasts = is_whole_stretch | (runs.sizes > self._frames.window)
+        lasts = is_whole_stretch | (runs.sizes >= self._frames.window + self._frames.step)
         return np.setdiff1d(np.arange(fit.k), runs.states[lasts])
 
     def _refit(self, path: HostArray, switch_cost: float) -> Candidate:
