@@ -157,7 +157,8 @@ def _ks(n_clusters: Any, method: Method) -> int | Iterable[int] | None:
         return range(1, MOST_CLUSTERS + 1) if method.takes_k else None
     if not method.takes_k:
         raise ValueError(
-            f"{method.name} finds the number of clusters by itself, so n_clusters must be 'auto' (no -k); got {n_clusters!r}."
+            f"{method.name} finds the number of clusters by itself, so n_clusters must be 'auto' (no -k); "
+            f"got {n_clusters!r}."
         )
     if isinstance(n_clusters, Iterable) and not isinstance(n_clusters, str):
         return n_clusters

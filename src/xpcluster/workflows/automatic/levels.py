@@ -38,7 +38,7 @@ def _modes(readings: HostArray, valley: float) -> list[HostArray]:
     """The rising readings, cut at this valley and then at those of the parts, wherever a valley is nearly empty."""
     if (cut := _emptiest_place(readings, valley)) is None:
         return [readings]
-    modes = []
+    modes: list[HostArray] = []
     for part in np.split(readings, [cut]):
         inner = column_valleys(part[:, None])
         modes += _modes(part, inner.position[0]) if inner.significance[0] > STRUCTURED else [part]
