@@ -136,3 +136,10 @@ def test_a_grid_search_finds_k_although_the_folds_follow_the_states(method):
 
 def test_as_a_step_of_a_pipeline():
     assert make_pipeline(xc.AutoCluster(), LogisticRegression()).fit(X, STATE).score(X, STATE) == 1
+
+
+@pytest.mark.parametrize(("values", "k"), [([0, 1500], 2), ([0, 750, 1500], 3), ([20_000, 20_100, 20_200], 1)])
+def test_set_points_are_states_but_a_sensor_s_steps_are_not(values, k):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.choice(values, 900), rng.normal(size=(900, 3))])
+    assert xc.AutoCluster().fit(rows).n_clusters_ == k

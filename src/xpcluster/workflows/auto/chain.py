@@ -110,7 +110,7 @@ class Chain(Saveable):
 
         progress.show("clustering", 1, 3)
         groups = None if chosen.groups is None else chosen.groups.iloc[gaps.rows]
-        projection, scores, fitted, fit_backend = project_and_cluster(matrix, groups, scaled.steps, settings, client)
+        projection, scores, fitted, fit_backend = project_and_cluster(matrix, groups, scaled, settings, client)
         projection.use_backend(backend)
         rows = Projected(matrix, scores, gaps, projection)
         clustering, labels, measures = Clustering.fit(method, fitted, rows, earlier, fit_backend)

@@ -1,6 +1,5 @@
 """Fitting the projection and the clusterer, which is the heavy work, on one device or on a Dask cluster."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from xpcluster.rows.sources import is_dask
 from xpcluster.workflows.auto.method import Fitted, Search
 from xpcluster.workflows.auto.placement import backend_for
 from xpcluster.workflows.auto.projection import Projection
+from xpcluster.workflows.auto.scaling import Scaled
 from xpcluster.workflows.auto.settings import MOST_CLUSTERS, Settings
 
 _LEAST_GROUPS_TO_HOLD_OUT = 5
@@ -26,9 +26,9 @@ class HeavyWork(NamedTuple):
 
 
 def project_and_cluster(
-    matrix: Array, groups: pd.Series | None, find_steps: Callable[[], HostArray], settings: Settings, client: Any = None
+    matrix: Array, groups: pd.Series | None, scaled: Scaled, settings: Settings, client: Any = None
 ) -> HeavyWork:
-    """One device is chosen for the whole job. `find_steps` gives those in which the scaled columns are logged, or 0.
+    """One device is chosen for the whole job. `matrix` holds the usable rows of `scaled`.
 
     Estimators give their results in the kind of array that they were given. A host matrix is therefore passed as it
     is, also for work on a GPU, and its model then needs no GPU.
@@ -38,8 +38,8 @@ def project_and_cluster(
         raise ValueError(f"{ks} clusters are more than the {n} rows that have readings (n_samples={n}).")
     if not n:
         raise ValueError(f"No row can be clustered: for the {method.distance.name} distance, {method.distance.reason}.")
-    held_out = _groups_to_hold_out(groups)
-    steps = find_steps() if method.needs_resolution(ks, groups is not None) else np.zeros(matrix.shape[1])
+    held_out, coarsest, seed = _groups_to_hold_out(groups), scaled.coarsest_steps(), settings.random_state
+    steps = scaled.steps() if method.needs_resolution(ks, groups is not None) else np.zeros(matrix.shape[1])
     coarse = np.flatnonzero(steps) if steps.any() else np.zeros(1, np.intp)
     moves = steps * (coarse[:, None] == np.arange(len(steps)))
 
@@ -48,7 +48,7 @@ def project_and_cluster(
         if is_dask(scores) and scores is not X:
             scores = scores.persist()
         clustered, resolution = (scores, projection.in_scores(moves)) if method.takes_scores() else (X, steps)
-        search = Search(ks, settings.criterion, settings.random_state, held_out, resolution, groups is not None)
+        search = Search(ks, settings.criterion, seed, held_out, resolution, groups is not None, coarsest)
         return HeavyWork(projection, scores, method.cluster(clustered, search, backend, settings.progress), backend)
 
     if client is not None:

@@ -34,6 +34,7 @@ class Search(NamedTuple):
     groups: HostArray | None = None  # Rows of one group are held out together.
     resolution: HostArray | None = None  # For each coarse column, how far one of its steps moves a clustered row.
     is_scaled_in_groups: bool = False
+    coarsest_steps: HostArray | None = None  # For each scaled column. A larger step is no sensor's resolution.
 
 
 class Fitted(NamedTuple):

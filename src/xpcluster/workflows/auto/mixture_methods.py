@@ -67,8 +67,10 @@ class Automatic(Method):
     def cluster(self, scores: Array, search: Search, backend: str, progress: Any) -> Fitted:
         ks = search.ks if isinstance(search.ks, int | range) else list(search.ks or ())
         estimator = MergedMixture(ks, random_state=search.random_state, backend=backend, progress=progress)
-        resolution = search.resolution if self.needs_resolution(ks, search.is_scaled_in_groups) else None
-        estimator.fit(scores, groups=search.groups, resolution=resolution)
+        if self.needs_resolution(ks, search.is_scaled_in_groups):
+            estimator.fit(scores, groups=search.groups, resolution=search.resolution)
+        else:
+            estimator.fit(scores, groups=search.groups, coarsest_steps=search.coarsest_steps)
         if is_dask(estimator.labels_):
             estimator.labels_ = to_host(estimator.labels_)  # They would be lost with the cluster.
         selection = None if isinstance(ks, int) else _selection(estimator, min(ks), max(ks))

@@ -23,6 +23,7 @@ SCALES = "standard", "robust", "none"
 
 _FARTHEST = 1e100  # In scaled units. The squares of such values do not overflow.
 _FLOAT32_FROM = 1 << 22  # Values in the table. Once scaled, float32 keeps seven digits of each column's spread.
+_COARSEST_STEP, _COARSEST_SHARE = 49, 0.2  # In the column's own units, and as a share of its largest reading.
 _NORMAL_QUARTILE_RANGE = 1.349  # In standard deviations.
 
 
@@ -47,7 +48,14 @@ class Scaled(NamedTuple):
         sample = xp.where(is_missing, fill_where(greatest, xp.isinf(greatest), 0.0), sample)
         if sample.shape[0] == 1:
             return np.zeros(readings.shape[1])
-        return column_steps(sample) * np.median(self.scales.factor, axis=0)
+        steps = column_steps(sample) * np.median(self.scales.factor, axis=0)
+        return np.where(steps < self.coarsest_steps(), steps, 0.0)
+
+    def coarsest_steps(self) -> HostArray:
+        """No sensor is this coarse, in scaled units. Exact values so far apart, as 0 and 1,500, are set points."""
+        limits = self.cleaned.limits
+        largest = np.nan_to_num(np.maximum(abs(limits.least), abs(limits.greatest)), posinf=_FARTHEST).max(axis=0)
+        return np.maximum(_COARSEST_STEP, _COARSEST_SHARE * largest) * np.median(self.scales.factor, axis=0)
 
     def with_outliers(self, rows: HostArray, backend: str) -> Array:
         """These rows scaled in float64, with their outliers left where they are."""

@@ -107,7 +107,9 @@ class MergedMixture(Clusterer):
         self.backend = backend
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None, resolution: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, groups: Any = None, resolution: Any = None, coarsest_steps: Any = None
+    ) -> Self:
         """Cluster X, of shape (N, d).
 
         `groups` has a label for each row. Rows with the same label are held out together, if there are at least
@@ -116,12 +118,15 @@ class MergedMixture(Clusterer):
         `resolution` has the step in which each column is logged, in X's units. By default it is measured from X,
         which fails once the rows have been projected, imputed or scaled within groups. For projected rows, give a
         matrix with a row for each original column: the change in X when that column rises by one step.
+
+        A measured step that reaches its column's entry in `coarsest_steps` is taken for a gap between states.
         """
         rng = as_generator(self.random_state)
         workload = Workload(2 * _OPERATIONS, in_float64=True)
         with Progress(self.progress) as progress, self._fitting(X, workload) as rows:
             ks = _checked_ks(self.n_clusters, rows.n_rows)
-            sample = Sample.draw(rows, max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * ks[0]), rng, resolution)
+            size = max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * ks[0])
+            sample = Sample.draw(rows, size, rng, resolution, coarsest_steps)
             answer = search(sample, ks, _sampled_groups(groups, sample, rows.n_rows), rng, progress)
             self._label(rows, answer.model, X)
             self._explain(answer, ks, len(sample.numbers), rows.n_rows)

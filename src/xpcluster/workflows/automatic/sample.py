@@ -26,8 +26,10 @@ class Sample(NamedTuple):
     backend: str  # The backend for work on the sample.
 
     @staticmethod
-    def draw(rows: Rows, size: int, rng: np.random.Generator, resolution: Any = None) -> "Sample":
-        """`resolution` is as `MergedMixture.fit` takes it."""
+    def draw(
+        rows: Rows, size: int, rng: np.random.Generator, resolution: Any = None, coarsest_steps: Any = None
+    ) -> "Sample":
+        """The last two arguments are as `MergedMixture.fit` takes them."""
         numbers = sampled_rows(rows, size, rng)
         values = to_host(rows.take(numbers)).astype(np.float64)
         mean = values[0] + (values - values[0]).mean(axis=0)  # This leaves a constant column at exactly zero.
@@ -36,6 +38,8 @@ class Sample(NamedTuple):
         require_finite(float(scatter.sum()))
         given = checked_resolution("auto" if resolution is None else resolution, rows.n_columns)
         steps = _typical_steps(values) if given is None else given
+        if given is None and coarsest_steps is not None:
+            steps[steps >= coarsest_steps] = 0
         has_step = steps.reshape(len(steps), -1).any(axis=1)  # A constant column must not change the draws.
         offsets = np.zeros((len(values), len(steps)))
         offsets[:, has_step] = rng.uniform(-0.5, 0.5, (len(values), np.count_nonzero(has_step)))
