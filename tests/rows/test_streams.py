@@ -1,5 +1,6 @@
 """Rows that are read in blocks give what rows in memory give."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -164,7 +165,8 @@ cap = psutil.Process().memory_info().{use} + 200_000_000
 resource.setrlimit(resource.{limit}, (cap, cap))
 print(xc.KMeans(random_state=0).fit({str(wide_file)!r}).inertia_)
 """
-    found = float(subprocess.check_output([sys.executable, "-c", code]))
+    # glibc reserves 64 MB of addresses for each further arena, and how many it makes depends on the threads' timing.
+    found = float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"MALLOC_ARENA_MAX": "1"}))
     assert found == pytest.approx(xc.KMeans(random_state=0).fit(np.load(wide_file)).inertia_, rel=1e-6)
 
 
