@@ -64,8 +64,10 @@ class Monitor(Saveable):
         labels, residuals = evidence.labels, evidence.residuals
         if self.allows_for_gaps:
             residuals = residuals / (1 - evidence.rows.gaps.shares)  # Missing readings add nothing to a residual.
+        # A fitted row lies exactly at each limit, and rounding must not decide whether it is novel.
         is_far = evidence.distances > self.distance_limits[labels] * (1 + 1e-9)
-        return {"novel": is_far | (residuals > self.residual_limits[labels]) | evidence.has_outlier | (labels < 0)}
+        is_off_axes = residuals > self.residual_limits[labels] * (1 + 1e-9)
+        return {"novel": is_far | is_off_axes | evidence.has_outlier | (labels < 0)}
 
     @property
     def n_clusters(self) -> int:
