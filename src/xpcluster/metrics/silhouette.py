@@ -181,12 +181,18 @@ class _Tally:
         self.nearest = self._place.xp.minimum(self.nearest, nearest)
 
 
+def own_and_nearest_other(distances: HostArray, labels: HostArray) -> tuple[HostArray, HostArray]:
+    """Each row's distance to its own cluster and to the nearest other one. It is infinite where there is none."""
+    is_own = labels[:, None] == np.arange(distances.shape[1])
+    own, other = (np.min(distances, axis=1, where=mask, initial=np.inf) for mask in (is_own, ~is_own))
+    return own, other
+
+
 def simplified_silhouettes(to_centers: HostArray, labels: HostArray) -> HostArray:
     """Silhouettes from each row's distances to the centres, so a row needs no other rows.
 
     Noise has the label −1. It gets 0, as do all rows if there is one cluster.
     """
-    is_own = labels[:, None] == np.arange(to_centers.shape[1])
-    own, other = (np.min(to_centers, axis=1, where=mask, initial=np.inf) for mask in (is_own, ~is_own))
+    own, other = own_and_nearest_other(to_centers, labels)
     with np.errstate(invalid="ignore"):
         return np.nan_to_num((other - own) / np.maximum(own, other))

@@ -12,7 +12,6 @@ from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import FLOATS, INTEGERS, Estimator, StateCheck, check_distance, saveable
 from xpcluster.rows import Block, Rows, as_rows, measuring, open_rows
 from xpcluster.rows.partition import Partition
-from xpcluster.workflows.auto.gaps import put_rows
 from xpcluster.workflows.auto.model import Measures, Model, center_distances
 from xpcluster.workflows.auto.partial_distances import PartialDistances, TypicalDistances
 from xpcluster.workflows.auto.projection import Projected
@@ -133,9 +132,7 @@ class CenterModel(Model):
             return
         for positions, is_missing in rows.gaps.blocks(self.n_clusters):
             completed = partial.completed(as_float64(take_rows(rows.matrix, positions)), is_missing)
-            put_rows(rows.matrix, positions, completed)
-            if rows.scores is not rows.matrix:
-                put_rows(rows.scores, positions, rows.projection.apply(completed))
+            rows.overwrite(positions, completed)
 
     def _measures(self, rows: Projected, labels: HostArray, own: HostArray, other: HostArray) -> Measures:
         """`own` and `other` are from `_distances`. Those of incomplete rows are replaced."""

@@ -89,16 +89,16 @@ class Method:
         else:
             options = {"estimator": self.clusterer, "groups": search.groups, "backend": backend, "progress": progress}
             selection = select_k(scores, ks, search.criterion, seed, resolution=search.resolution, **options)
-            return Fitted(selection.model, _fitted_labels(selection.model, scores), selection)
+            return Fitted(selection.model, fitted_labels(selection.model, scores), selection)
         set_existing_params(estimator, progress=progress).fit(scores)
-        return Fitted(estimator, _fitted_labels(estimator, scores), None)
+        return Fitted(estimator, fitted_labels(estimator, scores), None)
 
     def model(self, fitted: Fitted, rows: Projected, backend: str) -> tuple[Model, HostArray, Measures]:
         """The model, with the labels and measures of the fitted rows."""
         return CenterModel.fit(fitted.estimator, fitted.labels, rows, self.distance, backend)
 
 
-def _fitted_labels(estimator: Any, scores: Array) -> HostArray:
+def fitted_labels(estimator: Any, scores: Array) -> HostArray:
     last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
     if is_dask(getattr(last, "labels_", None)):
         last.labels_ = to_host(last.labels_)  # They would be lost with the cluster.

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, to_host
-from xpcluster.rows.sources import is_dask
-from xpcluster.workflows.auto.method import Fitted, Method, Search
+from xpcluster.workflows.auto.method import Fitted, Method, Search, fitted_labels
 from xpcluster.workflows.auto.mixture_model import MixtureModel
 from xpcluster.workflows.auto.model import Measures, Model
 from xpcluster.workflows.auto.projection import Projected, Projection
@@ -71,10 +70,8 @@ class Automatic(Method):
             estimator.fit(scores, groups=search.groups, resolution=search.resolution)
         else:
             estimator.fit(scores, groups=search.groups, coarsest_steps=search.coarsest_steps)
-        if is_dask(estimator.labels_):
-            estimator.labels_ = to_host(estimator.labels_)  # They would be lost with the cluster.
         selection = None if isinstance(ks, int) else _selection(estimator, min(ks), max(ks))
-        return Fitted(estimator, to_host(estimator.labels_), selection)
+        return Fitted(estimator, fitted_labels(estimator, scores), selection)
 
     def model(self, fitted: Fitted, rows: Projected, backend: str) -> tuple[Model, HostArray, Measures]:
         gaussians = fitted.estimator.gaussians_

@@ -10,8 +10,8 @@ from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, spans,
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import FLOAT64, StateCheck, saveable
+from xpcluster.metrics.silhouette import own_and_nearest_other
 from xpcluster.rows import Block
-from xpcluster.workflows.auto.gaps import put_rows
 from xpcluster.workflows.auto.model import Measures, Model, center_distances
 from xpcluster.workflows.auto.placement import engine_of
 from xpcluster.workflows.auto.projection import Projected
@@ -47,11 +47,13 @@ class MixtureModel(Model):
     ) -> tuple["MixtureModel", HostArray, Measures]:
         """The model, with the labels and measures of the fitted rows. A cluster that wins none of them is dropped."""
         model = MixtureModel(estimator, gaussians, gaussians.cluster_means())
-        has_rows = np.bincount(model._labels(rows, backend), minlength=gaussians.n_clusters) > 0
+        labels = model._labels(rows, backend)
+        has_rows = np.bincount(labels, minlength=gaussians.n_clusters) > 0
         if not has_rows.all():
             gaussians = gaussians.renumbered(np.where(has_rows, np.cumsum(has_rows) - 1, -1))
             model = replace(model, gaussians=gaussians, centers=model.centers[has_rows])
-        labels = model.predict(rows, backend)
+            labels = model._labels(rows, backend)
+        model._complete(rows, labels)
         return model, labels, model.measure(rows, labels, backend)
 
     @property
@@ -68,23 +70,13 @@ class MixtureModel(Model):
 
     def predict(self, rows: Projected, backend: str = "auto") -> HostArray:
         labels = self._labels(rows, backend)
-        # The monitor measures what the projection discards, and a column's mean in a gap would look like a fault.
-        place = Place.of(rows.matrix)
-        for positions, is_missing in rows.gaps.blocks():
-            centers = place.put(self.centers[labels[positions]], rows.matrix.dtype)
-            completed = place.xp.where(is_missing, centers, take_rows(rows.matrix, positions))
-            put_rows(rows.matrix, positions, completed)
-            if rows.scores is not rows.matrix:
-                put_rows(rows.scores, positions, rows.projection.apply(completed))
+        self._complete(rows, labels)
         return labels
 
     def measure(self, rows: Projected, labels: HostArray, backend: str = "auto") -> Measures:
         own, other, probability = np.empty((3, len(labels)))
         for span, to_clusters in self._parts(rows, distances, backend):
-            cells = np.arange(len(to_clusters)), labels[span]
-            own[span] = to_clusters[cells]
-            to_clusters[cells] = np.inf
-            other[span] = to_clusters.min(axis=1)
+            own[span], other[span] = own_and_nearest_other(to_clusters, labels[span])
         for span, shares in self._parts(rows, probabilities, backend):
             probability[span] = np.minimum(shares[np.arange(len(shares)), labels[span]], 1)
         margin = np.where(np.isfinite(other), other - own, np.nan)
@@ -112,6 +104,13 @@ class MixtureModel(Model):
     def validate_state(self, check: StateCheck) -> None:
         gaussians = check.of_type("gaussians", GroupedGaussians)
         check.array("centers", FLOAT64, gaussians.n_clusters, len(gaussians.origin))
+
+    def _complete(self, rows: Projected, labels: HostArray) -> None:
+        """Fills gaps from the row's cluster. To the monitor, a column's mean in a gap would look like a fault."""
+        place = Place.of(rows.matrix)
+        for positions, is_missing in rows.gaps.blocks():
+            centers = place.put(self.centers[labels[positions]], rows.matrix.dtype)
+            rows.overwrite(positions, place.xp.where(is_missing, centers, take_rows(rows.matrix, positions)))
 
     def _labels(self, rows: Projected, backend: str) -> HostArray:
         return np.concatenate([labels for _, labels in self._parts(rows, likeliest_clusters, backend)])

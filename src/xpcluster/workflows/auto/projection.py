@@ -10,7 +10,7 @@ from xpcluster.backend.arrays import Array, HostArray, Place, as_float64, block_
 from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.preprocessing.pca import PCA
-from xpcluster.workflows.auto.gaps import Gaps
+from xpcluster.workflows.auto.gaps import Gaps, put_rows
 
 _FOLDS = 5
 _ENOUGH_ROWS_PER_COLUMN = 10
@@ -108,6 +108,12 @@ class Projected(NamedTuple):
     scores: Array  # On the same device. Without a PCA, this is `matrix` itself.
     gaps: Gaps
     projection: Projection
+
+    def overwrite(self, positions: HostArray, values: Array) -> None:
+        """Replaces these rows of the matrix, and their scores."""
+        put_rows(self.matrix, positions, values)
+        if self.scores is not self.matrix:
+            put_rows(self.scores, positions, self.projection.apply(values))
 
     def subset(self, positions: HostArray) -> "Projected":
         matrix = take_rows(self.matrix, positions)

@@ -7,6 +7,7 @@ import numpy as np
 from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, fill_where, spans, to_host
 from xpcluster.engine.protocols.cleaning import Readings
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
+from xpcluster.metrics.silhouette import own_and_nearest_other
 from xpcluster.preprocessing.scaler import ROUNDING_NOISE
 from xpcluster.workflows.auto.cleaning import Cleaned
 from xpcluster.workflows.auto.gaps import Gaps, partial_squares
@@ -58,10 +59,7 @@ def state_distances(points: Array, state_means: HostArray) -> HostArray:
 def measure(trace: Trace, state_means: HostArray, usual: UsualFeatures) -> tuple[Evidence, HostArray]:
     """What the monitor is told of each segment, and each segment's margin. One without readings has the label −1."""
     points, labels = trace.points, trace.labels[trace.firsts]
-    distances, cells = state_distances(points, state_means), (np.arange(len(labels)), labels)
-    own = distances[cells]
-    distances[cells] = np.inf
-    other = distances.min(axis=1)
+    own, other = own_and_nearest_other(state_distances(points, state_means), labels)
     residuals = usual.residuals(trace.features, labels)
     is_blank = np.isnan(residuals)
     own[is_blank] = np.nan
