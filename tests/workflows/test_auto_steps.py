@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
+from xpcluster.workflows.auto.monitoring import Evidence, Monitor
 
 import xpcluster as xc
 from xpcluster.engine.protocols.cleaning import Readings
@@ -13,7 +14,6 @@ from xpcluster.workflows.auto.gaps import Gaps
 from xpcluster.workflows.auto.imputation import Imputer
 from xpcluster.workflows.auto.method import Search
 from xpcluster.workflows.auto.methods import method_for
-from xpcluster.workflows.auto.monitoring import Evidence, Monitor
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.projection import Projected, Projection
 from xpcluster.workflows.auto.readings import Chosen

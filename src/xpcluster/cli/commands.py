@@ -23,7 +23,13 @@ def predict(options: Namespace) -> int:
     from xpcluster.cli import jobs, resources
 
     with resources.within_limit(options.memory_limit):
-        jobs.predict(options)
+        return jobs.predict(options)
+
+
+def rename(options: Namespace) -> int:
+    from xpcluster.cli import jobs
+
+    jobs.rename(options)
     return 0
 
 

@@ -1,7 +1,11 @@
-"""Adding the name of the input to an error."""
+"""Exit statuses, and adding the name of the input to an error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# An error gives 1, and a wrong use of the options gives 2.
+ALARM_STATUS = 3
+DRIFT_STATUS = 4
 
 
 @contextmanager

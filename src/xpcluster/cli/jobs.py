@@ -1,20 +1,19 @@
-"""The jobs behind `xpcluster fit`, `predict` and `demo`."""
+"""The jobs behind `xpcluster fit`, `predict`, `rename` and `demo`."""
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
-from functools import reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.cli.errors import naming_source
+from xpcluster.cli.errors import ALARM_STATUS, DRIFT_STATUS, naming_source
 from xpcluster.cli.reading import EPISODES, RESULTS, input_files, table_of, wanted_progress
 from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.datasets.signal import make_signal
-from xpcluster.persistence.archive import load, write_model
+from xpcluster.persistence.archive import load, save, write_model
 from xpcluster.report.page import render
 from xpcluster.report.text import Lines, cluster_lines, fit_lines, predict_lines
 from xpcluster.runtime.progress import Progress
@@ -25,9 +24,9 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.estimator import AutoCluster
-from xpcluster.workflows.auto.pieces import pieces
+from xpcluster.workflows.auto.pieces import assess_in_pieces
 from xpcluster.workflows.auto.settings import settle
-from xpcluster.workflows.auto.summary import added_summaries
+from xpcluster.workflows.monitoring.events import COLUMNS
 
 
 def fit(options: Namespace, table: Table, client: Any) -> None:
@@ -61,7 +60,7 @@ def fit(options: Namespace, table: Table, client: Any) -> None:
     like = None if options.like is None else _load(options.like, options.backend)
     with naming_source(_source_names(options)):
         model.fit(table, like=like, client=client)
-    _write_results(model, some_of([path.absolute().name for path in options.data]), options)
+    _write_results(model, _file_names(options), options)
 
 
 def _codes(options: Namespace) -> dict[str, list[float]] | str | None:
@@ -96,33 +95,67 @@ def _generated_readings() -> pd.DataFrame:
     return frame
 
 
-def predict(options: Namespace) -> None:
-    require_distinct([options.out], [*input_files(options), options.model])
+def predict(options: Namespace) -> int:
+    """Returns the exit status."""
+    outputs = [path for path in (options.out, options.report, options.alarms) if path is not None]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError("--out, --report and --alarms must name different files.")
+    require_distinct(outputs, [*input_files(options), _model_file(options.model)])
     model = _load(options.model, options.backend)
+    wanted = {*options.fail_on, *["alarm"] * (options.alarms is not None)}
+    _require_monitor(model, wanted)
     model.missing = listed(model.missing) + listed(options.missing)
     long = model.long if options.long == "auto" else options.long
     reading = Reading(missing=model.missing, as_text=model.left_out_, long=long, needed=model.columns_)
     table = table_of(options, reading)
-    summaries = []
 
-    def frames(progress: Progress) -> Iterator[pd.DataFrame]:
-        with naming_source(_source_names(options)):
-            # A new group is scaled by all its rows, and a state is found from the rows around it.
-            for piece in pieces(table, whole=model.within is not None or bool(model.over_time)):
-                progress.show("labelling rows", piece.first_row, len(table))
-                rows, summary = model.assess(piece)
-                summaries.append(summary)
-                yield rows
+    for path in outputs:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with naming_source(_source_names(options)), replacing(*outputs) as (labels, *others):
+        if options.report is None:
+            with Progress(wanted_progress(options)) as progress:
+                summary = assess_in_pieces(model, table, partial(write_csv, path=labels), progress)
+        else:
+            view = model.view(table)
+            summary = view.summary
+            write_csv([view.rows], labels)
+            others[0].write_bytes(render(model, view, f"Clusters in {_file_names(options)}"))
+        if "alarm" in wanted and not summary["has_order"]:
+            raise ValueError("The table lacks the model's time column, so it cannot be searched for alarms.")
+        if options.alarms is not None:
+            write_csv([pd.DataFrame(summary["alarms"], columns=None if summary["alarms"] else COLUMNS)], others[-1])
+    _print(summary, predict_lines(summary), outputs, options.json)
+    if "alarm" in options.fail_on and summary["alarms"]:
+        return ALARM_STATUS
+    return DRIFT_STATUS if "drift" in options.fail_on and summary["drift"]["detected"] else 0
 
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    with Progress(wanted_progress(options)) as progress, replacing(options.out) as (partial,):
-        write_csv(frames(progress), partial)
-    summary = reduce(added_summaries, summaries)
-    _print(summary, predict_lines(summary), [options.out], options.json)
+
+def _require_monitor(model: AutoCluster, wanted: set[str]) -> None:
+    """A scheduled job must not pass because nothing was looked for."""
+    if wanted and "alarms" not in model.summary_:
+        raise ValueError(
+            "This model was saved by an earlier release, and lacks the statistics for alarms and drift. Refit it."
+        )
+    if "alarm" in wanted and not model.has_order_:
+        raise ValueError(
+            "The model was fitted on rows with no order, so it raises no alarms. Refit it on a table with a time "
+            "column (--time), or with --over-time."
+        )
 
 
-def _load(path: Path, backend: str) -> AutoCluster:
-    model = load(path / "model.npz" if path.is_dir() else path, backend=backend)
+def rename(options: Namespace) -> None:
+    path = _model_file(options.model)
+    model = _load(path, None).rename(dict(options.names))
+    save(model, path)
+    _print(model.summary_, [], [path], as_json=False)
+
+
+def _model_file(path: Path) -> Path:
+    return path / "model.npz" if path.is_dir() else path
+
+
+def _load(path: Path, backend: str | None) -> AutoCluster:
+    model = load(_model_file(path), backend=backend)
     if not isinstance(model, AutoCluster):
         raise ValueError(
             f"{path} holds a {type(model).__name__}; the command needs a model from `xpcluster fit` or AutoCluster."
@@ -134,22 +167,23 @@ def _source_names(options: Namespace) -> str:
     return some_of([str(path) for path in options.data])
 
 
+def _file_names(options: Namespace) -> str:
+    return some_of([path.absolute().name for path in options.data])
+
+
 def _write_results(model: AutoCluster, source: str, options: Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
-    order = model.order()
-    paths = [options.out / name for name in (RESULTS if order is None else (*RESULTS, EPISODES))]
+    view = model.view()
+    paths = [options.out / name for name in (RESULTS if view.episodes is None else (*RESULTS, EPISODES))]
     with replacing(*paths) as (labels, saved, page, *episodes):
-        write_csv([model.rows_], labels)
+        write_csv([view.rows], labels)
         write_model(model, saved)
-        page.write_bytes(render(model, f"Clusters in {source}"))
-        if episodes:
-            write_csv([_with_seconds(model.episodes_)], episodes[0])
-    summary = model.summary_
-    if order is None:
+        page.write_bytes(render(model, view, f"Clusters in {source}"))
+        if view.episodes is not None:
+            write_csv([_with_seconds(view.episodes)], episodes[0])
+    if view.episodes is None:
         _remove_earlier_episodes(options.out / EPISODES)
-    elif not model.over_time:
-        summary = summary | {"notes": summary["notes"] + order.notes}
-    _print(summary, fit_lines(summary), paths, options.json)
+    _print(model.summary_, fit_lines(model.summary_), paths, options.json)
 
 
 def _remove_earlier_episodes(path: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from xpcluster import __version__
 from xpcluster.cli import commands
+from xpcluster.cli.errors import ALARM_STATUS, DRIFT_STATUS
 
 METHODS = (
     "auto",
@@ -43,6 +44,7 @@ def parser() -> argparse.ArgumentParser:
     add = program.add_subparsers(dest="command", required=True).add_parser
     _define_fit(add("fit", help="cluster a table; writes labels.csv, model.npz and report.html"))
     _define_predict(add("predict", help="apply a saved model to another table"))
+    _define_rename(add("rename", help="give names to a saved model's clusters"))
     _define_quantize(add("quantize", help="reduce an image to a few colours"))
     _define_demo(add("demo", help="fit generated sensor data"))
     _define_check(add("check", help="test every operation on each device against float64"))
@@ -69,9 +71,27 @@ def _define_predict(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", type=Path, help="the model.npz that fit wrote")
     _add_reading(command)
     command.add_argument("--out", metavar="FILE", type=Path, required=True, help="CSV file for the labels")
+    add = command.add_argument_group("monitoring").add_argument
+    add("--report", metavar="FILE", type=Path, help="HTML file for a report on the new data")
+    add("--alarms", metavar="FILE", type=Path, help="CSV file for the table of alarms")
+    add(
+        "--fail-on",
+        choices=["alarm", "drift"],
+        action="append",
+        default=[],
+        help=f"exit with status {ALARM_STATUS} on an alarm, or {DRIFT_STATUS} on drift; may be repeated",
+    )
     _add_backend(command)
     _add_large_files(command)
     _add_json(command)
+
+
+def _define_rename(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=commands.rename)
+    command.add_argument("model", metavar="MODEL", type=Path, help="the model.npz to change")
+    command.add_argument(
+        "names", metavar="CLUSTER=NAME", type=_new_name, nargs="+", help="such as 0=idle; an empty name removes it"
+    )
 
 
 def _define_quantize(command: argparse.ArgumentParser) -> None:
@@ -243,6 +263,13 @@ def _codes(text: str) -> tuple[str, list[float]]:
         if name and all(map(math.isfinite, codes)):
             return name, codes
     raise argparse.ArgumentTypeError(f"{text!r} is not a column and its codes, such as temp=-200,999 or temp=none")
+
+
+def _new_name(text: str) -> tuple[int | str, str | None]:
+    cluster, has_name, name = text.partition("=")
+    if not has_name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a cluster and its name, such as 0=idle")
+    return int(cluster) if cluster.strip().isdecimal() else cluster.strip(), name.strip() or None
 
 
 def _backend(text: str) -> str:

@@ -68,7 +68,7 @@ def _plans(model: AutoCluster) -> Iterator[_Plan]:
         fitted = clusters[has_cluster | view.rows["novel"].to_numpy()]  # Noise is in the tree too.
         yield _Plan("Dendrogram", caption, partial(plot.dendrogram, tree, _leaf_labels(model.model_, fitted)))
     caption = "Each cluster's share of the rows."
-    order = model.order() if model.over_time else None
+    order = view.order if model.over_time else None
     if order is not None and (order.times is None or len(order.lengths) > 1):
         # Recordings may overlap in time, so they are shown side by side.
         rows = pd.Series(np.arange(len(labels)), name="Row, with one recording after the other")

@@ -31,10 +31,10 @@ class _Table(NamedTuple):
 def write_report(model: AutoCluster, path: str | os.PathLike[str], title: str = "Clusters") -> None:
     """Write what a freshly fitted `AutoCluster` did and found, as one HTML file that opens offline."""
     with replacing(Path(path)) as (partial,):
-        partial.write_bytes(render(model, title))
+        partial.write_bytes(render(model, model.view(), title))
 
 
-def render(model: AutoCluster, title: str) -> bytes:
+def render(model: AutoCluster, view: Any, title: str) -> bytes:
     from xpcluster.report.figures import pictures  # Matplotlib is slow to import, and `predict` does not need it.
 
     if not isinstance(model, AutoCluster):

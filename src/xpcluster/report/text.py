@@ -6,6 +6,7 @@ from typing import Any
 from xpcluster.workflows.over_time.explanation import duration_text
 
 _LISTED = 20
+_LISTED_ALARMS = 5
 _LEAST_CONTRAST = 0.3  # In standard deviations. Without its number, a smaller difference would mislead.
 _SCALES = {"standard": "standardised", "robust": "by median and quartiles", "none": "none"}
 
@@ -24,6 +25,7 @@ def fit_lines(summary: dict[str, Any]) -> Lines:
         *_choice_lines(summary["choice_of_k"]),
         *_score_lines(summary),
         _novel(summary),
+        *_alarm_lines(summary),
         ("Device", f"{summary['device']}, {summary['engine']} engine"),
     ]
 
@@ -35,6 +37,8 @@ def predict_lines(summary: dict[str, Any]) -> Lines:
         *_cleaning_lines(summary),
         *_order_lines(summary),
         _novel(summary),
+        *_alarm_lines(summary),
+        *_drift_lines(summary),
     ]
 
 
@@ -44,7 +48,10 @@ def cluster_lines(summary: dict[str, Any]) -> Lines:
         telling = [trait for trait in cluster.get("set_apart_by", [])[:3] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
         traits = ", ".join(map(trait_text, telling))
         size = f"{cluster['size']:>9,} rows {cluster['size'] / summary['rows']:6.1%}"
-        lines.append((f"Cluster {cluster['cluster']}", f"{size}  {traits}"))
+        if share := summary.get("drift", {}).get("shares", {}).get(cluster["cluster"]):
+            traits = f"({share['fitted']:.1%} in the fit)"
+        name = f"{cluster['name']}: " if cluster.get("name") else ""
+        lines.append((f"Cluster {cluster['cluster']}", f"{size}  {name}{traits}".removesuffix(": ")))
     if len(summary["clusters"]) > _LISTED:
         lines.append(("", f"and {len(summary['clusters']) - _LISTED:,} more"))
     return lines
@@ -149,6 +156,30 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
 
 def _novel(summary: dict[str, Any]) -> tuple[str, str]:
     return "Novel", f"{_count(summary['novel_rows'], 'row')} ({summary['novel_share']:.1%})"
+
+
+def _alarm_lines(summary: dict[str, Any]) -> Lines:
+    if not summary["has_order"] or "alarms" not in summary:
+        return []
+    alarms = summary["alarms"]
+    scope = f"; the {_LISTED_ALARMS} most severe are" if len(alarms) > _LISTED_ALARMS else ""
+    lines = [("Alarms", f"{len(alarms):,}{scope}" if alarms else "none")]
+    for alarm in alarms[:_LISTED_ALARMS]:
+        start = str(alarm["start"]).replace("T", " ") if isinstance(alarm["start"], str) else f"{alarm['start']:.10g}"
+        recording = f" in {alarm['recording']}" if isinstance(alarm["recording"], str) else ""
+        when = f"from {start}{recording}, for {_count(alarm['n_rows'], 'row')}"
+        lines.append(("", f"{when}, severity {alarm['severity']:.3g}: {alarm['cause']}"))
+    return lines
+
+
+def _drift_lines(summary: dict[str, Any]) -> Lines:
+    if not (drift := summary.get("drift")):
+        return []
+    shifts = [
+        f"{name} {shift:+.3g} {summary['units'].get(name, '')}".rstrip() + f" ({abs(drift['sizes'][name]):.1f} σ)"
+        for name, shift in drift["shifts"].items()
+    ]
+    return [("Drift", f"in {_count(len(shifts), 'column')}: {_first_of(shifts, 5)}" if shifts else "none")]
 
 
 def _count(number: int, noun: str) -> str:

@@ -16,7 +16,7 @@ def to_format_3(record: Record) -> None:
     """Format 3 holds a chain of steps.
 
     An older model goes on as it did: it takes every code for a reading, fills gaps with means, and never pivots a long
-    table.
+    table. It has no monitor, so it gives no novelty scores, alarms or drift.
     """
     if record.name != "AutoCluster":
         return
@@ -26,12 +26,14 @@ def to_format_3(record: Record) -> None:
     record.state["fill"] = bool(record.state["fill"])
     if record.is_fitted:
         record.state["chain"] = _chain(record.state)
+        record.state["names_"] = {}
         record.state["summary_"] = {
             "units": {},
             "skipped": [],
             "codes": {},
             "explanation": [],
             "noise_rows": 0,
+            "has_order": False,
         } | record.state["summary_"]
 
 
@@ -71,9 +73,9 @@ def _chain(state: dict[str, Any]) -> Record:
         scaler=step("Scaler", kind=cleaning["scale"], dtype=cleaning["dtype"], scales=rules[4:]),
         projection=step("Projection", pca=state.pop("pca_")),
         clustering=step("Clustering", model=model, numbers=state.pop("_numbers"), selection=state.pop("selection_")),
-        monitor=step(
-            "Monitor", distance_limits=novelty["distances"], residual_limits=novelty["residuals"], allows_for_gaps=False
-        ),
+        order_columns=step("OrderColumns", clock=[], recording=[], keys=[]),
+        limits=step("DistanceLimits", distances=novelty["distances"], residuals=novelty["residuals"]),
+        monitor=None,
         profiles=step(
             "Profiles", centers=state.pop("centers_"), spreads=state.pop("spreads_"), contrasts=state.pop("contrasts_")
         ),

@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from xpcluster.backend.arrays import HostArray, Place
 from xpcluster.engine.protocols.cleaning import Repairs
@@ -16,25 +15,36 @@ from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.metrics.silhouette import simplified_silhouettes
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.table import Table
+from xpcluster.workflows.auto.center_model import CenterModel
 from xpcluster.workflows.auto.cleaning import Cleaner
 from xpcluster.workflows.auto.clustering import Clustering
 from xpcluster.workflows.auto.columns import left_out_columns
+from xpcluster.workflows.auto.distance_limits import DistanceLimits
 from xpcluster.workflows.auto.fitting import project_and_cluster
 from xpcluster.workflows.auto.imputation import Imputer
 from xpcluster.workflows.auto.model import Measures
-from xpcluster.workflows.auto.monitoring import Evidence, Monitor
 from xpcluster.workflows.auto.numbering import EarlierClusters
-from xpcluster.workflows.auto.placement import backend_for
+from xpcluster.workflows.auto.ordering import OrderColumns
+from xpcluster.workflows.auto.placement import backend_for, engine_of
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.projection import Projected, Projection
 from xpcluster.workflows.auto.readings import ColumnChoice
+from xpcluster.workflows.auto.results import Results
+from xpcluster.workflows.auto.row_evidence import RowEvidence, unwrapped
 from xpcluster.workflows.auto.row_table import for_every_row, row_table
 from xpcluster.workflows.auto.scaling import Scaled, Scaler
 from xpcluster.workflows.auto.settings import Options, Settings
 from xpcluster.workflows.auto.usable import require_complete, usable_rows
+from xpcluster.workflows.monitoring.evidence import JUST_NOVEL
+from xpcluster.workflows.monitoring.monitor import Findings, Monitor
 from xpcluster.workflows.over_time.advice import advice
+from xpcluster.workflows.over_time.order import Order
 
 _MOST_LISTED_GROUPS = 10
+_REFIT = (
+    "This model was saved by an earlier release, and lacks the statistics for novelty scores, alarms and drift. "
+    "Refit it to get them."
+)
 
 
 class Labelled(NamedTuple):
@@ -57,10 +67,6 @@ class Labelled(NamedTuple):
         shown = ", ".join(new_groups[:_MOST_LISTED_GROUPS])
         return [*self.table.notes, f"Scaled by their own rows, as new groups: {shown}."]
 
-    def evidence(self, measures: Measures) -> Evidence:
-        has_outlier = self.scaled.repairs.outliers_by_row[self.rows.gaps.rows] > 0
-        return Evidence.of(self.rows, self.labels, measures.monitored, has_outlier)
-
     def for_every_row(self, values: HostArray) -> HostArray:
         return for_every_row(values, self.rows.gaps.rows, len(self.table))
 
@@ -68,8 +74,7 @@ class Labelled(NamedTuple):
 class Fit(NamedTuple):
     chain: "Chain"
     labelled: Labelled
-    frame: pd.DataFrame  # `AutoCluster.rows_`
-    notes: list[str]
+    results: Results
     backend: str  # It names the device that did the clustering.
 
 
@@ -81,14 +86,17 @@ class Chain(Saveable):
     scaler: Scaler
     projection: Projection
     clustering: Clustering
-    monitor: Monitor
     profiles: Profiles
+    order_columns: OrderColumns
+    limits: DistanceLimits
+    monitor: Monitor | None  # A model of format 1 or 2 has none.
 
     # `TimeChain` has these too.
     pca = property(attrgetter("projection.pca"))
     selection = property(attrgetter("clustering.selection"))
     estimator = property(attrgetter("clustering.model.estimator"))
     distance = property(attrgetter("clustering.model.distance"))
+    numbers = property(attrgetter("clustering.numbers"))
     n_clusters = property(attrgetter("clustering.model.n_clusters"))
 
     @staticmethod
@@ -118,14 +126,26 @@ class Chain(Saveable):
 
         progress.show("describing", 2, 3)
         labelled = Labelled(table, chosen.names, scaled, rows, labels)
-        evidence = labelled.evidence(measures)
-        as_if_new = evidence._replace(distances=evidence.distances * clustering.model.optimism(len(labels)))
-        monitor = Monitor.fit(as_if_new, len(clustering.numbers), settings.novelty_rate)
         all_labels = labelled.for_every_row(labels)
         profiles = Profiles.fit(cleaned, all_labels, clustering.numbers, columns.columns, method.distance, backend)
         notes += advice(chosen.readings, all_labels, backend_for(Place.of(matrix), backend))
-        chain = Chain(columns, cleaner, scaler, projection, clustering, monitor, profiles)
-        return Fit(chain, labelled, chain._frame(labelled, measures, evidence, backend), notes, fit_backend)
+        order_columns = OrderColumns.fit(table, columns.left_out, settings)
+        limits = DistanceLimits.fit(measures.monitored, labels, len(clustering.numbers), settings.novelty_rate)
+        chain = Chain(columns, cleaner, scaler, projection, clustering, profiles, order_columns, limits, None)
+        order = order_columns.if_timed(table, missing)
+        measures = chain._with_outliers(labelled, measures, backend)
+        evidence = chain._evidence(labelled, measures, backend)
+        chain.monitor, findings = Monitor.fit(evidence, order, settings.novelty_rate, chain.numbers, columns.units)
+        return Fit(chain, labelled, chain._results(labelled, measures, findings, order, notes), fit_backend)
+
+    @property
+    def sensors(self) -> list[str]:
+        """The table's column behind each column of the profiles."""
+        return self.columns.columns
+
+    @property
+    def has_order(self) -> bool:
+        return bool(self.order_columns.clock)
 
     def label(self, table: Table, options: Options) -> Labelled:
         chosen = self.columns.apply(table, options.missing, options.within)
@@ -141,10 +161,20 @@ class Chain(Saveable):
         """The cluster of each row of the table, or −1."""
         return labelled.for_every_row(self.clustering.numbered(labelled.labels))
 
-    def assess(self, labelled: Labelled, backend: str) -> pd.DataFrame:
-        """A table like `AutoCluster.rows_`."""
-        measures = self.clustering.measure(labelled.rows, labelled.labels, backend)
-        return self._frame(labelled, measures, labelled.evidence(measures), backend)
+    def assess(self, labelled: Labelled, options: Options) -> Results:
+        backend, order = options.backend, self.order_columns.if_timed(labelled.table, options.missing)
+        measures = self._with_outliers(
+            labelled, self.clustering.measure(labelled.rows, labelled.labels, backend), backend
+        )
+        evidence = self._evidence(labelled, measures, backend)
+        if self.monitor is None:
+            findings = Findings({"novel": evidence.for_rows(evidence.least_novelty, 0) >= JUST_NOVEL})
+            return self._results(labelled, measures, findings, order, [_REFIT])
+        findings = self.monitor.apply(evidence, order, self.numbers, self.columns.units)
+        notes = []
+        if self.has_order and order is None:
+            notes.append(f"The table lacks the time column {self.order_columns.clock[0]}, so it has no alarms.")
+        return self._results(labelled, measures, findings, order, notes)
 
     def distances(self, labelled: Labelled, backend: str) -> HostArray:
         """From each row of the table to each cluster, in the order of the clusters' numbers."""
@@ -167,18 +197,43 @@ class Chain(Saveable):
         check.require("scaler", check.of_type("scaler", Scaler).scales.shape[1:] == (n_groups, d))
         check.require("projection", check.of_type("projection", Projection).takes(d))
         check.require("clustering", check.of_type("clustering", Clustering).model.takes(d, self.projection.width(d)))
-        check.require("monitor", check.of_type("monitor", Monitor).n_clusters == len(self.clustering.numbers))
-        check.require("profiles", check.of_type("profiles", Profiles).has_clusters(self.clustering.numbers))
+        check.require("profiles", check.of_type("profiles", Profiles).has_clusters(self.numbers))
+        check.of_type("order_columns", OrderColumns)
+        check.require("limits", len(check.of_type("limits", DistanceLimits).distances) == len(self.numbers))
+        if self.monitor is not None:
+            check.require("monitor", check.of_type("monitor", Monitor).shape == (len(self.numbers), d))
 
-    def _frame(self, labelled: Labelled, measures: Measures, evidence: Evidence, backend: str) -> pd.DataFrame:
-        table, names, scaled, rows, labels = labelled
+    def _with_outliers(self, labelled: Labelled, measures: Measures, backend: str) -> Measures:
+        _, _, scaled, rows, labels = labelled
         distances = self.clustering.distances_with_outliers(scaled, rows, labels, measures.columns["distance"], backend)
-        measured = measures.columns | {"distance": distances}
+        has_outlier = scaled.repairs.outliers_by_row[rows.gaps.rows] > 0
+        return Measures(
+            measures.columns | {"distance": distances}, np.where(has_outlier, distances, measures.monitored)
+        )
+
+    def _evidence(self, labelled: Labelled, measures: Measures, backend: str) -> RowEvidence:
+        """A row is novel in any case if it holds an outlier, or if the clusterer takes it for noise."""
+        _, _, scaled, rows, labels = labelled
+        is_novel = (scaled.repairs.outliers_by_row[rows.gaps.rows] > 0) | (labels < 0)
+        least_novelty = np.maximum(self.limits.ratios(rows, labels, measures.monitored), is_novel * JUST_NOVEL)
+        matrix, model = rows.matrix, self.clustering.model
+        if isinstance(model, CenterModel) and not model.distance.has_mean and self.pca is None:
+            matrix = unwrapped(matrix, model.centers, labels, model.distance)
+        samples, names = labelled.for_every_row(np.arange(len(labels))), self.columns.columns
+        engine = engine_of(matrix, backend)
+        return RowEvidence(engine, matrix, labels, samples, names, names, least_novelty, scaled, rows.gaps, backend)
+
+    def _results(
+        self, labelled: Labelled, measures: Measures, findings: Findings, order: Order | None, notes: list[str]
+    ) -> Results:
+        table, names, scaled, _, labels = labelled
+        measured = measures.columns
         if (is_noise := labels < 0).any():
             measured = {name: np.where(is_noise, np.nan, values) for name, values in measured.items()}
-        of_usable_rows = {"cluster": self.clustering.numbered(labels), **measured, **self.monitor.apply(evidence)}
-        results = {name: labelled.for_every_row(values) for name, values in of_usable_rows.items()}
-        results |= {"filled": scaled.repairs.missing_by_row, "wild": scaled.repairs.outliers_by_row}
-        if "probability" in results:  # It goes last, so that the other columns have the same place with any method.
-            results["probability"] = results.pop("probability")
-        return row_table(table, names, results)
+        of_usable_rows = {"cluster": self.clustering.numbered(labels), **measured}
+        columns = {name: labelled.for_every_row(values) for name, values in of_usable_rows.items()}
+        frame = row_table(table, names, columns | findings.columns, scaled.repairs)
+        if findings.alarms is not None:
+            findings.alarms["first_row"] += table.first_row
+        notes = labelled.notes + notes + (order.notes if order else [])
+        return Results(frame, scaled.cleaned.readings, order, findings.alarms, findings.drift, notes)

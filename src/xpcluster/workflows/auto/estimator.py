@@ -1,6 +1,6 @@
 """The `AutoCluster` estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
@@ -17,15 +17,15 @@ from xpcluster.tables.options import Reading
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.chain import Chain, Fit
 from xpcluster.workflows.auto.columns import known_labels, listed, time_column
+from xpcluster.workflows.auto.names import named_summary, renamed, with_name_column
 from xpcluster.workflows.auto.numbering import EarlierClusters
 from xpcluster.workflows.auto.opening import open_table
-from xpcluster.workflows.auto.ordering import LaterOrder, OrderColumns
 from xpcluster.workflows.auto.placement import on_its_device, require_memory_for_results
+from xpcluster.workflows.auto.results import Results
 from xpcluster.workflows.auto.settings import checked_long, options_of, settle
 from xpcluster.workflows.auto.summary import summarize_assessment, summarize_fit
 from xpcluster.workflows.auto.time_chain import TimeChain, TimeFit
-from xpcluster.workflows.auto.view import View, view_of
-from xpcluster.workflows.over_time.order import Order
+from xpcluster.workflows.auto.view import View, view_of, with_points
 
 _LONGEST_RANGE = 1 << 16
 
@@ -40,6 +40,11 @@ class Assessment(NamedTuple):
 def _from_step(path: str) -> Any:
     """A fitted attribute that one of the steps holds."""
     return property(attrgetter(f"_chain.{path}"))
+
+
+def _profile(name: str) -> Any:
+    """A frame with a row for each cluster, under its name or else its number."""
+    return property(lambda model: getattr(model._chain.profiles, name).rename(index=model.names_))
 
 
 @saveable
@@ -124,7 +129,7 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
     n_clusters_, model_, pca_, selection_, distance_, device_, engine_
     """
 
-    saved_fields = Fields("labels_", "summary_", chain="_chain", optional=("labels_",))
+    saved_fields = Fields("labels_", "summary_", "names_", chain="_chain", optional=("labels_",))
 
     _chain: Any  # A `Chain`, or over time a `TimeChain`.
 
@@ -136,9 +141,9 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
     model_ = _from_step("estimator")
     distance_: Distance = _from_step("distance")
     n_clusters_: int = _from_step("n_clusters")
-    centers_: pd.DataFrame = _from_step("profiles.centers")
-    spreads_: pd.DataFrame = _from_step("profiles.spreads")
-    contrasts_: pd.DataFrame = _from_step("profiles.contrasts")
+    centers_: pd.DataFrame = _profile("centers")
+    spreads_: pd.DataFrame = _profile("spreads")
+    contrasts_: pd.DataFrame = _profile("contrasts")
 
     def __init__(
         self,
@@ -204,30 +209,28 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
         if settings.over_time and client is not None:
             raise ValueError("client (--scheduler) cannot be used with over_time=True (--over-time).")
         table = self._open(X, as_text=[name for option in settings.not_used.values() for name in listed(option)])
-        earlier = (
-            None if like is None else EarlierClusters(to_host(like.predict(table)), like.centers_.index.to_numpy())
-        )
+        earlier = None if like is None else EarlierClusters(to_host(like.predict(table)), like.cluster_numbers_)
+        inherited_names = {} if like is None else like.names_
         require_memory_for_results(len(table))
         with Progress(self.progress) as progress, on_its_device(table, settings.method.distance, self.backend) as table:
             fit: Fit | TimeFit
-            order: Order | LaterOrder | None
             if settings.over_time:
                 fit = TimeChain.fit(table, settings, earlier, progress)
-                order = fit.labelled.order
             else:
                 fit = Chain.fit(table, settings, earlier, client, progress)
-                columns = OrderColumns.fit(table, fit.chain.columns.left_out, settings)
-                order = LaterOrder(table, columns, settings.options.missing) if columns.clock else None
             self._chain = fit.chain
             times, known = time_column(table, self.time, self.left_out_), known_labels(table, self.known, y)
-            self._view = view_of(fit, times, known, self.random_state)._replace(order=order)
+            self._view = with_points(view_of(fit.chain, fit.results, times, known), fit, self.random_state)
         self.n_features_in_ = len(fit.chain.columns.input_columns)
         # Another library's clusterer does not say where it ran, but it always gets host arrays.
         self.device_ = getattr(self.model_, "device_", "numpy")
         self.engine_ = getattr(self.model_, "engine_", "portable" if self.backend.endswith("+portable") else "cpu")
-        self.labels_ = like_input(fit.frame["cluster"].to_numpy(copy=True), X)
+        self.labels_ = like_input(fit.results.frame["cluster"].to_numpy(copy=True), X)
         self.summary_ = summarize_fit(fit, settings, self._view, self.device_, self.engine_)
-        return self
+        self.names_: dict[int, str] = {}
+        return self.rename(
+            {number: name for number, name in inherited_names.items() if number in self.cluster_numbers_}
+        )
 
     def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Array:
         return self.fit(X, y, **options).labels_
@@ -240,8 +243,15 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
     def assess(self, X: Any) -> Assessment:
         """All that `rows_` says of the fitted rows, for new ones."""
         with self._labelled(X) as labelled:
-            frame = self._chain.assess(labelled, self.backend)
-        return Assessment(frame, summarize_assessment(self._chain, labelled, frame))
+            results, summary = self._assessed(labelled)
+        return Assessment(with_name_column(results.frame, "cluster", self.names_), summary)
+
+    def rename(self, names: Mapping[int | str, str | None]) -> Self:
+        """Give names to some clusters."""
+        self._require_fitted()
+        self.names_ = renamed(self.names_, names, self.cluster_numbers_.tolist())
+        self.summary_ = named_summary(self.summary_, self.names_)
+        return self
 
     def transform(self, X: Any) -> Array:
         """Each row's distance to each cluster, in the order of `centers_`. A row with no reading gets NaN."""
@@ -261,36 +271,53 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> HostArray:
         self._require_fitted()
-        return np.array([f"cluster_{number}" for number in self.centers_.index], object)
+        return np.array([f"cluster_{number}" for number in self.cluster_numbers_], object)
+
+    @property
+    def cluster_numbers_(self) -> HostArray:
+        return np.sort(self._chain.numbers)
 
     @property
     def rows_(self) -> pd.DataFrame:
-        return self.view().rows
+        return with_name_column(self._fitted_view().rows, "cluster", self.names_)
 
     @property
     def episodes_(self) -> pd.DataFrame:
-        return self._required_order().episodes(self.rows_["cluster"].to_numpy())
+        return self._episodes(self._ordered_view("episodes"))
 
     @property
     def transitions_(self) -> pd.DataFrame:
-        return self._required_order().transitions(self.rows_["cluster"].to_numpy())
+        return self._transitions(self._ordered_view("transitions"))
 
-    def order(self) -> Order | None:
-        """How the fitted rows lie in time, or None if they have no order."""
-        order = self.view().order
-        return order.order if isinstance(order, LaterOrder) else order
+    @property
+    def alarms_(self) -> pd.DataFrame:
+        return with_name_column(self._ordered_view("alarms").alarms, "cluster", self.names_)
 
-    def view(self) -> View:
-        """What the report shows of the fitted rows."""
-        self._require_fitted()
-        if getattr(self, "_view", None) is None:
-            raise AttributeError("A model file does not hold the fitted rows. Fit again, or use assess(X).")
-        return self._view
+    @property
+    def has_order_(self) -> bool:
+        return self._chain.has_order
+
+    def view(self, X: Any = None) -> View:
+        """What the report shows of the fitted rows, or of new ones."""
+        if X is None:
+            view = self._fitted_view()._replace(summary=self.summary_)
+        else:
+            with self._labelled(X) as labelled:
+                results, summary = self._assessed(labelled)
+                times = None if results.order is None else results.order.times_as_given()
+                view = view_of(self._chain, results, times, None)._replace(summary=summary)
+        if view.order is not None:
+            view = view._replace(episodes=self._episodes(view), transitions=self._transitions(view))
+        if view.alarms is not None:
+            view = view._replace(alarms=with_name_column(view.alarms, "cluster", self.names_))
+        return view._replace(rows=with_name_column(view.rows, "cluster", self.names_))
 
     def validate_state(self, check: StateCheck) -> None:
         super().validate_state(check)
         check.of_type("_chain", Chain, TimeChain)
         check.of_type("fill", bool)
+        numbers = self.cluster_numbers_.tolist()
+        check.require("names_", renamed({}, check.of_type("names_", dict), numbers) == self.names_)
         for name in ("missing", "within"):  # These get listed, and a short range in a file can stand for a huge list.
             words = getattr(self, name)
             check.require(name, not isinstance(words, range) or len(words[:_LONGEST_RANGE]) < _LONGEST_RANGE)
@@ -300,12 +327,28 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
         tags.input_tags.allow_nan = bool(self.fill)
         return tags
 
-    def _required_order(self) -> Order:
-        if (order := self.order()) is None:
+    def _fitted_view(self) -> View:
+        self._require_fitted()
+        if getattr(self, "_view", None) is None:
+            raise AttributeError("A model file does not hold the fitted rows. Fit again, or use assess(X).")
+        return self._view
+
+    def _ordered_view(self, wanted: str) -> Any:
+        if (view := self._fitted_view()).order is None:
             raise AttributeError(
-                "The rows have no order, so they have no episodes. That needs a time or over_time=True."
+                f"The rows have no order, so they have no {wanted}. That needs a time or over_time=True."
             )
-        return order
+        return view
+
+    def _episodes(self, view: Any) -> pd.DataFrame:
+        return with_name_column(view.order.episodes(view.rows["cluster"].to_numpy()), "state", self.names_)
+
+    def _transitions(self, view: Any) -> pd.DataFrame:
+        return view.order.transitions(view.rows["cluster"].to_numpy()).rename(index=self.names_, columns=self.names_)
+
+    def _assessed(self, labelled: Any) -> tuple[Results, dict[str, Any]]:
+        results = self._chain.assess(labelled, options_of(self))
+        return results, named_summary(summarize_assessment(self._chain, labelled, results, self.summary_), self.names_)
 
     @contextmanager
     def _labelled(self, X: Any) -> Iterator[Any]:

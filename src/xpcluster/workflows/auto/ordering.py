@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-
-import numpy as np
 
 from xpcluster.backend.checks import matching_names
 from xpcluster.estimator import Saveable, StateCheck, saveable
@@ -48,26 +45,19 @@ class OrderColumns(Saveable):
             )
         return order
 
+    def if_timed(self, table: Table, missing: Sequence[str]) -> Order | None:
+        """The order for a model that does not depend on one, or None if the table lacks the time column.
+
+        Such a model does not fail on bad times. The order's only note says if they could not be used.
+        """
+        if not self.clock or len(matching_names(self.clock, table.names)) < len(self.clock):
+            return None
+        try:
+            return self.apply(table, missing)._replace(notes=[])
+        except ValueError as error:
+            order = replace(self, clock=[]).apply(table)
+            return order._replace(notes=[f"Episodes and alarms are given in rows, in the table's order. {error}"])
+
     def validate_state(self, check: StateCheck) -> None:
         for name in ("clock", "recording", "keys"):
             check.names(name)
-
-
-class LaterOrder:
-    """The order of a plain fit's rows. Reading times is slow, so it is worked out only once it is asked for."""
-
-    def __init__(self, table: Table, columns: OrderColumns, missing: Sequence[str]) -> None:
-        needed = [*columns.clock, *columns.recording, *columns.keys, *filter(None, [table.source])]
-        others = {name: table.column(name) for name in needed}
-        self._table = replace(table, values=np.empty((len(table), 0)), columns={}, others=others)
-        self._columns = columns
-        self._missing = missing
-
-    @cached_property
-    def order(self) -> Order:
-        """A plain fit does not depend on the times, so it does not fail on them. Its only note says if they failed."""
-        try:
-            return self._columns.apply(self._table, self._missing)._replace(notes=[])
-        except ValueError as error:
-            order = replace(self._columns, clock=[]).apply(self._table)
-            return order._replace(notes=[f"Episodes are given in rows, in the table's order. {error}"])

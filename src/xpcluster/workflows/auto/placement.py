@@ -18,7 +18,7 @@ from xpcluster.rows.placement import placed
 from xpcluster.runtime.memory import has_memory, require_memory
 from xpcluster.tables.table import Table
 
-_RESULT_BYTES_PER_ROW = 250
+RESULT_BYTES_PER_ROW = 250
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def backend_for(place: Place, backend: str) -> str:
 
 def require_memory_for_results(n_rows: int) -> None:
     """Readings can lie in temporary files, but the results for each row stay in memory."""
-    n_bytes = n_rows * _RESULT_BYTES_PER_ROW
+    n_bytes = n_rows * RESULT_BYTES_PER_ROW
     purpose = f"Describing {n_rows:,} rows"
     way_round = "Fit on some of the rows: `xpcluster predict` then labels any number."
     # In a fresh context `memory_limit` does not apply. Exceeding only that limit is worth no more than a warning.

@@ -92,16 +92,18 @@ class Profiles(Saveable):
 
 def _of_angles(angles: Array, labels: HostArray, k: int, distance: Any, backend: str) -> tuple[HostArray, ...]:
     """For one column: each cluster's mean direction, its spread about that, and its turn from the overall direction."""
-    period = distance.transform.period
 
     def moments(values: Array, labels: HostArray, k: int) -> LabelMoments:
         return Cleaned.without_outliers(Readings.of(values)).moments(labels, k, backend)
 
-    def turn(differences: Array) -> Array:
-        return (differences + period / 2) % period - period / 2
-
     directions = distance.transformed(angles)
     means = distance.restored(moments(directions, labels, k).means)
     overall = distance.restored(moments(directions, np.zeros_like(labels), 1).means)
-    squares = moments(turn(angles - Place.of(angles).put(means[labels])) ** 2, labels, k).means
-    return means, np.sqrt(squares), turn(means - overall)
+    squares = moments(turn(angles - Place.of(angles).put(means[labels]), distance) ** 2, labels, k).means
+    return means, np.sqrt(squares), turn(means - overall, distance)
+
+
+def turn(differences: Array, distance: Any) -> Array:
+    """Differences between angles, taken the short way round. `distance` is a periodic one."""
+    period = distance.transform.period
+    return (differences + period / 2) % period - period / 2

@@ -12,9 +12,6 @@ from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.preprocessing.pca import PCA
 from xpcluster.workflows.auto.gaps import Gaps, put_rows
 
-_FOLDS = 5
-_ENOUGH_ROWS_PER_COLUMN = 10
-
 
 @saveable
 @dataclass
@@ -72,26 +69,6 @@ class Projection(Saveable):
             centered, projected = matrix[span, :] - mean, as_float64(scores[span, :])
             result[span] = xp.vecdot(centered, centered) - xp.vecdot(projected, projected)
         return to_host(result)
-
-    def held_out_residuals(self, matrix: Array, residuals: HostArray) -> HostArray:
-        """The residuals of the fitted rows, as they would be if the rows were new.
-
-        Components fit their own rows better than others. Where rows are few, a PCA of the rest measures each fold.
-        """
-        n, d = matrix.shape
-        if self.pca is None or not residuals.any() or not 2 * _FOLDS <= n < _ENOUGH_ROWS_PER_COLUMN * d:
-            return residuals
-        result = np.empty(n)
-        for is_held in np.arange(n) % _FOLDS == np.arange(_FOLDS)[:, None]:
-            train, held = take_rows(matrix, np.flatnonzero(~is_held)), take_rows(matrix, np.flatnonzero(is_held))
-            count = min(self.pca.n_components_, train.shape[0])
-            fold = Projection(clone(self.pca).set_params(n_components=count, progress=False).fit(train))
-            result[is_held] = fold.residuals(held, fold.apply(held))
-        return result
-
-    def total_variance(self) -> float:
-        """Of the scores. Without a PCA it is not known, and counts as 0."""
-        return 0.0 if self.pca is None else float(to_host(self.pca.explained_variance_).sum())
 
     def takes(self, n_columns: int) -> bool:
         return self.pca is None or self.pca.n_features_in_ == n_columns

@@ -1,11 +1,16 @@
 """One line of results for each row of a table."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
+from xpcluster.engine.protocols.cleaning import Repairs
 from xpcluster.tables.table import Table, unique_names
 
+# Those that only some models give come last, so that the others always have the same place.
+_ORDER = "cluster", "distance", "margin", "novel", "filled", "wild", "probability", "novelty", "novel_column", "alarm"
 _NO_RESULT = {"i": -1, "f": np.nan, "b": False}  # By the kind of the type.
 
 
@@ -18,13 +23,16 @@ def for_every_row(values: HostArray, rows: HostArray, n_rows: int) -> HostArray:
     return result
 
 
-def row_table(table: Table, used: list[str], results: dict[str, HostArray]) -> pd.DataFrame:
+def row_table(table: Table, used: list[str], results: dict[str, Any], repairs: Repairs) -> pd.DataFrame:
     """The row numbers, the results, and then the columns that are not `used`, under the table's index.
 
     pandas cannot group or sort by a name that is both a column and a level of the index. So a named level is not
     repeated as a column, and a level that is named like any other column loses its name.
     """
-    results = {"row": table.first_row + np.arange(len(table))} | results
+    results = results | {"filled": repairs.missing_by_row, "wild": repairs.outliers_by_row}
+    results = {"row": table.first_row + np.arange(len(table))} | {
+        name: results[name] for name in _ORDER if name in results
+    }
     levels = [] if table.index is None else list(table.index.names)
     omitted = {*used, *(name for name in table.aside if name in levels and name not in results)}
     carried = [name for name in table.names if name not in omitted]

@@ -10,9 +10,11 @@ import pandas as pd
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.metrics.agreement import adjusted_rand
 from xpcluster.workflows.auto.chain import Chain, Fit, Labelled
+from xpcluster.workflows.auto.results import Results
 from xpcluster.workflows.auto.settings import Settings
 from xpcluster.workflows.auto.time_chain import TimeChain, TimeFit, Traced
 from xpcluster.workflows.auto.view import View
+from xpcluster.workflows.monitoring.events import plain_alarms
 
 _COST_ATTRIBUTES = "inertia_", "cost_", "clustering_error_"
 
@@ -21,7 +23,7 @@ def summarize_fit(fit: Fit | TimeFit, settings: Settings, view: View, device: st
     chain, seed = fit.chain, settings.random_state
     has_silhouettes = len(view.sampled) > 0
     return {
-        **_summarize_rows(fit.frame, fit.labelled, chain.columns.columns),
+        **_summarize_rows(chain, fit.labelled, fit.results),
         "columns": chain.columns.columns,
         "left_out": chain.columns.left_out,
         "codes": chain.columns.codes,
@@ -34,8 +36,8 @@ def summarize_fit(fit: Fit | TimeFit, settings: Settings, view: View, device: st
         "device": device,
         "engine": engine,
         "seed": int(seed) if isinstance(seed, Integral) else None,
-        "clusters": chain.profiles.describe(fit.frame),
-        "notes": fit.labelled.notes + fit.notes,
+        "clusters": chain.profiles.describe(fit.results.frame),
+        "notes": fit.results.notes,
     }
 
 
@@ -83,16 +85,29 @@ def _summarize_order(chain: TimeChain, labelled: Traced) -> dict[str, Any]:
     }
 
 
-def summarize_assessment(chain: Any, labelled: Labelled | Traced, frame: pd.DataFrame) -> dict[str, Any]:
-    summary = _summarize_rows(frame, labelled, chain.columns.columns)
-    summary |= {"codes": chain.columns.codes, "clusters": chain.profiles.sizes(frame), "notes": list(labelled.notes)}
+def summarize_assessment(
+    chain: Any, labelled: Labelled | Traced, results: Results, fitted: dict[str, Any]
+) -> dict[str, Any]:
+    """`fitted` is the summary of the fit."""
+    summary = _summarize_rows(chain, labelled, results)
+    summary |= {"codes": chain.columns.codes, "clusters": chain.profiles.sizes(results.frame), "notes": results.notes}
+    if results.drift is not None:
+        summary["drift"] = results.drift | {"shares": shares(fitted, summary)}
     if isinstance(labelled, Traced):
         summary["over_time"] = _summarize_order(chain, labelled)
     return summary
 
 
+def shares(fitted: dict[str, Any], new: dict[str, Any]) -> dict[int, dict[str, float]]:
+    """Each cluster's share of the rows in these two summaries."""
+    return {
+        old["cluster"]: {"fitted": old["size"] / fitted["rows"], "new": now["size"] / new["rows"]}
+        for old, now in zip(fitted["clusters"], new["clusters"], strict=True)
+    }
+
+
 def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """The summary of a table, from those of the assessments of its two parts."""
+    """The summary of a table, from those of the assessments of its two parts. Its drift is the first part's."""
     counts = "rows", "rows_without_cluster", "noise_rows", "novel_rows"
     total = first | {key: first[key] + second[key] for key in counts}
     for kind in ("missing", "wild"):
@@ -101,19 +116,23 @@ def added_summaries(first: dict[str, Any], second: dict[str, Any]) -> dict[str, 
         total[kind]["columns"] = dict(columns.most_common())
     n_judged = total["rows"] - total["rows_without_cluster"] + total["noise_rows"]
     total["novel_share"] = total["novel_rows"] / max(n_judged, 1)
+    if "alarms" in total:
+        total["alarms"] = sorted(first["alarms"] + second["alarms"], key=lambda alarm: -alarm["severity"])
     pairs = zip(first["clusters"], second["clusters"], strict=True)
     return total | {"clusters": [one | {"size": one["size"] + other["size"]} for one, other in pairs]}
 
 
-def _summarize_rows(frame: pd.DataFrame, labelled: Labelled | Traced, names: list[str]) -> dict[str, Any]:
+def _summarize_rows(chain: Any, labelled: Labelled | Traced, results: Results) -> dict[str, Any]:
     """What fitting and assessing both report."""
+    names = chain.columns.columns
 
     def counted(by_row: HostArray, by_column: HostArray) -> dict[str, Any]:
         columns = {names[j]: int(by_column[j]) for j in np.argsort(-by_column, kind="stable") if by_column[j]}
         return {"cells": int(by_column.sum()), "rows": int(np.count_nonzero(by_row)), "columns": columns}
 
-    repairs, n_novel = labelled.repairs, int(frame["novel"].sum())
-    return {
+    frame, repairs = results.frame, labelled.repairs
+    n_novel = int(frame["novel"].sum())
+    summary = {
         "rows": len(frame),
         "rows_without_cluster": int(np.count_nonzero(frame["cluster"].to_numpy() < 0)),
         "noise_rows": int(np.count_nonzero(labelled.labels < 0)),
@@ -123,7 +142,11 @@ def _summarize_rows(frame: pd.DataFrame, labelled: Labelled | Traced, names: lis
         "novel_share": n_novel / max(len(labelled.labels), 1),
         "units": dict(labelled.table.units),
         "skipped": list(labelled.table.skipped),
+        "has_order": results.order is not None,
     }
+    if chain.monitor is not None:  # A model of format 1 or 2 cannot tell, and an empty list would say that all is well.
+        summary["alarms"] = [] if results.alarms is None else plain_alarms(results.alarms)
+    return summary
 
 
 def _agreement(view: View) -> float | None:

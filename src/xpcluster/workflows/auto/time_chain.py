@@ -7,29 +7,35 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from xpcluster.backend.arrays import Array, HostArray, Place, to_host
 from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.distances.maths import maximum, minimum
 from xpcluster.engine.protocols.cleaning import Readings, Repairs, take_rows
 from xpcluster.estimator import Saveable, StateCheck, saveable
-from xpcluster.metrics.silhouette import simplified_silhouettes
+from xpcluster.metrics.silhouette import own_and_nearest_other, simplified_silhouettes
 from xpcluster.runtime.progress import Progress
 from xpcluster.signals.timeline import Timeline
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaner
 from xpcluster.workflows.auto.columns import left_out_columns
-from xpcluster.workflows.auto.monitoring import Monitor
 from xpcluster.workflows.auto.numbering import EarlierClusters, inherited_numbers
 from xpcluster.workflows.auto.ordering import OrderColumns
+from xpcluster.workflows.auto.placement import engine_of
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.readings import Chosen, ColumnChoice
+from xpcluster.workflows.auto.results import Results
 from xpcluster.workflows.auto.row_table import row_table
 from xpcluster.workflows.auto.settings import Options, Settings, is_duration
-from xpcluster.workflows.auto.state_measures import UsualFeatures, measure, state_distances
+from xpcluster.workflows.auto.state_measures import state_distances
 from xpcluster.workflows.auto.usable import missing_reading
+from xpcluster.workflows.auto.window_evidence import WindowEvidence
+from xpcluster.workflows.monitoring.evidence import JUST_NOVEL
+from xpcluster.workflows.monitoring.monitor import Findings, Monitor
 from xpcluster.workflows.over_time.estimator import StatesOverTime, Trace
 from xpcluster.workflows.over_time.order import Order
+
+_FARTHEST = 1e60  # The fourth power of such a reading does not overflow.
 
 
 class Traced(NamedTuple):
@@ -37,7 +43,8 @@ class Traced(NamedTuple):
 
     table: Table
     names: list[str]  # How the table spells the columns that are clustered on.
-    repairs: Repairs  # In the table's order.
+    readings: Readings  # In the table's order.
+    repairs: Repairs
     order: Order
     trace: Trace  # In time order.
 
@@ -45,9 +52,9 @@ class Traced(NamedTuple):
     def labels(self) -> HostArray:
         return self.order.as_given(self.trace.labels)
 
-    @property
-    def notes(self) -> list[str]:
-        return self.table.notes + self.order.notes
+    def signal(self) -> Array:
+        """The readings in time order, with their outliers."""
+        return maximum(minimum(self.readings.rows(self.order.rows).dense(), _FARTHEST), -_FARTHEST)
 
     def for_every_row(self, of_segments: HostArray) -> HostArray:
         return self.order.as_given(np.repeat(of_segments, np.diff(self.trace.firsts, append=len(self.table)), axis=0))
@@ -56,8 +63,7 @@ class Traced(NamedTuple):
 class TimeFit(NamedTuple):
     chain: "TimeChain"
     labelled: Traced
-    frame: pd.DataFrame  # `AutoCluster.rows_`
-    notes: list[str]
+    results: Results
 
 
 @saveable
@@ -68,13 +74,13 @@ class TimeChain(Saveable):
     cleaner: Cleaner
     estimator: StatesOverTime
     numbers: HostArray  # The number that the user sees for each of the estimator's labels.
-    usual: UsualFeatures
     monitor: Monitor
     profiles: Profiles
 
     pca = None
     selection = None
     distance = EUCLIDEAN
+    has_order = True
 
     @staticmethod
     def fit(table: Table, settings: Settings, earlier: EarlierClusters | None, progress: Progress) -> TimeFit:
@@ -98,14 +104,20 @@ class TimeChain(Saveable):
         del estimator.labels_, estimator.probabilities_  # They are in time order, and `rows_` has them in the table's.
 
         progress.show("describing", 2, 3)
-        trace = estimator.trace(X, order.lengths, order.times, in_units=True)
-        labelled, k = Traced(table, chosen.names, repairs, order, trace), estimator.n_clusters_
+        trace = estimator.trace(X, order.lengths, order.times)
+        labelled, k = Traced(table, chosen.names, chosen.readings, repairs, order, trace), estimator.n_clusters_
         numbers = np.arange(k, dtype=np.int32) if earlier is None else inherited_numbers(labelled.labels, k, *earlier)
-        usual = UsualFeatures.fit(trace.features, trace.labels[trace.firsts], k, backend)
-        monitor = Monitor.fit(measure(trace, estimator.state_means(), usual)[0], k, settings.novelty_rate)
-        profiles = _profiles(trace, numbers, estimator.feature_names(columns.columns), backend)
-        chain = TimeChain(columns, order_columns, cleaner, estimator, numbers, usual, monitor, profiles)
-        return TimeFit(chain, labelled, chain.assess(labelled, backend), notes)
+        in_units = estimator.segment_features(X, trace, in_units=True)
+        profiles = _profiles(trace, in_units, numbers, estimator.feature_names(columns.columns), backend)
+        evidence = _evidence(labelled, estimator, profiles, numbers, columns.columns, backend)
+        monitor, findings = Monitor.fit(evidence, order, settings.novelty_rate, numbers, columns.units)
+        chain = TimeChain(columns, order_columns, cleaner, estimator, numbers, monitor, profiles)
+        return TimeFit(chain, labelled, chain._results(labelled, findings, notes))
+
+    @property
+    def sensors(self) -> list[str]:
+        """The table's column behind each column of the profiles."""
+        return _sensors(self.estimator, self.columns.columns)
 
     @property
     def n_clusters(self) -> int:
@@ -116,26 +128,22 @@ class TimeChain(Saveable):
         known = {*chosen.names, *self.columns.left_out, table.source}
         order = self.order_columns.apply(table, options.missing, [name for name in table.names if name not in known])
         X, repairs = _signal(table, chosen, self.cleaner, order, options.fill)
-        return Traced(table, chosen.names, repairs, order, self.estimator.trace(X, order.lengths, order.times))
+        return Traced(
+            table, chosen.names, chosen.readings, repairs, order, self.estimator.trace(X, order.lengths, order.times)
+        )
 
     def clusters(self, labelled: Traced) -> HostArray:
         """The cluster of each row of the table."""
         return self.numbers.astype(np.int32)[labelled.labels]
 
-    def assess(self, labelled: Traced, backend: str) -> pd.DataFrame:
-        """A table like `AutoCluster.rows_`. A row has the distance, the margin and the novelty of its window."""
-        evidence, margins = measure(labelled.trace, self.estimator.state_means(), self.usual)
-        is_novel = self.monitor.apply(evidence)["novel"] & (evidence.labels >= 0)
-        results = {
-            "cluster": self.clusters(labelled),
-            "distance": labelled.for_every_row(evidence.distances),
-            "margin": labelled.for_every_row(margins),
-            "novel": labelled.for_every_row(is_novel) | (labelled.repairs.outliers_by_row > 0),
-            "filled": labelled.repairs.missing_by_row,
-            "wild": labelled.repairs.outliers_by_row,
-            "probability": labelled.order.as_given(labelled.trace.probabilities),
-        }
-        return row_table(labelled.table, labelled.names, results)
+    def assess(self, labelled: Traced, options: Options) -> Results:
+        """A row has the distance, the margin and the novelty of its window."""
+        evidence = _evidence(
+            labelled, self.estimator, self.profiles, self.numbers, self.columns.columns, options.backend
+        )
+        return self._results(
+            labelled, self.monitor.apply(evidence, labelled.order, self.numbers, self.columns.units), []
+        )
 
     def distances(self, labelled: Traced, backend: str) -> HostArray:
         """From the window of each row of the table to each state, in the order of the states' numbers."""
@@ -155,10 +163,63 @@ class TimeChain(Saveable):
         check.of_type("estimator", StatesOverTime)
         k = check.fitted("estimator", d, "n_clusters_").n_clusters_
         check.labels("numbers", k, 1 << 30)
-        shape = k, self.estimator.n_window_features
-        check.require("usual", check.of_type("usual", UsualFeatures).means.shape == shape)
-        check.require("monitor", check.of_type("monitor", Monitor).n_clusters == k)
+        check.require("monitor", check.of_type("monitor", Monitor).shape == (k, self.estimator.n_window_features))
         check.require("profiles", check.of_type("profiles", Profiles).has_clusters(self.numbers))
+        check.require("profiles", self.profiles.centers.shape == self.monitor.shape)
+
+    def _results(self, labelled: Traced, findings: Findings, notes: list[str]) -> Results:
+        table, names, readings, repairs, order, trace = labelled
+        distances = state_distances(trace.points, self.estimator.state_means())
+        own, other = own_and_nearest_other(distances, trace.labels[trace.firsts])
+        is_blank = np.isnan(findings.columns["novelty"])
+        columns = {
+            "cluster": self.clusters(labelled),
+            "distance": np.where(is_blank, np.nan, labelled.for_every_row(own)),
+            "margin": np.where(
+                is_blank, np.nan, labelled.for_every_row(np.where(np.isfinite(other), other - own, np.nan))
+            ),
+            "probability": order.as_given(trace.probabilities),
+        }
+        frame = row_table(table, names, columns | findings.columns, repairs)
+        return Results(frame, readings, order, findings.alarms, findings.drift, table.notes + order.notes + notes)
+
+
+def _evidence(
+    labelled: Traced,
+    estimator: StatesOverTime,
+    profiles: Profiles,
+    numbers: HostArray,
+    channels: list[str],
+    backend: str,
+) -> WindowEvidence:
+    trace, features = labelled.trace, labelled.trace.features
+    xp, n, engine = Place.of(features).xp, len(trace.firsts), engine_of(features, backend)
+    segments, samples = np.arange(n), labelled.for_every_row(np.arange(n))
+    is_blank = to_host(xp.all(xp.isnan(features), axis=1))
+    samples[is_blank[samples]] = -1
+    if (has_outlier := (labelled.repairs.outliers_by_row > 0) & (samples >= 0)).any():
+        affected, positions = np.unique(samples[has_outlier], return_inverse=True)
+        samples[has_outlier] = n + positions
+        segments = np.append(segments, affected)
+        features = xp.concat([features, engine.take(estimator.segment_features(labelled.signal(), trace), affected)])
+    return WindowEvidence(
+        engine=engine,
+        matrix=trace.features,
+        labels=np.where(is_blank, -1, trace.labels[trace.firsts])[segments],
+        samples=samples,
+        names=list(profiles.centers.columns),
+        sensors=_sensors(estimator, channels),
+        least_novelty=(np.arange(len(segments)) >= n) * JUST_NOVEL,
+        features=features,
+        segments=segments,
+        plain_features=lambda: estimator.segment_features(labelled.signal(), trace, in_units=True),
+        centers=profiles.centers.loc[numbers].to_numpy(),
+    )
+
+
+def _sensors(estimator: StatesOverTime, channels: list[str]) -> list[str]:
+    """Each feature's name starts with its channel's. A correlation counts for the first of its two channels."""
+    return [channels[int(name.split()[0])] for name in estimator.feature_names(list(map(str, range(len(channels)))))]
 
 
 def _signal(table: Table, chosen: Chosen, cleaner: Cleaner, order: Order, fill: bool) -> tuple[Array, Repairs]:
@@ -189,11 +250,11 @@ def _require_rate_for_durations(order: Order, **spans: Any) -> None:
             )
 
 
-def _profiles(trace: Trace, numbers: HostArray, names: list[str], backend: str) -> Profiles:
+def _profiles(trace: Trace, in_units: Array, numbers: HostArray, names: list[str], backend: str) -> Profiles:
     """Centres and spreads are in the signal's units. Contrasts are on the logarithmic scale, where ratios count."""
 
     def of(features: Array) -> Profiles:
         cleaned = Cleaned.without_outliers(Readings.of(features))
         return Profiles.fit(cleaned, trace.labels[trace.firsts], numbers, names, backend=backend)
 
-    return replace(of(trace.in_units), contrasts=of(trace.features).contrasts)
+    return replace(of(in_units), contrasts=of(trace.features).contrasts)

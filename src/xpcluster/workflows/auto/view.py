@@ -1,47 +1,82 @@
-"""What the report shows of the fitted rows. It is kept in memory, and never in a model file."""
+"""What the report shows of the fitted rows, or of new ones. It is kept in memory, and never in a model file."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import Array, HostArray, like_input, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, cdiv, like_input, to_host
 from xpcluster.backend.checks import as_generator
 from xpcluster.distances import Distance
 from xpcluster.metrics.silhouette import silhouettes
 from xpcluster.preprocessing.pca import PCA
 from xpcluster.rows import Rows, as_rows, measuring, open_rows
 from xpcluster.runtime.progress import Progress
-from xpcluster.workflows.auto.chain import Fit
-from xpcluster.workflows.auto.ordering import LaterOrder
-from xpcluster.workflows.auto.time_chain import TimeFit
+from xpcluster.workflows.auto.chain import Chain, Fit
+from xpcluster.workflows.auto.results import Results
+from xpcluster.workflows.auto.time_chain import TimeChain, TimeFit
 from xpcluster.workflows.over_time.order import Order
 
 SILHOUETTE_SAMPLE = 10_000
+_TELLING_COLUMNS, _BLAMED_COLUMNS = 3, 2
+_FETCHED_ROWS = 10_000
 
 
 class View(NamedTuple):
-    rows: pd.DataFrame
+    """The fields up to `silhouettes` are empty for new data. The last five are None if the rows have no order."""
+
     points: HostArray  # The rows that have a cluster, on two principal components.
     projection: PCA | None  # The PCA that gave the points.
     sampled: HostArray  # The numbers of the rows that have a silhouette.
     silhouettes: HostArray
+    rows: pd.DataFrame
+    summary: dict[str, Any]
     times: pd.Series | None
     known: pd.Series | None
-    order: Order | LaterOrder | None = None  # None if the rows have no order.
+    order: Order | None
+    readings: pd.DataFrame | None  # The few columns that are worth drawing.
+    alarms: pd.DataFrame | None
+    episodes: pd.DataFrame | None = None
+    transitions: pd.DataFrame | None = None
 
 
-def view_of(fit: Fit | TimeFit, times: pd.Series | None, known: pd.Series | None, random_state: Any) -> View:
+def view_of(chain: Chain | TimeChain, results: Results, times: pd.Series | None, known: pd.Series | None) -> View:
+    """A view with no points and no summary yet."""
+    readings = None if results.order is None else _readings(chain, results)
+    no_points = np.empty((0, 2)), None, np.empty(0, np.intp), np.empty(0)
+    return View(*no_points, results.frame, {}, times, known, results.order, readings, results.alarms)
+
+
+def with_points(view: View, fit: Fit | TimeFit, random_state: Any) -> View:
     if isinstance(fit, TimeFit):
         # The rows of a segment share one window, so they share its point, and the first stands for its silhouette.
         trace, backend = fit.labelled.trace, fit.chain.estimator.backend
         labels = trace.labels[trace.firsts]
         points, pca, picks, widths = _look_at(trace.points, labels, fit.chain.distance, None, backend, random_state)
-        sampled = fit.labelled.order.rows[trace.firsts[picks]]
-        return View(fit.frame, fit.labelled.for_every_row(points), pca, sampled, widths, times, known)
-    rows, labels, chain = fit.labelled.rows, fit.labelled.labels, fit.chain
-    points, pca, picks, widths = _look_at(rows.scores, labels, chain.distance, chain.pca, fit.backend, random_state)
-    return View(fit.frame, points, pca, rows.gaps.rows[picks], widths, times, known)
+        points, sampled = fit.labelled.for_every_row(points), fit.labelled.order.rows[trace.firsts[picks]]
+    else:
+        rows, labels, chain = fit.labelled.rows, fit.labelled.labels, fit.chain
+        points, pca, picks, widths = _look_at(rows.scores, labels, chain.distance, chain.pca, fit.backend, random_state)
+        sampled = rows.gaps.rows[picks]
+    return view._replace(points=points, projection=pca, sampled=sampled, silhouettes=widths)
+
+
+def _readings(chain: Chain | TimeChain, results: Results) -> pd.DataFrame:
+    """First the columns that tell the clusters apart, and then those behind the worst alarms and the drift."""
+    sensors, contrasts = chain.sensors, chain.profiles.contrasts.abs().to_numpy()
+    # Each cluster's most telling column comes before any cluster's second.
+    ranked = np.argsort(-contrasts[:_TELLING_COLUMNS], axis=1, kind="stable").T.ravel()
+    telling = list(dict.fromkeys(sensors[j] for j in ranked))[:_TELLING_COLUMNS]
+    blamed = [] if results.alarms is None else list(results.alarms["column"].unique()[:_BLAMED_COLUMNS])
+    sensor_of = dict(zip(chain.profiles.centers.columns, sensors, strict=True))
+    moved = [sensor_of[name] for name in (results.drift or {}).get("columns", [])[:_BLAMED_COLUMNS]]
+    names = list(dict.fromkeys([*telling, *blamed, *moved]))
+    readings = results.readings.select(np.array([chain.columns.columns.index(name) for name in names]))
+    n = readings.shape[0]
+    # Only a sample is fetched from a GPU. Each of its rows stands for those up to the next.
+    step = 1 if Place.of(readings.values).is_host else max(cdiv(n, _FETCHED_ROWS), 4)
+    values = to_host(readings.rows(slice(0, n, step)).dense())
+    return pd.DataFrame(values if step == 1 else np.repeat(values, step, axis=0)[:n], columns=names, copy=False)
 
 
 def _look_at(

@@ -41,7 +41,8 @@ class Trace(NamedTuple):
     firsts: HostArray  # The first row of each segment.
     features: Array  # For each segment, where X lies. Spreads and powers are on a logarithmic scale.
     points: Array  # For each segment, in the space of `state_means`.
-    in_units: Array | None  # The features in the signal's own units, if they were asked for.
+    frames: HostArray  # For each segment, the number of its frame.
+    stretches: HostArray  # The number of rows in each part of a recording that has no gap in time.
 
 
 @saveable
@@ -166,7 +167,7 @@ class StatesOverTime(Clusterer):
                 return labels
             return labels, like_input(self._probabilities(rows, frames, points, runs), X)
 
-    def trace(self, X: Any, lengths: Any = None, times: Any = None, *, in_units: bool = False) -> Trace:
+    def trace(self, X: Any, lengths: Any = None, times: Any = None) -> Trace:
         """What `predict` gives, with the features behind it."""
         self._require_fitted()
         with self._predicting(X, _WORK) as rows:
@@ -177,13 +178,20 @@ class StatesOverTime(Clusterer):
             def of_segments(values: Array) -> Array:
                 return like_input(rows.engine.take(values, frame_of_row[firsts]), X)
 
-            plain = None
-            if in_units:
-                extractor = self._extractor and replace(self._extractor, floors=None, rate=self.rate_)
-                plain = of_segments(frames.features(rows, extractor))
             probabilities = self._probabilities(rows, frames, points, runs)
             features, values = of_segments(features), of_segments(points.values)
-            return Trace(self._labels(runs), probabilities, firsts, features, values, plain)
+            return Trace(
+                self._labels(runs), probabilities, firsts, features, values, frame_of_row[firsts], frames.lengths
+            )
+
+    def segment_features(self, X: Any, trace: Trace, *, in_units: bool = False) -> Array:
+        """The features of a trace's segments, for any readings of the same rows, and optionally in their own units."""
+        extractor = self._extractor
+        if in_units and extractor is not None:
+            extractor = replace(extractor, floors=None, rate=self.rate_)
+        with self._predicting(X, _WORK) as rows:
+            features = Frames(trace.stretches, self.window_).features(rows, extractor)
+            return like_input(rows.engine.take(features, trace.frames), X)
 
     def state_means(self) -> HostArray:
         """A row for each state, in the space in which the states were sought."""

@@ -37,6 +37,9 @@ class Order(NamedTuple):
         result[self.rows] = values
         return result
 
+    def times_as_given(self) -> pd.Series | None:
+        return None if self.times is None else pd.Series(self.times[self.as_given(np.arange(len(self.rows)))])
+
     def episodes(self, labels: HostArray) -> pd.DataFrame:
         """`labels` are in the table's order, and so are the row numbers of the result."""
         frame = episodes(labels[self.rows], self.times, self.lengths)

@@ -1,0 +1,42 @@
+"""How far from its cluster a row may lie, by the model's own measure of distance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
+from xpcluster.workflows.auto.projection import Projected
+from xpcluster.workflows.monitoring.novelty import limits_for
+
+_MARGIN = 2  # The limits come from the fitted rows themselves, which lie nearer than new ones do.
+
+
+@saveable
+@dataclass
+class DistanceLimits(Saveable):
+    """The monitor takes each cluster for one Gaussian. These limits find a row that has left a curved cluster.
+
+    A model of format 1 or 2 has no monitor. It has tighter limits, and others for what the projection discards.
+    """
+
+    distances: HostArray  # One for each cluster.
+    residuals: HostArray | None
+
+    @staticmethod
+    def fit(distances: HostArray, labels: HostArray, k: int, rate: float) -> "DistanceLimits":
+        distances, labels = distances[labels >= 0], labels[labels >= 0]
+        limits = np.maximum(limits_for(distances, labels, k, rate), np.quantile(distances, 1 - rate))
+        return DistanceLimits(_MARGIN * limits, None)
+
+    def ratios(self, rows: Projected, labels: HostArray, distances: HostArray) -> HostArray:
+        """Each row's distance as a multiple of its limit."""
+        ratios = distances / self.distances[labels]
+        if self.residuals is not None:
+            ratios = np.fmax(ratios, rows.projection.residuals(rows.matrix, rows.scores) / self.residuals[labels])
+        return np.where((labels >= 0) & (ratios > 0), ratios, 0)
+
+    def validate_state(self, check: StateCheck) -> None:
+        k = len(check.array("distances", FLOAT64, None, finite=False))
+        if self.residuals is not None:
+            check.array("residuals", FLOAT64, k, finite=False)

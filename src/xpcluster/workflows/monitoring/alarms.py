@@ -1,0 +1,179 @@
+"""Alarms: novelty that lasts, and shifts that are too small to make single samples novel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from xpcluster.backend.arrays import Array, HostArray, as_float64, block_rows, fill_where, namespace, spans, to_host
+from xpcluster.backend.transfer import fetch, send
+from xpcluster.engine.protocols.cleaning import take_rows
+from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
+from xpcluster.signals.timeline import Timeline, first_rows
+from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence, members, some_of
+from xpcluster.workflows.monitoring.novelty import Novelty, Scores
+from xpcluster.workflows.monitoring.spread import Spread
+from xpcluster.workflows.over_time.order import Order
+
+_BURST, _SPELL = 5, 31  # In rows. Most of so many consecutive rows must be novel.
+_LEVEL = 31  # The number of samples in a moving mean.
+_LEVEL_MARGIN = 6.0  # In standard deviations of the moving mean.
+_WANDER_MARGIN = 30.0  # In standard deviations of a column that does nothing but wander.
+_SLOW = 0.25  # The wander from which a column's level says nothing about the other columns.
+_LEARNED_BLOCKS = 8
+
+
+class Course(NamedTuple):
+    """The rows that have a reading, and their samples, in time order. Nothing is smoothed across two stretches."""
+
+    rows: HostArray  # The table's row numbers.
+    lengths: HostArray  # Of the stretches, in those rows.
+    steps: HostArray  # For each of `rows`, the position of its sample in `samples`.
+    samples: HostArray
+    stretches: HostArray  # The number of each sample's stretch.
+
+    @staticmethod
+    def of(evidence: Evidence, order: Order) -> "Course":
+        lengths = Timeline(len(order.rows), order.lengths, order.times).lengths
+        has_reading = evidence.samples[order.rows] >= 0
+        rows, stretches = order.rows[has_reading], np.repeat(np.arange(len(lengths)), lengths)[has_reading]
+        samples = evidence.samples[rows]
+        is_first = np.diff(samples, prepend=-1) != 0
+        lengths = np.bincount(stretches)
+        return Course(rows, lengths[lengths > 0], np.cumsum(is_first) - 1, samples[is_first], stretches[is_first])
+
+
+class Alarming(NamedTuple):
+    """For each of a course's rows."""
+
+    is_on: HostArray
+    severity: HostArray  # The novelty that lasts for a few rows. It is above 1 even where only a mean has shifted.
+    column: HostArray  # The one most to blame.
+    blame: HostArray  # The evidence against it, as a multiple of what raises an alarm.
+
+
+@saveable
+@dataclass
+class AlarmRule(Saveable):
+    tolerances: HostArray  # How far each column's moving mean may lie from its cluster's mean, in standard scores.
+    is_slow: HostArray
+    burst_limit: float  # For the moving median of novelty over a few rows.
+    spell_limit: float  # The same over many rows.
+
+    @staticmethod
+    def fit(evidence: Evidence, novelty: Novelty, wander: HostArray, course: Course, scores: Scores) -> "AlarmRule":
+        """Each limit lies twice as far from what is usual as the fit's rare values do."""
+        blocks = list(_blocks(evidence, course))
+        blocks = [blocks[i] for i in some_of(np.arange(len(blocks)), _LEARNED_BLOCKS)]
+
+        def sum_of_squares(span: slice) -> HostArray:
+            _, levels = _levels(evidence, novelty.spread, course, span, np.full(evidence.width, _LEVEL_MARGIN))
+            return to_host(namespace(levels).sum(levels * levels, axis=0))
+
+        n_samples = sum(span.stop - span.start for span in blocks)
+        variances = np.maximum(sum(evidence.each(sum_of_squares, blocks, n_samples)) / n_samples, 1 / _LEVEL)
+        tolerances = _LEVEL_MARGIN * np.sqrt(variances) + _WANDER_MARGIN * wander**2
+        spells = _moving_median(scores.novelty[course.samples][course.steps], course.lengths, _SPELL)
+        usual, rare = np.quantile(spells, [0.5, 0.99])
+        burst_limit = max(2 - novelty.median, 1.0)
+        return AlarmRule(tolerances, wander > _SLOW, burst_limit, float(np.clip(2 * rare - usual, 1, burst_limit)))
+
+    def apply(self, evidence: Evidence, novelty: Novelty, course: Course, scores: Scores) -> Alarming:
+        def judged(span: slice) -> list[HostArray]:
+            # A single reading can count for at most twice the tolerance, so half of a window must be off.
+            values, levels = _levels(evidence, novelty.spread, course, span, np.maximum(2 * self.tolerances, 3))
+            xp, samples = namespace(levels), course.samples[span]
+            ratios = xp.abs(levels) / evidence.place.put(self.tolerances)
+            own = Scores(scores.novelty[samples], scores.column[samples])
+            self._discount_slow_columns(own, novelty, evidence, samples, values, levels)
+            return [*own, *fetch(xp.max(ratios, axis=1), xp.argmax(ratios, axis=1))]
+
+        parts = evidence.each(judged, list(_blocks(evidence, course)), len(course.samples))
+        row_novelty, novel_column, shift, shifted_column = (
+            np.concatenate(part)[course.steps] for part in zip(*parts, strict=True)
+        )
+        burst = _moving_median(row_novelty, course.lengths, _BURST)
+        lasting = np.maximum(
+            burst / self.burst_limit, _moving_median(row_novelty, course.lengths, _SPELL) / self.spell_limit
+        )
+        blame = np.maximum(lasting, shift)
+        column = np.where(shift > lasting, shifted_column, novel_column)
+        return Alarming(_without_short_pauses(blame > 1, course.lengths), np.maximum(burst, JUST_NOVEL), column, blame)
+
+    def validate_state(self, check: StateCheck) -> None:
+        check.require("tolerances", check.array("tolerances", FLOAT64, None).min() > 0)
+        check.array("is_slow", ("bool",), len(self.tolerances))
+        for name in ("burst_limit", "spell_limit"):
+            check.require(name, check.of_type(name, float) >= 1)
+
+    def _discount_slow_columns(
+        self, scores: Scores, novelty: Novelty, evidence: Evidence, samples: HostArray, values: Array, levels: Array
+    ) -> None:
+        """Lowers the scores of novel samples to what they are with the slow columns' moving means taken out.
+
+        A temperature that has crept out of its short fitted range is then left to the tolerance, but a jump counts.
+        """
+        if not self.is_slow.any():
+            return
+        labels = np.where(scores.novelty > 1, evidence.labels[samples], -1)
+        for label, positions in enumerate(members(labels, len(novelty.spread.means))):
+            if len(positions):
+                crept = take_rows(levels, positions) * evidence.place.put(
+                    self.is_slow * novelty.spread.deviations[label]
+                )
+                lower = novelty.of(as_float64(take_rows(values, positions)) - crept, label)
+                is_lower = lower.novelty < scores.novelty[positions]
+                scores.novelty[positions[is_lower]] = lower.novelty[is_lower]
+                scores.column[positions[is_lower]] = lower.column[is_lower]
+
+
+def _blocks(evidence: Evidence, course: Course) -> Iterator[slice]:
+    return spans(len(course.samples), max(block_rows(evidence.matrix, 4 * evidence.width), 8 * _LEVEL))
+
+
+def _levels(evidence: Evidence, spread: Spread, course: Course, span: slice, bounds: HostArray) -> tuple[Array, Array]:
+    """The values of a span of the course's samples, and the centred moving means of their bounded standard scores.
+
+    A missing value counts as usual. So does one beyond the end of the stretch, where less is known.
+    """
+    place, xp, reach = evidence.place, evidence.place.xp, _LEVEL // 2
+    start = max(span.start - reach, 0)
+    samples, stretches = (each[start : span.stop + reach] for each in (course.samples, course.stretches))
+    values, labels = evidence.values(samples), evidence.labels[samples]
+    scores = as_float64(spread.scores(values, labels))
+    limit = place.put(bounds)
+    scores = fill_where(xp.maximum(xp.minimum(scores, limit), -limit), xp.isnan(scores), 0.0)
+    if (labels < 0).any():
+        scores *= place.put((labels >= 0).astype(np.float64))[:, None]
+    sums = xp.concat([xp.zeros_like(scores[:1, :]), xp.cumulative_sum(scores, axis=0)])
+    own = np.arange(span.start - start, span.stop - start)
+    firsts, stops = send(
+        place,
+        np.maximum(own - reach, np.searchsorted(stretches, stretches[own], "left")),
+        np.minimum(own + reach + 1, np.searchsorted(stretches, stretches[own], "right")),
+    )
+    levels = xp.take(sums, stops, axis=0)
+    levels -= xp.take(sums, firsts, axis=0)
+    levels /= _LEVEL
+    return values[int(own[0]) : int(own[-1]) + 1, :], levels
+
+
+def _moving_median(values: HostArray, lengths: HostArray, width: int) -> HostArray:
+    """Centred, and with zeros beyond the ends of each stretch, so that a lone row there does not last."""
+    padded = np.zeros(len(values) + width * len(lengths))
+    positions = np.arange(len(values)) + width * np.repeat(np.arange(len(lengths)), lengths)
+    padded[positions] = values
+    return median_filter(padded, width, mode="constant")[positions]
+
+
+def _without_short_pauses(is_on: HostArray, lengths: HostArray) -> HostArray:
+    """A fault that hovers at the limit is one alarm, not many."""
+    on = np.flatnonzero(is_on)
+    stretches = np.searchsorted(first_rows(lengths), on, "right")
+    is_pause = (np.diff(on) > 1) & (np.diff(on) <= _SPELL) & (np.diff(stretches) == 0)
+    changes = np.zeros(len(is_on) + 1, np.int8)
+    changes[on[:-1][is_pause] + 1] = 1
+    changes[on[1:][is_pause]] = -1
+    return is_on | (np.cumsum(changes[:-1]) > 0)
