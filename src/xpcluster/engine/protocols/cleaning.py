@@ -62,6 +62,12 @@ class Limits(NamedTuple):
     least: HostArray  # A low outlier is replaced by this value.
     greatest: HostArray  # A high outlier is replaced by this value.
 
+    @staticmethod
+    def none(n_columns: int) -> "Limits":
+        """For one group, in which no reading is an outlier."""
+        high = np.full((1, n_columns), np.inf)
+        return Limits(-high, high, -high, high)
+
 
 class Scales(NamedTuple):
     """A reading becomes (reading − shift) · factor. Each is a host array of shape (groups, d)."""

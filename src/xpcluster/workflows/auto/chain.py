@@ -221,7 +221,7 @@ class Chain(Saveable):
             matrix = unwrapped(matrix, model.centers, labels, model.distance)
         samples, names = labelled.for_every_row(np.arange(len(labels))), self.columns.columns
         engine = engine_of(matrix, backend)
-        return RowEvidence(engine, matrix, labels, samples, names, names, least_novelty, scaled, rows.gaps, backend)
+        return RowEvidence(engine, matrix, labels, samples, names, names, 1, least_novelty, scaled, rows.gaps, backend)
 
     def _results(
         self, labelled: Labelled, measures: Measures, findings: Findings, order: Order | None, notes: list[str]

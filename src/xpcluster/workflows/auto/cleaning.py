@@ -42,8 +42,7 @@ class Cleaned(NamedTuple):
     def without_outliers(readings: Readings) -> "Cleaned":
         """For readings that all count as they are."""
         n, d = readings.shape
-        high = np.full((1, d), np.inf)
-        return Cleaned(readings, Limits(-high, high, -high, high), np.zeros(n, np.intp), [])
+        return Cleaned(readings, Limits.none(d), np.zeros(n, np.intp), [])
 
     def rows(self, rows: HostArray) -> "Cleaned":
         return self._replace(readings=self.readings.rows(rows), groups=self.groups[rows])

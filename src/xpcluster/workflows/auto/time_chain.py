@@ -4,7 +4,7 @@ The readings are not scaled or imputed, because windows describe them in their o
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -26,15 +26,15 @@ from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.readings import Chosen, ColumnChoice
 from xpcluster.workflows.auto.results import Results
 from xpcluster.workflows.auto.row_table import row_table
+from xpcluster.workflows.auto.segment_evidence import SegmentEvidence, Segments
 from xpcluster.workflows.auto.settings import Options, Settings, is_duration
 from xpcluster.workflows.auto.state_measures import state_distances
 from xpcluster.workflows.auto.usable import missing_reading
-from xpcluster.workflows.auto.window_evidence import WindowEvidence
-from xpcluster.workflows.monitoring.evidence import JUST_NOVEL
 from xpcluster.workflows.monitoring.monitor import Findings, Monitor
 from xpcluster.workflows.over_time.estimator import StatesOverTime, Trace
 from xpcluster.workflows.over_time.order import Order
 
+_LEAST_WINDOWS = 40  # Side by side.
 _FARTHEST = 1e60  # The fourth power of such a reading does not overflow.
 
 
@@ -46,13 +46,14 @@ class Traced(NamedTuple):
     readings: Readings  # In the table's order.
     repairs: Repairs
     order: Order
-    trace: Trace  # In time order.
+    signal: Array  # In time order, with outliers pulled in.
+    trace: Trace
 
     @property
     def labels(self) -> HostArray:
         return self.order.as_given(self.trace.labels)
 
-    def signal(self) -> Array:
+    def raw(self) -> Array:
         """The readings in time order, with their outliers."""
         return maximum(minimum(self.readings.rows(self.order.rows).dense(), _FARTHEST), -_FARTHEST)
 
@@ -74,8 +75,9 @@ class TimeChain(Saveable):
     cleaner: Cleaner
     estimator: StatesOverTime
     numbers: HostArray  # The number that the user sees for each of the estimator's labels.
-    monitor: Monitor
     profiles: Profiles
+    by_windows: bool  # Whether the monitor judges the features of windows, and not the readings themselves.
+    monitor: Monitor
 
     pca = None
     selection = None
@@ -105,19 +107,29 @@ class TimeChain(Saveable):
 
         progress.show("describing", 2, 3)
         trace = estimator.trace(X, order.lengths, order.times)
-        labelled, k = Traced(table, chosen.names, chosen.readings, repairs, order, trace), estimator.n_clusters_
+        labelled, k = Traced(table, chosen.names, chosen.readings, repairs, order, X, trace), estimator.n_clusters_
         numbers = np.arange(k, dtype=np.int32) if earlier is None else inherited_numbers(labelled.labels, k, *earlier)
         in_units = estimator.segment_features(X, trace, in_units=True)
         profiles = _profiles(trace, in_units, numbers, estimator.feature_names(columns.columns), backend)
-        evidence = _evidence(labelled, estimator, profiles, numbers, columns.columns, backend)
-        monitor, findings = Monitor.fit(evidence, order, settings.novelty_rate, numbers, columns.units)
-        chain = TimeChain(columns, order_columns, cleaner, estimator, numbers, monitor, profiles)
+        by_windows = estimator.window_ is not None and len(table) >= _LEAST_WINDOWS * estimator.window_
+        if estimator.window_ is not None and not by_windows:
+            notes.append(
+                f"The rows fill fewer than {_LEAST_WINDOWS} windows, which is too few to learn how windows vary. "
+                "Novelty, alarms and drift are judged on the readings themselves."
+            )
+        chain = TimeChain(
+            columns, order_columns, cleaner, estimator, numbers, profiles, by_windows, cast(Monitor, None)
+        )
+        evidence = chain._evidence(labelled, backend)
+        chain.monitor, findings = Monitor.fit(evidence, order, settings.novelty_rate, numbers, columns.units)
         return TimeFit(chain, labelled, chain._results(labelled, findings, notes))
 
     @property
     def sensors(self) -> list[str]:
-        """The table's column behind each column of the profiles."""
-        return _sensors(self.estimator, self.columns.columns)
+        """The table's column behind each column of the profiles. A correlation counts for the first of its two."""
+        channels = self.columns.columns
+        numbered = self.estimator.feature_names(list(map(str, range(len(channels)))))
+        return [channels[int(name.split()[0])] for name in numbered]
 
     @property
     def n_clusters(self) -> int:
@@ -129,7 +141,7 @@ class TimeChain(Saveable):
         order = self.order_columns.apply(table, options.missing, [name for name in table.names if name not in known])
         X, repairs = _signal(table, chosen, self.cleaner, order, options.fill)
         return Traced(
-            table, chosen.names, chosen.readings, repairs, order, self.estimator.trace(X, order.lengths, order.times)
+            table, chosen.names, chosen.readings, repairs, order, X, self.estimator.trace(X, order.lengths, order.times)
         )
 
     def clusters(self, labelled: Traced) -> HostArray:
@@ -138,9 +150,7 @@ class TimeChain(Saveable):
 
     def assess(self, labelled: Traced, options: Options) -> Results:
         """A row has the distance, the margin and the novelty of its window."""
-        evidence = _evidence(
-            labelled, self.estimator, self.profiles, self.numbers, self.columns.columns, options.backend
-        )
+        evidence = self._evidence(labelled, options.backend)
         return self._results(
             labelled, self.monitor.apply(evidence, labelled.order, self.numbers, self.columns.units), []
         )
@@ -163,12 +173,34 @@ class TimeChain(Saveable):
         check.of_type("estimator", StatesOverTime)
         k = check.fitted("estimator", d, "n_clusters_").n_clusters_
         check.labels("numbers", k, 1 << 30)
-        check.require("monitor", check.of_type("monitor", Monitor).shape == (k, self.estimator.n_window_features))
+        width = self.estimator.n_window_features
         check.require("profiles", check.of_type("profiles", Profiles).has_clusters(self.numbers))
-        check.require("profiles", self.profiles.centers.shape == self.monitor.shape)
+        check.require("profiles", self.profiles.centers.shape == (k, width))
+        shape = k, width if check.of_type("by_windows", bool) else d
+        check.require("monitor", check.of_type("monitor", Monitor).shape == shape)
+
+    def _evidence(self, labelled: Traced, backend: str) -> SegmentEvidence:
+        trace, channels = labelled.trace, self.columns.columns
+        if self.by_windows:
+            segments = Segments(
+                features=trace.features,
+                labels=trace.labels[trace.firsts],
+                of_rows=labelled.for_every_row(np.arange(len(trace.firsts))),
+                lag=trace.lag,
+                names=list(self.profiles.centers.columns),
+                sensors=self.sensors,
+                as_they_came=lambda plain: self.estimator.segment_features(labelled.raw(), trace, in_units=plain),
+                centers=self.profiles.centers.loc[self.numbers].to_numpy(),
+            )
+        else:
+            of_rows = labelled.order.as_given(np.arange(len(trace.labels)))
+            segments = Segments(
+                labelled.signal, trace.labels, of_rows, 1, channels, channels, lambda _: labelled.raw(), None
+            )
+        return SegmentEvidence.of(engine_of(labelled.signal, backend), segments, labelled.repairs.outliers_by_row > 0)
 
     def _results(self, labelled: Traced, findings: Findings, notes: list[str]) -> Results:
-        table, names, readings, repairs, order, trace = labelled
+        table, names, readings, repairs, order, _, trace = labelled
         distances = state_distances(trace.points, self.estimator.state_means())
         own, other = own_and_nearest_other(distances, trace.labels[trace.firsts])
         is_blank = np.isnan(findings.columns["novelty"])
@@ -182,44 +214,6 @@ class TimeChain(Saveable):
         }
         frame = row_table(table, names, columns | findings.columns, repairs)
         return Results(frame, readings, order, findings.alarms, findings.drift, table.notes + order.notes + notes)
-
-
-def _evidence(
-    labelled: Traced,
-    estimator: StatesOverTime,
-    profiles: Profiles,
-    numbers: HostArray,
-    channels: list[str],
-    backend: str,
-) -> WindowEvidence:
-    trace, features = labelled.trace, labelled.trace.features
-    xp, n, engine = Place.of(features).xp, len(trace.firsts), engine_of(features, backend)
-    segments, samples = np.arange(n), labelled.for_every_row(np.arange(n))
-    is_blank = to_host(xp.all(xp.isnan(features), axis=1))
-    samples[is_blank[samples]] = -1
-    if (has_outlier := (labelled.repairs.outliers_by_row > 0) & (samples >= 0)).any():
-        affected, positions = np.unique(samples[has_outlier], return_inverse=True)
-        samples[has_outlier] = n + positions
-        segments = np.append(segments, affected)
-        features = xp.concat([features, engine.take(estimator.segment_features(labelled.signal(), trace), affected)])
-    return WindowEvidence(
-        engine=engine,
-        matrix=trace.features,
-        labels=np.where(is_blank, -1, trace.labels[trace.firsts])[segments],
-        samples=samples,
-        names=list(profiles.centers.columns),
-        sensors=_sensors(estimator, channels),
-        least_novelty=(np.arange(len(segments)) >= n) * JUST_NOVEL,
-        features=features,
-        segments=segments,
-        plain_features=lambda: estimator.segment_features(labelled.signal(), trace, in_units=True),
-        centers=profiles.centers.loc[numbers].to_numpy(),
-    )
-
-
-def _sensors(estimator: StatesOverTime, channels: list[str]) -> list[str]:
-    """Each feature's name starts with its channel's. A correlation counts for the first of its two channels."""
-    return [channels[int(name.split()[0])] for name in estimator.feature_names(list(map(str, range(len(channels)))))]
 
 
 def _signal(table: Table, chosen: Chosen, cleaner: Cleaner, order: Order, fill: bool) -> tuple[Array, Repairs]:

@@ -69,7 +69,7 @@ def _readings(chain: Chain | TimeChain, results: Results) -> pd.DataFrame:
     telling = list(dict.fromkeys(sensors[j] for j in ranked))[:_TELLING_COLUMNS]
     blamed = [] if results.alarms is None else list(results.alarms["column"].unique()[:_BLAMED_COLUMNS])
     sensor_of = dict(zip(chain.profiles.centers.columns, sensors, strict=True))
-    moved = [sensor_of[name] for name in (results.drift or {}).get("columns", [])[:_BLAMED_COLUMNS]]
+    moved = [sensor_of.get(name, name) for name in (results.drift or {}).get("columns", [])[:_BLAMED_COLUMNS]]
     names = list(dict.fromkeys([*telling, *blamed, *moved]))
     readings = results.readings.select(np.array([chain.columns.columns.index(name) for name in names]))
     n = readings.shape[0]

@@ -15,14 +15,17 @@ from xpcluster.signals.timeline import Timeline, first_rows
 from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence, members, some_of
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
 from xpcluster.workflows.monitoring.spread import Spread
+from xpcluster.workflows.monitoring.wander import Stretches
 from xpcluster.workflows.over_time.order import Order
 
-_BURST, _SPELL = 5, 31  # In rows. Most of so many consecutive rows must be novel.
+_BURST = 5  # In rows. Most of so many consecutive rows must be novel.
 _LEVEL = 31  # The number of samples in a moving mean.
 _LEVEL_MARGIN = 6.0  # In standard deviations of the moving mean.
 _WANDER_MARGIN = 30.0  # In standard deviations of a column that does nothing but wander.
 _SLOW = 0.25  # The wander from which a column's level says nothing about the other columns.
 _LEARNED_BLOCKS = 8
+_OWN_LEVEL_SAMPLES = 10 * _LEVEL
+_DISTINCT = 4.0  # In standard deviations.
 
 
 class Course(NamedTuple):
@@ -57,33 +60,32 @@ class Alarming(NamedTuple):
 @saveable
 @dataclass
 class AlarmRule(Saveable):
+    levels: Spread  # What the moving means are measured from.
     tolerances: HostArray  # How far each column's moving mean may lie from its cluster's mean, in standard scores.
     is_slow: HostArray
     burst_limit: float  # For the moving median of novelty over a few rows.
-    spell_limit: float  # The same over many rows.
 
     @staticmethod
-    def fit(evidence: Evidence, novelty: Novelty, wander: HostArray, course: Course, scores: Scores) -> "AlarmRule":
+    def fit(evidence: Evidence, novelty: Novelty, stretches: Stretches, course: Course) -> "AlarmRule":
         """Each limit lies twice as far from what is usual as the fit's rare values do."""
+        reference = _steadied(novelty.spread)
+        wander = stretches.wander(reference)
         blocks = list(_blocks(evidence, course))
         blocks = [blocks[i] for i in some_of(np.arange(len(blocks)), _LEARNED_BLOCKS)]
 
         def sum_of_squares(span: slice) -> HostArray:
-            _, levels = _levels(evidence, novelty.spread, course, span, np.full(evidence.width, _LEVEL_MARGIN))
+            _, levels = _levels(evidence, reference, course, span, np.full(evidence.width, _LEVEL_MARGIN))
             return to_host(namespace(levels).sum(levels * levels, axis=0))
 
         n_samples = sum(span.stop - span.start for span in blocks)
         variances = np.maximum(sum(evidence.each(sum_of_squares, blocks, n_samples)) / n_samples, 1 / _LEVEL)
-        tolerances = _LEVEL_MARGIN * np.sqrt(variances) + _WANDER_MARGIN * wander**2
-        spells = _moving_median(scores.novelty[course.samples][course.steps], course.lengths, _SPELL)
-        usual, rare = np.quantile(spells, [0.5, 0.99])
-        burst_limit = max(2 - novelty.median, 1.0)
-        return AlarmRule(tolerances, wander > _SLOW, burst_limit, float(np.clip(2 * rare - usual, 1, burst_limit)))
+        tolerances = _LEVEL_MARGIN * np.sqrt(variances) + _WANDER_MARGIN * wander
+        return AlarmRule(reference, tolerances, wander > _SLOW, max(2 - novelty.median, 1.0))
 
     def apply(self, evidence: Evidence, novelty: Novelty, course: Course, scores: Scores) -> Alarming:
         def judged(span: slice) -> list[HostArray]:
             # A single reading can count for at most twice the tolerance, so half of a window must be off.
-            values, levels = _levels(evidence, novelty.spread, course, span, np.maximum(2 * self.tolerances, 3))
+            values, levels = _levels(evidence, self.levels, course, span, np.maximum(2 * self.tolerances, 3))
             xp, samples = namespace(levels), course.samples[span]
             ratios = xp.abs(levels) / evidence.place.put(self.tolerances)
             own = Scores(scores.novelty[samples], scores.column[samples])
@@ -95,18 +97,17 @@ class AlarmRule(Saveable):
             np.concatenate(part)[course.steps] for part in zip(*parts, strict=True)
         )
         burst = _moving_median(row_novelty, course.lengths, _BURST)
-        lasting = np.maximum(
-            burst / self.burst_limit, _moving_median(row_novelty, course.lengths, _SPELL) / self.spell_limit
-        )
+        lasting = burst / self.burst_limit
         blame = np.maximum(lasting, shift)
         column = np.where(shift > lasting, shifted_column, novel_column)
         return Alarming(_without_short_pauses(blame > 1, course.lengths), np.maximum(burst, JUST_NOVEL), column, blame)
 
     def validate_state(self, check: StateCheck) -> None:
-        check.require("tolerances", check.array("tolerances", FLOAT64, None).min() > 0)
+        check.require(
+            "tolerances", check.array("tolerances", FLOAT64, check.of_type("levels", Spread).means.shape[1]).min() > 0
+        )
         check.array("is_slow", ("bool",), len(self.tolerances))
-        for name in ("burst_limit", "spell_limit"):
-            check.require(name, check.of_type(name, float) >= 1)
+        check.require("burst_limit", check.of_type("burst_limit", float) >= 1)
 
     def _discount_slow_columns(
         self, scores: Scores, novelty: Novelty, evidence: Evidence, samples: HostArray, values: Array, levels: Array
@@ -120,13 +121,28 @@ class AlarmRule(Saveable):
         labels = np.where(scores.novelty > 1, evidence.labels[samples], -1)
         for label, positions in enumerate(members(labels, len(novelty.spread.means))):
             if len(positions):
-                crept = take_rows(levels, positions) * evidence.place.put(
-                    self.is_slow * novelty.spread.deviations[label]
-                )
+                offsets = self.is_slow * (self.levels.means[label] - novelty.spread.means[label])
+                offsets, scales = send(evidence.place, offsets, self.is_slow * self.levels.deviations[label])
+                crept = offsets + take_rows(levels, positions) * scales
                 lower = novelty.of(as_float64(take_rows(values, positions)) - crept, label)
                 is_lower = lower.novelty < scores.novelty[positions]
                 scores.novelty[positions[is_lower]] = lower.novelty[is_lower]
                 scores.column[positions[is_lower]] = lower.column[is_lower]
+
+
+def _steadied(spread: Spread) -> Spread:
+    """A cluster that was seen only briefly has a level of its own only in the columns where it clearly differs.
+
+    A short fit is often split along one creeping column. What the others did meanwhile says nothing about the states.
+    """
+    counts, means, variances = spread.counts, spread.means, spread.deviations**2
+    weights = counts / np.maximum(counts.sum(axis=0), 1)
+    overall, pooled = (weights * means).sum(axis=0), (weights * variances).sum(axis=0)
+    is_brief = counts < _OWN_LEVEL_SAMPLES
+    is_usual = is_brief & ((means - overall) ** 2 < _DISTINCT**2 * pooled)
+    pooled += (weights * is_usual * (means - overall) ** 2).sum(axis=0)
+    deviations = np.sqrt(np.where(is_brief, np.maximum(variances, pooled), variances))
+    return Spread(np.where(is_usual, overall, means), deviations, counts)
 
 
 def _blocks(evidence: Evidence, course: Course) -> Iterator[slice]:
@@ -172,7 +188,7 @@ def _without_short_pauses(is_on: HostArray, lengths: HostArray) -> HostArray:
     """A fault that hovers at the limit is one alarm, not many."""
     on = np.flatnonzero(is_on)
     stretches = np.searchsorted(first_rows(lengths), on, "right")
-    is_pause = (np.diff(on) > 1) & (np.diff(on) <= _SPELL) & (np.diff(stretches) == 0)
+    is_pause = (np.diff(on) > 1) & (np.diff(on) <= _LEVEL) & (np.diff(stretches) == 0)
     changes = np.zeros(len(is_on) + 1, np.int8)
     changes[on[:-1][is_pause] + 1] = 1
     changes[on[1:][is_pause]] = -1

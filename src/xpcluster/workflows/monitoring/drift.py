@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from xpcluster.backend.arrays import Array, HostArray, cdiv, fill_where, namespace
 from xpcluster.backend.transfer import fetch
-from xpcluster.workflows.monitoring.evidence import Evidence, members, some_of
+from xpcluster.workflows.monitoring.evidence import Evidence, some_of
 from xpcluster.workflows.monitoring.novelty import Scores
 from xpcluster.workflows.monitoring.spread import Spread
 from xpcluster.workflows.monitoring.wander import STRETCHES
@@ -26,7 +26,7 @@ def find_drift(
 ) -> dict[str, Any]:
     """Which columns have moved, in all clusters together or in one. `sizes` are the fitted clusters', in samples."""
     k, d = spread.means.shape
-    clusters = members(evidence.labels, k)
+    clusters = evidence.clusters(k)
     picks = [some_of(own, _SAMPLES) for own in clusters]
     counts, offsets = np.zeros((2, k, d))
     for label in np.flatnonzero(list(map(len, picks))).tolist():

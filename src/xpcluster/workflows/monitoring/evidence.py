@@ -27,6 +27,7 @@ class Evidence(ABC):
     samples: HostArray  # For each row of the table, its sample, or −1 if it has no reading.
     names: list[str]  # Of the samples' columns.
     sensors: list[str]  # The table's column behind each of those.
+    lag: int  # Samples so far apart in time share no reading.
     least_novelty: HostArray  # For each sample, from what only the chain knows, such as that it holds an outlier.
 
     @abstractmethod
@@ -47,6 +48,10 @@ class Evidence(ABC):
     @property
     def width(self) -> int:
         return len(self.names)
+
+    def clusters(self, k: int) -> list[HostArray]:
+        """For each cluster, its samples among those of `matrix`, less any that overlap."""
+        return [own[:: self.lag] for own in members(self.labels[: self.matrix.shape[0]], k)]
 
     def for_rows(self, values: HostArray, blank: float) -> HostArray:
         """A value for each sample becomes one for each row of the table."""

@@ -13,7 +13,7 @@ from xpcluster.workflows.monitoring.drift import find_drift
 from xpcluster.workflows.monitoring.events import alarm_table
 from xpcluster.workflows.monitoring.evidence import Evidence
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
-from xpcluster.workflows.monitoring.wander import wander
+from xpcluster.workflows.monitoring.wander import Stretches
 from xpcluster.workflows.over_time.order import Order
 
 
@@ -40,12 +40,12 @@ class Monitor(Saveable):
         novelty = Novelty.fit(evidence, k, rate)
         course = None if order is None else Course.of(evidence, order)
         # Even without times, a table's rows were mostly logged in the order in which they stand.
-        wandering = wander(
-            evidence, novelty.spread, np.arange(len(evidence.labels)) if course is None else course.samples
-        )
+        stretches = Stretches.of(evidence, k, np.arange(len(evidence.labels)) if course is None else course.samples)
         scores = _scores(evidence, novelty)
-        rule = None if course is None else AlarmRule.fit(evidence, novelty, wandering, course, scores)
-        monitor = Monitor(novelty, wandering, np.bincount(evidence.labels + 1, minlength=k + 1)[1:], rule)
+        rule = None if course is None else AlarmRule.fit(evidence, novelty, stretches, course)
+        monitor = Monitor(
+            novelty, stretches.wander(novelty.spread), np.array(list(map(len, evidence.clusters(k)))), rule
+        )
         return monitor, monitor._findings(evidence, scores, order, course, numbers, units)
 
     def apply(self, evidence: Evidence, order: Order | None, numbers: HostArray, units: dict[str, str]) -> Findings:
@@ -65,7 +65,7 @@ class Monitor(Saveable):
         check.require("wander", check.array("wander", FLOAT64, d).min() >= 0)
         check.require("sizes", check.array("sizes", INTEGERS, k).min() >= 0)
         if self.alarm_rule is not None:
-            check.require("alarm_rule", len(check.of_type("alarm_rule", AlarmRule).tolerances) == d)
+            check.require("alarm_rule", check.of_type("alarm_rule", AlarmRule).levels.means.shape == (k, d))
 
     def _findings(
         self,

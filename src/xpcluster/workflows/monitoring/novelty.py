@@ -38,10 +38,11 @@ class Novelty(Saveable):
     @staticmethod
     def fit(evidence: Evidence, k: int, rate: float) -> "Novelty":
         """Sets the limits so that about `rate` of new samples like these exceed one."""
-        n = evidence.matrix.shape[0]
+        clusters = evidence.clusters(k)
+        n = sum(map(len, clusters))
         wanted = _EXCEEDANCES / max(rate, 1 / n)
         size = max(_LEARNED_SAMPLES if evidence.width <= WIDEST_IN_FULL else _LEARNED_WIDE_SAMPLES, wanted)
-        picks = [some_of(own, int(size * max(len(own) / n, 0.25 / k)) + 2) for own in members(evidence.labels[:n], k)]
+        picks = [some_of(own, int(size * max(len(own) / n, 0.25 / k)) + 2) for own in clusters]
         with evidence.engine.steady_algebra():
             values = [evidence.values(own, as_they_came=False) for own in picks]
             spread = Spread.learn(*map(np.stack, zip(*map(_moments, values), strict=True)))

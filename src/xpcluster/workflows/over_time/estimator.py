@@ -43,6 +43,7 @@ class Trace(NamedTuple):
     points: Array  # For each segment, in the space of `state_means`.
     frames: HostArray  # For each segment, the number of its frame.
     stretches: HostArray  # The number of rows in each part of a recording that has no gap in time.
+    lag: int  # Frames so far apart hardly overlap.
 
 
 @saveable
@@ -181,7 +182,14 @@ class StatesOverTime(Clusterer):
             probabilities = self._probabilities(rows, frames, points, runs)
             features, values = of_segments(features), of_segments(points.values)
             return Trace(
-                self._labels(runs), probabilities, firsts, features, values, frame_of_row[firsts], frames.lengths
+                self._labels(runs),
+                probabilities,
+                firsts,
+                features,
+                values,
+                frame_of_row[firsts],
+                frames.lengths,
+                frames.lag,
             )
 
     def segment_features(self, X: Any, trace: Trace, *, in_units: bool = False) -> Array:
