@@ -87,7 +87,9 @@ def false_drift(cases):
 def har(folder):
     train, test = np.load(folder / "har_train.npz"), np.load(folder / "har_test.npz")
     novel, is_laying = xc.AutoCluster().fit(train["X"][train["y"] != 6]).assess(test["X"]).rows["novel"], test["y"] == 6
-    print(f"HAR, fitted without LAYING. Novel: {novel[~is_laying].mean():.1%} known, {novel[is_laying].mean():.1%} LAYING")
+    print(
+        f"HAR, fitted without LAYING. Novel: {novel[~is_laying].mean():.1%} known, {novel[is_laying].mean():.1%} LAYING"
+    )
 
 
 if __name__ == "__main__":

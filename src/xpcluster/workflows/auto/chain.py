@@ -130,7 +130,8 @@ class Chain(Saveable):
         profiles = Profiles.fit(cleaned, all_labels, clustering.numbers, columns.columns, method.distance, backend)
         notes += advice(chosen.readings, all_labels, backend_for(Place.of(matrix), backend))
         order_columns = OrderColumns.fit(table, columns.left_out, settings)
-        limits = DistanceLimits.fit(measures.monitored, labels, len(clustering.numbers), settings.novelty_rate)
+        as_if_new = measures.monitored * clustering.model.optimism(len(labels))
+        limits = DistanceLimits.fit(as_if_new, labels, len(clustering.numbers), settings.novelty_rate)
         chain = Chain(columns, cleaner, scaler, projection, clustering, profiles, order_columns, limits, None)
         order = order_columns.if_timed(table, missing)
         measures = chain._with_outliers(labelled, measures, backend)
@@ -168,7 +169,9 @@ class Chain(Saveable):
         )
         evidence = self._evidence(labelled, measures, backend)
         if self.monitor is None:
-            findings = Findings({"novel": evidence.for_rows(evidence.least_novelty, 0) >= JUST_NOVEL})
+            findings = Findings(
+                {"novel": evidence.for_rows(evidence.is_novel | (evidence.farness >= JUST_NOVEL), False)}
+            )
             return self._results(labelled, measures, findings, order, [_REFIT])
         findings = self.monitor.apply(evidence, order, self.numbers, self.columns.units)
         notes = []
@@ -215,13 +218,15 @@ class Chain(Saveable):
         """A row is novel in any case if it holds an outlier, or if the clusterer takes it for noise."""
         _, _, scaled, rows, labels = labelled
         is_novel = (scaled.repairs.outliers_by_row[rows.gaps.rows] > 0) | (labels < 0)
-        least_novelty = np.maximum(self.limits.ratios(rows, labels, measures.monitored), is_novel * JUST_NOVEL)
+        farness = self.limits.ratios(rows, labels, measures.monitored)
         matrix, model = rows.matrix, self.clustering.model
         if isinstance(model, CenterModel) and not model.distance.has_mean and self.pca is None:
             matrix = unwrapped(matrix, model.centers, labels, model.distance)
         samples, names = labelled.for_every_row(np.arange(len(labels))), self.columns.columns
         engine = engine_of(matrix, backend)
-        return RowEvidence(engine, matrix, labels, samples, names, names, 1, least_novelty, scaled, rows.gaps, backend)
+        return RowEvidence(
+            engine, matrix, labels, samples, names, names, 1, is_novel, farness, scaled, rows.gaps, backend
+        )
 
     def _results(
         self, labelled: Labelled, measures: Measures, findings: Findings, order: Order | None, notes: list[str]

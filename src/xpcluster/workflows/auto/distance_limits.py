@@ -9,13 +9,13 @@ from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.workflows.auto.projection import Projected
 from xpcluster.workflows.monitoring.novelty import limits_for
 
-_MARGIN = 2  # The limits come from the fitted rows themselves, which lie nearer than new ones do.
+_MARGIN = 1.15  # With it, these limits add few false flags to those of the monitor.
 
 
 @saveable
 @dataclass
 class DistanceLimits(Saveable):
-    """The monitor takes each cluster for one Gaussian. These limits find a row that has left a curved cluster.
+    """The monitor takes each cluster for one Gaussian. These limits serve clusters that are curved or heavy-tailed.
 
     A model of format 1 or 2 has no monitor. It has tighter limits, and others for what the projection discards.
     """
@@ -26,6 +26,9 @@ class DistanceLimits(Saveable):
     @staticmethod
     def fit(distances: HostArray, labels: HostArray, k: int, rate: float) -> "DistanceLimits":
         distances, labels = distances[labels >= 0], labels[labels >= 0]
+        # A fitted row has drawn its centre toward itself, and a new row has not.
+        sizes = np.bincount(labels, minlength=k)
+        distances = distances * (sizes / np.maximum(sizes - 1, 1))[labels]
         limits = np.maximum(limits_for(distances, labels, k, rate), np.quantile(distances, 1 - rate))
         return DistanceLimits(_MARGIN * limits, None)
 

@@ -24,6 +24,7 @@ from xpcluster.workflows.automatic.model import (
     measure_block,
     probabilities,
 )
+from xpcluster.workflows.automatic.sample import SAMPLE_ROWS
 
 _ROWS_AT_ONCE = 16  # In blocks. Rows that lack the same columns share their set-up only within one such part.
 
@@ -83,6 +84,11 @@ class MixtureModel(Model):
         for span, added in self._parts(rows, doubts, backend) if rows.gaps.counts.any() else ():
             reported[span] = np.hypot(own[span], np.sqrt(added[np.arange(len(added)), labels[span]]))
         return Measures({"distance": reported, "margin": margin, "probability": probability}, own)
+
+    def optimism(self, n_rows: int) -> float:
+        """The factor is that for a Gaussian's estimated means and covariance. It is bounded, as the ridge bounds it."""
+        n, (n_components, n_dimensions) = min(n_rows, SAMPLE_ROWS), self.gaussians.means.shape
+        return float(np.sqrt((n + n_components) / max(n - n_components - n_dimensions - 1, n / 2)))
 
     def to_clusters(self, rows: Projected, backend: str = "auto") -> HostArray:
         return np.concatenate([part for _, part in self._parts(rows, distances, backend)])

@@ -34,6 +34,10 @@ class Model(Saveable, ABC):
         """Sentences for the summary, on what the method's name does not say."""
         return []
 
+    def optimism(self, n_rows: int) -> float:
+        """By what factor new rows are expected to lie farther out than the rows that the model was fitted on."""
+        return 1.0
+
     def no_measures(self) -> Measures:
         """What `measure` would give for no rows."""
         return Measures({"distance": np.empty(0), "margin": np.empty(0)}, np.empty(0))

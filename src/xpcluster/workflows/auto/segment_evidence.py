@@ -9,7 +9,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, namespace, to_host
 from xpcluster.engine.protocols import Engine
-from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence
+from xpcluster.workflows.monitoring.evidence import Evidence
 
 
 class Segments(NamedTuple):
@@ -55,7 +55,8 @@ class SegmentEvidence(Evidence):
             names=segments.names,
             sensors=segments.sensors,
             lag=segments.lag,
-            least_novelty=(np.arange(len(origins)) >= n) * JUST_NOVEL,
+            is_novel=np.arange(len(origins)) >= n,
+            farness=np.zeros(len(origins)),
             features=features,
             origins=origins,
             segments=segments,

@@ -15,7 +15,7 @@ from xpcluster.signals.timeline import Timeline, first_rows
 from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence, members, some_of
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
 from xpcluster.workflows.monitoring.spread import Spread
-from xpcluster.workflows.monitoring.wander import Stretches
+from xpcluster.workflows.monitoring.wander import Stretches, steadied
 from xpcluster.workflows.over_time.order import Order
 
 _BURST = 5  # In rows. Most of so many consecutive rows must be novel.
@@ -24,8 +24,6 @@ _LEVEL_MARGIN = 6.0  # In standard deviations of the moving mean.
 _WANDER_MARGIN = 30.0  # In standard deviations of a column that does nothing but wander.
 _SLOW = 0.25  # The wander from which a column's level says nothing about the other columns.
 _LEARNED_BLOCKS = 8
-_OWN_LEVEL_SAMPLES = 10 * _LEVEL
-_DISTINCT = 4.0  # In standard deviations.
 
 
 class Course(NamedTuple):
@@ -68,7 +66,7 @@ class AlarmRule(Saveable):
     @staticmethod
     def fit(evidence: Evidence, novelty: Novelty, stretches: Stretches, course: Course) -> "AlarmRule":
         """Each limit lies twice as far from what is usual as the fit's rare values do."""
-        reference = _steadied(novelty.spread)
+        reference = steadied(novelty.spread)
         wander = stretches.wander(reference)
         blocks = list(_blocks(evidence, course))
         blocks = [blocks[i] for i in some_of(np.arange(len(blocks)), _LEARNED_BLOCKS)]
@@ -128,21 +126,6 @@ class AlarmRule(Saveable):
                 is_lower = lower.novelty < scores.novelty[positions]
                 scores.novelty[positions[is_lower]] = lower.novelty[is_lower]
                 scores.column[positions[is_lower]] = lower.column[is_lower]
-
-
-def _steadied(spread: Spread) -> Spread:
-    """A cluster that was seen only briefly has a level of its own only in the columns where it clearly differs.
-
-    A short fit is often split along one creeping column. What the others did meanwhile says nothing about the states.
-    """
-    counts, means, variances = spread.counts, spread.means, spread.deviations**2
-    weights = counts / np.maximum(counts.sum(axis=0), 1)
-    overall, pooled = (weights * means).sum(axis=0), (weights * variances).sum(axis=0)
-    is_brief = counts < _OWN_LEVEL_SAMPLES
-    is_usual = is_brief & ((means - overall) ** 2 < _DISTINCT**2 * pooled)
-    pooled += (weights * is_usual * (means - overall) ** 2).sum(axis=0)
-    deviations = np.sqrt(np.where(is_brief, np.maximum(variances, pooled), variances))
-    return Spread(np.where(is_usual, overall, means), deviations, counts)
 
 
 def _blocks(evidence: Evidence, course: Course) -> Iterator[slice]:

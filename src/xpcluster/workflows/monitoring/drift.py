@@ -1,5 +1,6 @@
 """Drift: new samples that sit systematically off their clusters. Another mix of the same clusters is no drift."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,67 +8,88 @@ from scipy.special import stdtrit
 
 from xpcluster.backend.arrays import Array, HostArray, cdiv, fill_where, namespace
 from xpcluster.backend.transfer import fetch
+from xpcluster.estimator import FLOAT64, INTEGERS, Saveable, StateCheck, saveable
 from xpcluster.workflows.monitoring.evidence import Evidence, some_of
 from xpcluster.workflows.monitoring.novelty import Scores
 from xpcluster.workflows.monitoring.spread import Spread
-from xpcluster.workflows.monitoring.wander import STRETCHES
+from xpcluster.workflows.monitoring.wander import STRETCHES, Stretches, steadied
 
 _FALSE_REPORTS = 0.01  # The share of steady tables in which chance alone would move some column far enough.
 _LEAST_SHIFT = 0.3  # In standard deviations. With enough samples, even a shift that matters to nobody is significant.
-_WANDER_MARGIN = 6.0  # The same, for a column that does nothing but wander.
+_WANDER_MARGIN = 8.0  # The same, for a column that does nothing but wander.
 _SAMPLES, _LEAST_SAMPLES = 1000, 10  # Of each cluster.
 _MEDIAN_SAMPLES = 51
 _BOUND = 5.0  # A score counts as at most so far from the median, so that a brief fault is not taken for drift.
 _LEAST_NOVEL_SHARE = 0.5
 
 
-def find_drift(
-    evidence: Evidence, spread: Spread, wander: HostArray, sizes: HostArray, scores: Scores
-) -> dict[str, Any]:
-    """Which columns have moved, in all clusters together or in one. `sizes` are the fitted clusters', in samples."""
-    k, d = spread.means.shape
-    clusters = evidence.clusters(k)
-    picks = [some_of(own, _SAMPLES) for own in clusters]
-    counts, offsets = np.zeros((2, k, d))
-    for label in np.flatnonzero(list(map(len, picks))).tolist():
-        counts[label], offsets[label] = _robust_means(spread.scores(evidence.values(picks[label]), label))
-    new_sizes = np.array(list(map(len, clusters)))[:, None] * counts / np.maximum(list(map(len, picks)), 1)[:, None]
+@saveable
+@dataclass
+class DriftRule(Saveable):
+    sizes: HostArray  # How many samples each cluster had in the fit.
+    wander: HostArray  # For each column.
+    allowances: HostArray  # For slow columns, in standard scores: for all clusters together, and then for each.
 
-    # The first row of weights takes all clusters together, and each further one takes one cluster.
-    is_known = spread.counts >= _LEAST_SAMPLES
-    weights = new_sizes * is_known / np.maximum((new_sizes * is_known).sum(axis=0), 1)
-    noise = 1 / np.maximum(counts, 1) + 1 / np.maximum(spread.counts, 1)
-    offsets = np.vstack([(weights * offsets).sum(axis=0), offsets])
-    noise = np.vstack([(weights**2 * noise).sum(axis=0), noise])
-    # The mean of a stretch as long as one of the fit's sixteenths has the variance `wander`.
-    persistence = wander * sizes.sum() / STRETCHES
-    n_new = np.vstack([(new_sizes * is_known).sum(axis=0), new_sizes * is_known])
-    n_fitted = np.append(sizes.sum(), sizes)[:, None]
-    noise += sum(np.minimum(persistence / np.maximum(n, 1), 1) for n in (n_new, n_fitted))
-    is_tested = n_new >= _LEAST_SAMPLES
-    quantile = -stdtrit(STRETCHES - 1, _FALSE_REPORTS / 2 / max(is_tested.sum(), 1))
-    limits = np.maximum(quantile * np.sqrt(noise), _LEAST_SHIFT) + _WANDER_MARGIN * wander**2
-    has_moved = is_tested & (np.abs(offsets) > limits)
+    @staticmethod
+    def fit(evidence: Evidence, spread: Spread, stretches: Stretches, is_creeping: HostArray) -> "DriftRule":
+        wander, steady = stretches.wander(spread), steadied(spread)
+        # Clusters that were cut from a creeping column's path hide how far it wanders.
+        hidden = is_creeping * stretches.wander(steady) ** 2 * steady.deviations / spread.deviations
+        allowances = _WANDER_MARGIN * np.maximum(wander**2, np.vstack([hidden.mean(axis=0), hidden]))
+        return DriftRule(np.array(list(map(len, evidence.clusters(len(spread.means))))), wander, allowances)
 
-    # A sensor that has parted from others that it follows may hardly move, but it makes most samples novel.
-    blamed = np.bincount(scores.column[scores.novelty > 1], minlength=d)
-    has_moved[0] |= is_tested[0] & (blamed > _LEAST_NOVEL_SHARE * len(scores.novelty)) & (wander < 0.25)
+    def apply(self, evidence: Evidence, spread: Spread, scores: Scores) -> dict[str, Any]:
+        """Which columns have moved, in all clusters together or in one."""
+        k, d = spread.means.shape
+        clusters = evidence.clusters(k)
+        picks = [some_of(own, _SAMPLES) for own in clusters]
+        counts, offsets = np.zeros((2, k, d))
+        for label in np.flatnonzero(list(map(len, picks))).tolist():
+            counts[label], offsets[label] = _robust_means(spread.scores(evidence.values(picks[label]), label))
+        new_sizes = np.array(list(map(len, clusters)))[:, None] * counts / np.maximum(list(map(len, picks)), 1)[:, None]
 
-    where = np.where(has_moved[0], 0, np.argmax(np.abs(offsets) * has_moved, axis=0))
-    moved = np.flatnonzero(has_moved.any(axis=0))
-    moved = moved[np.argsort(-np.abs(offsets[where[moved], moved]), kind="stable")]
-    shifts = np.zeros(d)
-    for row in np.unique(where[moved]):
-        samples = picks[row - 1] if row else some_of(np.flatnonzero(evidence.labels >= 0), _SAMPLES)
-        columns = moved[where[moved] == row]
-        shifts[columns] = _shifts_in_units(evidence, spread, samples, columns)
-    names = [evidence.names[j] for j in moved]
-    return {
-        "detected": bool(names),
-        "columns": names,
-        "shifts": dict(zip(names, shifts[moved].tolist(), strict=True)),
-        "sizes": dict(zip(names, offsets[where[moved], moved].tolist(), strict=True)),
-    }
+        # The first row of weights takes all clusters together, and each further one takes one cluster.
+        is_known = spread.counts >= _LEAST_SAMPLES
+        weights = new_sizes * is_known / np.maximum((new_sizes * is_known).sum(axis=0), 1)
+        noise = 1 / np.maximum(counts, 1) + 1 / np.maximum(spread.counts, 1)
+        offsets = np.vstack([(weights * offsets).sum(axis=0), offsets])
+        noise = np.vstack([(weights**2 * noise).sum(axis=0), noise])
+        # The mean of a stretch as long as one of the fit's sixteenths has the variance `wander`.
+        persistence = self.wander * self.sizes.sum() / STRETCHES
+        n_new = np.vstack([(new_sizes * is_known).sum(axis=0), new_sizes * is_known])
+        n_fitted = np.append(self.sizes.sum(), self.sizes)[:, None]
+        noise += sum(np.minimum(persistence / np.maximum(n, 1), 1) for n in (n_new, n_fitted))
+        is_tested = n_new >= _LEAST_SAMPLES
+        quantile = -stdtrit(STRETCHES - 1, _FALSE_REPORTS / 2 / max(is_tested.sum(), 1))
+        limits = np.maximum(quantile * np.sqrt(noise), _LEAST_SHIFT) + self.allowances
+        has_moved = is_tested & (np.abs(offsets) > limits)
+
+        # A sensor that has parted from others that it follows may hardly move, but it makes most samples novel.
+        blamed = np.bincount(scores.column[scores.novelty > 1], minlength=d)
+        has_moved[0] |= (
+            is_tested[0] & (blamed > _LEAST_NOVEL_SHARE * len(scores.novelty)) & (self.allowances[0] < _LEAST_SHIFT)
+        )
+
+        where = np.where(has_moved[0], 0, np.argmax(np.abs(offsets) * has_moved, axis=0))
+        moved = np.flatnonzero(has_moved.any(axis=0))
+        moved = moved[np.argsort(-np.abs(offsets[where[moved], moved]), kind="stable")]
+        shifts = np.zeros(d)
+        for row in np.unique(where[moved]):
+            samples = picks[row - 1] if row else some_of(np.flatnonzero(evidence.labels >= 0), _SAMPLES)
+            columns = moved[where[moved] == row]
+            shifts[columns] = _shifts_in_units(evidence, spread, samples, columns)
+        names = [evidence.names[j] for j in moved]
+        return {
+            "detected": bool(names),
+            "columns": names,
+            "shifts": dict(zip(names, shifts[moved].tolist(), strict=True)),
+            "sizes": dict(zip(names, offsets[where[moved], moved].tolist(), strict=True)),
+        }
+
+    def validate_state(self, check: StateCheck) -> None:
+        check.require("sizes", check.array("sizes", INTEGERS, None).min() >= 0)
+        check.require("wander", check.array("wander", FLOAT64, None).min() >= 0)
+        check.array("allowances", FLOAT64, 1 + len(self.sizes), len(self.wander))
 
 
 def _robust_means(scores: Array) -> list[HostArray]:

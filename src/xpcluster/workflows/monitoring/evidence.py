@@ -28,7 +28,8 @@ class Evidence(ABC):
     names: list[str]  # Of the samples' columns.
     sensors: list[str]  # The table's column behind each of those.
     lag: int  # Samples so far apart in time share no reading.
-    least_novelty: HostArray  # For each sample, from what only the chain knows, such as that it holds an outlier.
+    is_novel: HostArray  # Marks the samples that are novel in any case, such as those that hold an outlier.
+    farness: HostArray  # Each sample's distance by the model's own measure, as a multiple of its limit.
 
     @abstractmethod
     def values(self, positions: HostArray, as_they_came: bool = True) -> Array:

@@ -1,19 +1,19 @@
 """The monitor step of a chain: novelty, alarms and drift together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.estimator import FLOAT64, INTEGERS, Saveable, StateCheck, saveable
+from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.workflows.monitoring.alarms import AlarmRule, Course
-from xpcluster.workflows.monitoring.drift import find_drift
+from xpcluster.workflows.monitoring.drift import DriftRule
 from xpcluster.workflows.monitoring.events import alarm_table
-from xpcluster.workflows.monitoring.evidence import Evidence
+from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
-from xpcluster.workflows.monitoring.wander import Stretches
+from xpcluster.workflows.monitoring.wander import Stretches, are_carved, creeps
 from xpcluster.workflows.over_time.order import Order
 
 
@@ -27,8 +27,8 @@ class Findings(NamedTuple):
 @dataclass
 class Monitor(Saveable):
     novelty: Novelty
-    wander: HostArray  # For each column.
-    sizes: HostArray  # How many samples each cluster had in the fit.
+    overall: Novelty | None  # For all samples as one cluster, if the clusters were carved from a creeping path.
+    drift_rule: DriftRule
     alarm_rule: AlarmRule | None  # None if the fitted rows had no order.
 
     @staticmethod
@@ -40,19 +40,19 @@ class Monitor(Saveable):
         novelty = Novelty.fit(evidence, k, rate)
         course = None if order is None else Course.of(evidence, order)
         # Even without times, a table's rows were mostly logged in the order in which they stand.
-        stretches = Stretches.of(evidence, k, np.arange(len(evidence.labels)) if course is None else course.samples)
-        scores = _scores(evidence, novelty)
-        rule = None if course is None else AlarmRule.fit(evidence, novelty, stretches, course)
-        monitor = Monitor(
-            novelty, stretches.wander(novelty.spread), np.array(list(map(len, evidence.clusters(k)))), rule
-        )
-        return monitor, monitor._findings(evidence, scores, order, course, numbers, units)
+        in_order = np.arange(len(evidence.labels)) if course is None else course.samples
+        stretches = Stretches.of(evidence, k, in_order)
+        alarm_rule = None if course is None else AlarmRule.fit(evidence, novelty, stretches, course)
+        is_creeping = creeps(evidence, novelty.spread, in_order)
+        overall = Novelty.fit(_as_one_cluster(evidence), 1, rate) if are_carved(novelty.spread, is_creeping) else None
+        monitor = Monitor(novelty, overall, DriftRule.fit(evidence, novelty.spread, stretches, is_creeping), alarm_rule)
+        return monitor, monitor._findings(evidence, monitor._scores(evidence), order, course, numbers, units)
 
     def apply(self, evidence: Evidence, order: Order | None, numbers: HostArray, units: dict[str, str]) -> Findings:
-        scores = _scores(evidence, self.novelty)
+        scores = self._scores(evidence)
         course = None if order is None else Course.of(evidence, order)
         findings = self._findings(evidence, scores, order, course, numbers, units)
-        return findings._replace(drift=find_drift(evidence, self.novelty.spread, self.wander, self.sizes, scores))
+        return findings._replace(drift=self.drift_rule.apply(evidence, self.novelty.spread, scores))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,8 +62,9 @@ class Monitor(Saveable):
     def validate_state(self, check: StateCheck) -> None:
         check.of_type("novelty", Novelty)
         k, d = self.shape
-        check.require("wander", check.array("wander", FLOAT64, d).min() >= 0)
-        check.require("sizes", check.array("sizes", INTEGERS, k).min() >= 0)
+        check.require("drift_rule", check.of_type("drift_rule", DriftRule).allowances.shape == (1 + k, d))
+        if self.overall is not None:
+            check.require("overall", check.of_type("overall", Novelty).spread.means.shape == (1, d))
         if self.alarm_rule is not None:
             check.require("alarm_rule", check.of_type("alarm_rule", AlarmRule).levels.means.shape == (k, d))
 
@@ -88,7 +89,15 @@ class Monitor(Saveable):
         table = alarm_table(evidence, self.novelty.spread, self.alarm_rule, order, course, alarming, numbers, units)
         return Findings(columns, table)
 
+    def _scores(self, evidence: Evidence) -> Scores:
+        novelty, column = self.novelty.apply(evidence)
+        novelty = np.maximum(novelty, evidence.farness)
+        if self.overall is not None:
+            overall = self.overall.apply(_as_one_cluster(evidence))
+            column = np.where(overall.novelty < novelty, overall.column, column)
+            novelty = np.minimum(overall.novelty, novelty)
+        return Scores(np.maximum(novelty, evidence.is_novel * JUST_NOVEL), column)
 
-def _scores(evidence: Evidence, novelty: Novelty) -> Scores:
-    scores = novelty.apply(evidence)
-    return scores._replace(novelty=np.maximum(scores.novelty, evidence.least_novelty))
+
+def _as_one_cluster(evidence: Evidence) -> Evidence:
+    return replace(evidence, labels=np.minimum(evidence.labels, 0))

@@ -11,7 +11,7 @@ from xpcluster.backend.transfer import fetch
 from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.workflows.monitoring.evidence import Evidence, members, some_of
-from xpcluster.workflows.monitoring.spread import WIDEST_IN_FULL, Correlations, Deviations, Spread
+from xpcluster.workflows.monitoring.spread import WIDEST_IN_FULL, Correlations, Spread
 
 _LEARNED_SAMPLES, _LEARNED_WIDE_SAMPLES = 20_000, 4000
 _FOLDS = 5
@@ -45,12 +45,12 @@ class Novelty(Saveable):
         picks = [some_of(own, int(size * max(len(own) / n, 0.25 / k)) + 2) for own in clusters]
         with evidence.engine.steady_algebra():
             values = [evidence.values(own, as_they_came=False) for own in picks]
-            spread = Spread.learn(*map(np.stack, zip(*map(_moments, values), strict=True)))
-            scores = [_most_complete(spread.scores(part, label)) for label, part in enumerate(values)]
-            correlations = Correlations.learn(list(map(_filled, scores)))
-        n_learned = sum(part.shape[0] for part in scores)
+            spread = _spread_of(values)
+            values = list(map(_most_complete, values))
+            correlations = _correlations_of(values, spread)
+        n_learned = sum(part.shape[0] for part in values)
         folds = range(min(int(np.ceil(_FOLDS * wanted / n_learned)), _FOLDS))
-        held_out = [part for fold in evidence.each(partial(_held_out, scores), folds, n_learned) for part in fold]
+        held_out = [part for fold in evidence.each(partial(_held_out, values), folds, n_learned) for part in fold]
         labels, total, worst = map(np.concatenate, zip(*held_out, strict=True))
         limits = np.stack(
             [
@@ -60,7 +60,7 @@ class Novelty(Saveable):
         )
         # The two tests often flag the same samples, so both can be tightened.
         novelty = np.maximum(total / limits[0, labels], worst / limits[1, labels])
-        threshold = np.quantile(novelty, 1 - rate, method="higher") or 1.0
+        threshold = _upper_quantile(novelty, rate) or 1.0
         return Novelty(spread, correlations, limits * threshold, float(np.median(novelty) / threshold))
 
     def apply(self, evidence: Evidence) -> Scores:
@@ -109,6 +109,23 @@ def limits_for(values: HostArray, labels: HostArray, k: int, rate: float) -> Hos
     return means * max(np.quantile(values / means[labels], 1 - rate, method="higher"), 1)
 
 
+def _upper_quantile(values: HostArray, rate: float) -> float:
+    """Where too few values lie beyond it to show it, an exponential tail is fitted to the greatest tenth."""
+    quantile = np.quantile(values, 1 - rate, method="higher")
+    if not 0 < rate < 0.1 or len(values) * rate >= _EXCEEDANCES / 4 or len(values) < 10:
+        return quantile
+    start, *tail = np.sort(values)[-max(len(values) // 10, 5) - 1 :]
+    return max(quantile, start + (np.mean(tail) - start) * np.log(len(tail) / len(values) / rate))
+
+
+def _spread_of(clusters: list[Array]) -> Spread:
+    return Spread.learn(*map(np.stack, zip(*map(_moments, clusters), strict=True)))
+
+
+def _correlations_of(clusters: list[Array], spread: Spread) -> Correlations:
+    return Correlations.learn([_filled(spread.scores(part, label)) for label, part in enumerate(clusters)])
+
+
 def _moments(values: Array) -> list[HostArray]:
     """Each column's count, mean and variance, without the missing values."""
     xp = namespace(values)
@@ -124,31 +141,27 @@ def _filled(values: Array) -> Array:
     return fill_where(values, is_missing, 0.0) if bool(namespace(values).any(is_missing)) else values
 
 
-def _most_complete(scores: Array) -> Array:
+def _most_complete(values: Array) -> Array:
     """The more complete half of the samples, or all that are as complete. Gaps would blur the weak directions."""
-    xp = namespace(scores)
-    n_missing = to_host(xp.sum(xp.astype(xp.isnan(scores), xp.int32), axis=1))
-    return _taken(scores, n_missing <= np.median(n_missing)) if n_missing.any() else scores
+    xp = namespace(values)
+    n_missing = to_host(xp.sum(xp.astype(xp.isnan(values), xp.int32), axis=1))
+    return _taken(values, n_missing <= np.median(n_missing)) if n_missing.any() else values
 
 
 def _taken(values: Array, mask: HostArray) -> Array:
     return take_rows(values, np.flatnonzero(mask))
 
 
-def _held_out(scores: list[Array], fold: int) -> list[tuple[HostArray, HostArray, HostArray]]:
+def _held_out(clusters: list[Array], fold: int) -> list[tuple[HostArray, HostArray, HostArray]]:
     """For each cluster: the label and both deviations of the fold's samples, under a fit to the other samples."""
-    learned, held = [], []
-    for part in scores:
-        n, xp = part.shape[0], namespace(part)
-        is_held = np.arange(n) * min(_RUNS, n) // max(n, 1) % _FOLDS == fold
-        rest = _filled(_taken(part, ~is_held))
-        mean = xp.sum(rest, axis=0) / max(rest.shape[0], 1)
-        learned.append(rest - mean)
-        held.append(_taken(part, is_held) - mean)
-    correlations = Correlations.learn(learned)
-    measured: list[tuple[int, Deviations]] = [
-        (label, correlations.precision(label, part).deviations(part))
-        for label, part in enumerate(held)
-        if part.shape[0]
-    ]
-    return [(np.full(len(total), label), total, worst) for label, (total, worst, _) in measured]
+    masks = [np.arange(n) * min(_RUNS, n) // max(n, 1) % _FOLDS == fold for n in (part.shape[0] for part in clusters)]
+    rest = [_taken(part, ~is_held) for part, is_held in zip(clusters, masks, strict=True)]
+    spread = _spread_of(rest)
+    correlations = _correlations_of(rest, spread)
+    results = []
+    for label, (part, is_held) in enumerate(zip(clusters, masks, strict=True)):
+        if is_held.any():
+            held = spread.scores(_taken(part, is_held), label)
+            total, worst, _ = correlations.precision(label, held).deviations(held)
+            results.append((np.full(len(total), label), total, worst))
+    return results

@@ -172,6 +172,10 @@ class Spread(Saveable):
         variances = (1 - borrowed) * variances * counts / np.maximum(counts - 1, 1) + borrowed * pooled
         return Spread(means, np.sqrt(np.where(counts > 0, variances, total)), counts.astype(np.float64))
 
+    def average(self, values: HostArray) -> HostArray:
+        """Each column's mean over the clusters, of which the larger count for more."""
+        return (self.counts * values).sum(axis=0) / np.maximum(self.counts.sum(axis=0), 1)
+
     def scores(self, values: Array, labels: HostArray | int) -> Array:
         """Standard scores in one cluster, or in each sample's own."""
         place = Place.of(values)

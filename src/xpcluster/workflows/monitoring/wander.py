@@ -7,10 +7,14 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.transfer import fetch
 from xpcluster.engine.protocols.cleaning import Limits, Readings
-from xpcluster.workflows.monitoring.evidence import Evidence
+from xpcluster.workflows.monitoring.evidence import Evidence, some_of
 from xpcluster.workflows.monitoring.spread import Spread
 
 STRETCHES = 16
+_OWN_LEVEL_SAMPLES = 300
+_DISTINCT = 4.0  # In standard deviations.
+_STEPS = 200
+_SMALL_STEP, _SMALL_SHARE = 1.0, 0.8  # Half of independent noise's steps are below one standard deviation.
 
 
 class Stretches(NamedTuple):
@@ -43,3 +47,38 @@ class Stretches(NamedTuple):
         between = (totals**2 / np.maximum(counts, 1)).sum(axis=0) - totals.sum(axis=0) ** 2 / all_counts
         # Independent samples would give one unit for each stretch but the first.
         return np.clip((between - (STRETCHES - 1) * self.lag) / all_counts, 0, 1)
+
+
+def steadied(spread: Spread) -> Spread:
+    """A cluster that was seen only briefly has a level of its own only in the columns where it clearly differs.
+
+    A short fit is often split along one creeping column. What the others did meanwhile says nothing about the states.
+    """
+    counts, means, variances = spread.counts, spread.means, spread.deviations**2
+    overall, pooled = spread.average(means), spread.average(variances)
+    is_brief = counts < _OWN_LEVEL_SAMPLES
+    is_usual = is_brief & ((means - overall) ** 2 < _DISTINCT**2 * pooled)
+    pooled += spread.average(is_usual * (means - overall) ** 2)
+    deviations = np.sqrt(np.where(is_brief, np.maximum(variances, pooled), variances))
+    return Spread(np.where(is_usual, overall, means), deviations, counts)
+
+
+def are_carved(spread: Spread, is_creeping: HostArray) -> bool:
+    """Whether the clusters are no more than pieces of the path that some creeping columns took.
+
+    The next rows will take another path, and that alone should not make them novel.
+    """
+    between = spread.average((spread.means - spread.average(spread.means)) ** 2)
+    most = np.where(is_creeping, _DISTINCT**2, 1) * spread.average(spread.deviations**2)
+    return len(spread.means) > 1 and bool(is_creeping.any() and (between <= most).all())
+
+
+def creeps(evidence: Evidence, spread: Spread, in_order: HostArray) -> HostArray:
+    """Marks the columns whose steps from one sample to the next are small beside their spread."""
+    firsts = some_of(np.arange(len(in_order) - evidence.lag), _STEPS)
+    before, after = in_order[firsts], in_order[firsts + evidence.lag]
+    steps = evidence.values(after, as_they_came=False) - evidence.values(before, as_they_came=False)
+    xp = evidence.place.xp
+    sizes = xp.abs(steps) / evidence.place.put(spread.deviations[evidence.labels[before]], steps.dtype)
+    small, known = fetch(*(xp.sum(xp.astype(mask, xp.int64), axis=0) for mask in (sizes < _SMALL_STEP, sizes >= 0)))
+    return small > _SMALL_SHARE * known
