@@ -2,7 +2,9 @@
 
 from xpcluster.plot.bars import explained_variance, silhouettes, timeline
 from xpcluster.plot.curves import cost_history, selection
+from xpcluster.plot.drift import shares, shifts
 from xpcluster.plot.grids import contingency, profiles
+from xpcluster.plot.lanes import traces
 from xpcluster.plot.scatter import clusters
 from xpcluster.plot.trees import dendrogram
 
@@ -14,6 +16,9 @@ __all__ = [
     "explained_variance",
     "profiles",
     "selection",
+    "shares",
+    "shifts",
     "silhouettes",
     "timeline",
+    "traces",
 ]

@@ -1,7 +1,5 @@
 """Figures made of bars or bands."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,101 +10,175 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from xpcluster.backend.arrays import to_host
 from xpcluster.backend.checks import as_floats
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import add_legend, axes_or_new, colors_of, largest, part_of, plain
-from xpcluster.tables.roles import epoch_unit
+from xpcluster.plot.style import Names, add_legend, axes_or_new, cluster_texts, colors_of, largest, part_of, plain
+from xpcluster.plot.times import drawable_times, label_dates
 
-_TIME_BINS, _MOST_BANDS = 200, 40
+_TIME_BINS = 200
+MOST_BANDS = 24
+_MOST_STACKED = 40
 
 
 def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
-    """Each component's share of the variance, and their running sum, for a fitted `PCA`."""
-    ax, shares = axes_or_new(ax), to_host(part_of(pca, "explained_variance_ratio_", "a fitted PCA"))
+    """Draw each principal component's share of the variance, and the running total.
+
+    The figure helps to choose how many components to keep. Past the point where the bars flatten out, further
+    components mostly hold noise.
+
+    Parameters
+    ----------
+    pca : PCA
+        A fitted `xpcluster.PCA`, such as `AutoCluster.pca_`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    clusters : The rows on two of the components.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, states = xc.datasets.make_sensor_data(300, 8, 3, random_state=0)
+    >>> xc.plot.explained_variance(xc.PCA(4).fit(X)).get_ylabel()
+    'Share of the variance'
+    """
+    shares = to_host(part_of(pca, "explained_variance_ratio_", "a fitted PCA"))
+    ax = axes_or_new(ax)
     ax.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, label="each component")
     ax.plot(np.arange(len(shares)) + 1, np.cumsum(shares), color="C1", marker="." * (len(shares) <= 40), label="so far")
     ax.set(xlabel="Component", ylabel="Share of the variance", ylim=(0, 1.02))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, loc="center right")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
     return ax
 
 
-def silhouettes(values: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
-    """A band of sorted silhouettes for each cluster, from `metrics.silhouette_samples`. Up to 40 are drawn."""
-    widths, ax = to_host(as_floats(values, "values")), axes_or_new(ax)
+def silhouettes(values: Any, labels: Any, *, names: Names = None, ax: Axes | None = None) -> Axes:
+    """Draw a band of sorted silhouettes for each cluster.
+
+    The figure shows which clusters are well apart. A row with a silhouette near 1 lies deep in its cluster, and one
+    below 0 is on average nearer to another. The 24 largest clusters are drawn, and a dotted line marks the mean.
+
+    Parameters
+    ----------
+    values : array of shape (n_rows,)
+        The silhouette of each row, from `xpcluster.metrics.silhouette_samples`.
+    labels : array of shape (n_rows,)
+        The cluster of each row.
+    names : dict, optional
+        What to call each label, such as `AutoCluster.names_`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    References
+    ----------
+    * P. J. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis",
+      Journal of Computational and Applied Mathematics 20, 1987.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, labels = [[0.0], [1.0], [10.0], [11.0]], [0, 0, 1, 1]
+    >>> xc.plot.silhouettes(xc.metrics.silhouette_samples(X, labels), labels).get_xlabel()
+    'Silhouette (mean 0.90, dotted)'
+    """
+    widths = to_host(as_floats(values, "values"))
     if widths.ndim != 1:
         raise ValueError(
             f"values must be one silhouette for each row, from silhouette_samples; got shape {widths.shape}."
         )
-    names, ranks = ranked(labels, len(widths))
+    distinct, ranks = ranked(labels, len(widths))
+    ax = axes_or_new(ax)
     sizes = np.bincount(ranks)
-    palette = colors_of(names)
+    palette = colors_of(distinct)
+    shown = largest(sizes, MOST_BANDS)
+    levels = np.linspace(0, 1, 100)
+    total = sizes[shown].sum()
     top = 0.0
     middles = []
-    shown = largest(sizes, _MOST_BANDS)
     for rank in shown:
-        height, levels = max(sizes[rank], 0.03 * sizes[shown].sum()), np.linspace(0, 1, 100)
-        ax.fill_betweenx(
-            top + height * levels, np.quantile(widths[ranks == rank], 1 - levels), color=palette[rank], linewidth=0
-        )
+        height = max(sizes[rank], 0.08 * total)  # A small cluster still needs room for its name.
+        band = np.quantile(widths[ranks == rank], 1 - levels)
+        ax.fill_betweenx(top + height * levels, band, color=palette[rank], linewidth=0)
         middles.append(top + height / 2)
-        top += height + 0.01 * sizes[shown].sum()
+        top += height + 0.01 * total
     ax.axvline(widths.mean(), color="0.3", linestyle=":")
-    ax.set_yticks(middles, [plain(name) for name in names[shown]], size="small")
+    ax.set_yticks(middles, cluster_texts(distinct[shown], names), size="small")
     ax.set(xlabel=f"Silhouette (mean {widths.mean():.2f}, dotted)", ylabel="Cluster", ylim=(top, 0))
+    ax.locator_params("x", nbins=6)
     return ax
 
 
-def timeline(times: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
-    """Each cluster's share of the rows over time.
+def timeline(times: Any, labels: Any, *, names: Names = None, ax: Axes | None = None) -> Axes:
+    """Draw each cluster's share of the rows over time.
 
-    Times are numbers, dates, or ISO 8601 text. For other text, such as 01/02/2027, rows keep their order.
+    The figure shows when each cluster is common, also where the rows are in no order or the clusters change from
+    row to row. Time is cut into at most 200 bins, and the 40 largest clusters are drawn.
+
+    Parameters
+    ----------
+    times : array of shape (n_rows,)
+        Numbers, dates, or ISO 8601 text. Other text, such as 01/02/2027, is not guessed at: the rows then keep their
+        order.
+    labels : array of shape (n_rows,)
+        The cluster of each row.
+    names : dict, optional
+        What to call each label, such as `AutoCluster.names_`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    traces : The readings themselves over time, with the states shaded.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> xc.plot.timeline(["2027-01-02", "2027-01-05", "2027-02-01"], [0, 1, 0]).get_ylabel()
+    'Share of the rows'
     """
-    column, ax = pd.Series(times).reset_index(drop=True), axes_or_new(ax)
-    names, ranks = ranked(labels, len(column))
-    when, axis_name = _as_times(column), plain("Time" if column.name is None else column.name, 60)
-    if when is None or (when := _drawable(when)).isna().all():
-        when, axis_name = pd.Series(np.arange(len(column))), "Row, in the table's order"
-    is_date, is_timed = when.dtype.kind == "M", when.notna().to_numpy()
+    column = pd.Series(times).reset_index(drop=True)
+    distinct, ranks = ranked(labels, len(column))
+    ax = axes_or_new(ax)
+    when = drawable_times(column)
+    axis_name = plain("Time" if column.name is None else column.name, 60)
+    if when is None:
+        when = pd.Series(np.arange(len(column)))
+        axis_name = "Row, in the table's order"
+    is_date = when.dtype.kind == "M"
+    is_timed = when.notna().to_numpy()
     values = when[is_timed].to_numpy("datetime64[us]" if is_date else np.float64).astype(np.float64)
-    n_bins = min(_TIME_BINS, len(np.unique(values)))
-    edges = np.linspace(
-        values.min(), max(values.max(), values.min() + (1e6 if is_date else 1) * (n_bins == 1)), n_bins + 1
-    )
-    bins = np.minimum(np.searchsorted(edges, values, side="right") - 1, len(edges) - 2)
-    counts = np.bincount(ranks[is_timed] * np.int64(len(edges)) + bins, minlength=len(names) * len(edges)).reshape(
-        len(names), -1
-    )
-    shown, palette = largest(counts.sum(axis=1), _MOST_BANDS), colors_of(names)
-    shares = counts[shown] / np.maximum(counts.sum(axis=0), 1)
-    ax.stackplot(
-        edges.astype("datetime64[us]") if is_date else edges, shares, colors=palette[shown], step="post", linewidth=0
-    )
-    if is_date:
-        from matplotlib.dates import ConciseDateFormatter
 
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    n_bins = min(_TIME_BINS, len(np.unique(values)))
+    one_second = 1e6 if is_date else 1
+    edges = np.linspace(values.min(), values.max() + one_second * (n_bins == 1), n_bins + 1)
+    bins = np.minimum(np.searchsorted(edges, values, side="right") - 1, n_bins - 1)
+    cells = ranks[is_timed] * np.int64(len(edges)) + bins
+    counts = np.bincount(cells, minlength=len(distinct) * len(edges)).reshape(len(distinct), -1)
+    shown = largest(counts.sum(axis=1), _MOST_STACKED)
+    shares = counts[shown] / np.maximum(counts.sum(axis=0), 1)
+
+    x = edges.astype("datetime64[us]") if is_date else edges
+    ax.stackplot(x, shares, colors=colors_of(distinct)[shown], step="post", linewidth=0)
+    if is_date:
+        label_dates(ax)
+        axis_name += f", from {when.min():%Y-%m-%d}"
     ax.set(xlabel=axis_name, ylabel="Share of the rows", ylim=(0, 1), xmargin=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    add_legend(ax, names, ranks)
+    add_legend(ax, distinct, np.bincount(ranks), names)
     return ax
-
-
-def _as_times(column: pd.Series) -> pd.Series | None:
-    """The column as dates or numbers, or None if it holds neither."""
-    if column.dtype.kind == "m":
-        return column.dt.total_seconds()
-    if column.dtype.kind != "M" and (numbers := _parsed(column, pd.to_numeric)) is not None:
-        numbers = numbers.astype(np.float64).where(np.isfinite)
-        unit = epoch_unit(numbers.min(), numbers.max())
-        return pd.to_datetime(numbers, unit=unit) if unit else numbers
-    dates = _parsed(column, partial(pd.to_datetime, format="ISO8601", utc=True))
-    return None if dates is None else dates.dt.tz_localize(None)
-
-
-def _drawable(when: pd.Series) -> pd.Series:
-    """Blank out placeholders such as 9999-12-31, which are not real times and which Matplotlib cannot draw."""
-    return when.where(when.between("1678", "2262") if when.dtype.kind == "M" else when.abs() < 1e150)
-
-
-def _parsed(column: pd.Series, parse: Callable[..., pd.Series]) -> pd.Series | None:
-    return parse(column, errors="coerce") if parse(column[:100], errors="coerce").notna().mean() > 0.5 else None

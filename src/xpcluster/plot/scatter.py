@@ -9,26 +9,67 @@ from matplotlib.axes import Axes
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.backend.checks import as_matrix, positive_count
 from xpcluster.metrics.labels import ranked
-from xpcluster.plot.style import add_legend, axes_or_new, colors_of
+from xpcluster.plot.style import Names, add_legend, axes_or_new, colors_of
 from xpcluster.preprocessing.pca import PCA
 
-_MOST_DOTS, _BINS = 10_000, 200
+MOST_DOTS = 10_000
+_BINS = 200
 
 
 def clusters(
-    X: Any, labels: Any, components: Sequence[int] = (1, 2), *, ax: Axes | None = None, backend: str = "auto"
+    X: Any,
+    labels: Any,
+    components: Sequence[int] = (1, 2),
+    *,
+    names: Names = None,
+    ax: Axes | None = None,
+    backend: str = "auto",
 ) -> Axes:
-    """The rows of X on two of its principal components, counted from 1, coloured by cluster or by known label.
+    """Draw the rows on two principal components, coloured by cluster.
 
-    Past 10,000 rows every row still counts, in a density map: hue is the mean of the rows' colours in a cell,
-    and depth grows with the logarithm of their number.
+    The figure gives a first look at how the clusters lie. Clusters that overlap here may still be apart in other
+    directions. Past 10,000 rows the dots give way to a density map, in which every row still counts. A cell's hue is
+    the mean of its rows' colours, and its depth grows with the logarithm of their number.
+
+    Parameters
+    ----------
+    X : array of shape (n_rows, n_columns)
+        The rows. Scale them first if the columns have different units.
+    labels : array of shape (n_rows,)
+        The cluster or the known label of each row.
+    components : pair of int, default=(1, 2)
+        The components on the x axis and the y axis, counted from 1.
+    names : dict, optional
+        What to call each label, such as `AutoCluster.names_`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+    backend : str, default="auto"
+        Where the principal components are computed, as for `xpcluster.KMeans`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    explained_variance : How much of the data each component holds.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, states = xc.datasets.make_sensor_data(300, 8, 2, random_state=0)
+    >>> ax = xc.plot.clusters(xc.StandardScaler().fit_transform(X), states, names={0: "idle"})
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['idle', '1']
     """
-    matrix, chosen = as_matrix(X), [positive_count(component, "Each component") for component in components]
+    matrix = as_matrix(X)
+    chosen = [positive_count(component, "Each component") for component in components]
     if len(chosen) != 2 or max(chosen) > min(matrix.shape):
         raise ValueError(f"components must be two numbers from 1 to {min(matrix.shape)}; got {components!r}.")
     pca = PCA(max(chosen), backend=backend).set_output(transform="default")
     points = to_host(pca.fit_transform(matrix))[:, np.subtract(chosen, 1)]
-    return draw_points(points, labels, component_names(pca, chosen), ax)
+    return draw_points(points, labels, component_names(pca, chosen), names, ax)
 
 
 def component_names(pca: PCA | None, numbers: Sequence[int]) -> list[str]:
@@ -36,12 +77,13 @@ def component_names(pca: PCA | None, numbers: Sequence[int]) -> list[str]:
     return [f"Component {i} ({shares[i - 1]:.1%} of the variance)" if i <= len(shares) else "" for i in numbers]
 
 
-def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], ax: Axes | None) -> Axes:
-    names, ranks = ranked(labels, len(points))
-    ax, palette = axes_or_new(ax), colors_of(names)
+def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], names: Names, ax: Axes | None) -> Axes:
+    distinct, ranks = ranked(labels, len(points))
+    ax = axes_or_new(ax)
+    palette = colors_of(distinct)
     (left, right), (bottom, top) = limits = [_limits(column) for column in points.T]
     inside = ((points >= (left, bottom)) & (points <= (right, top))).all(axis=1)
-    if len(points) <= _MOST_DOTS:
+    if len(points) <= MOST_DOTS:
         order = np.random.default_rng(0).permutation(len(points))  # No cluster should hide the others.
         size = float(np.clip(20_000 / len(points), 4, 30))
         ax.scatter(points[order, 0], points[order, 1], c=palette[ranks[order]], s=size, alpha=0.7, linewidths=0)
@@ -51,7 +93,8 @@ def draw_points(points: HostArray, labels: Any, axis_names: Sequence[str], ax: A
     ax.set(xlim=limits[0], ylim=limits[1], xlabel=axis_names[0], ylabel=axis_names[1])
     if not inside.all():
         ax.text(0.01, 0.01, f"{np.count_nonzero(~inside):,} far rows lie outside", transform=ax.transAxes, size="small")
-    add_legend(ax, names, ranks)
+    ax.locator_params(nbins=5)
+    add_legend(ax, distinct, np.bincount(ranks), names, above=True)
     return ax
 
 

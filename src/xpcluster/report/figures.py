@@ -9,15 +9,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure, SubplotParams
+from matplotlib.layout_engine import TightLayoutEngine
 
 from xpcluster import plot
 from xpcluster.backend.arrays import HostArray, to_host
-from xpcluster.plot.scatter import component_names, draw_points
-from xpcluster.workflows.auto.estimator import AutoCluster
+from xpcluster.plot.bars import MOST_BANDS
+from xpcluster.plot.drift import MOST_BARS
+from xpcluster.plot.lanes import MOST_LANES, inches_high
+from xpcluster.plot.scatter import MOST_DOTS, component_names, draw_points
+from xpcluster.report.numbers import counted
+from xpcluster.report.subject import Subject, short
 
-DOTS_PER_INCH = 120
-_WIDTH_INCHES = 6.0
+_DOTS_PER_INCH = 130
+_HALF_INCHES = 5.0
+_FULL_INCHES = 10.5
+_PHONE_INCHES = 4.4
+_LANES_IN_CLOSE_UP = 3
+_LEAST_CONTEXT = 50  # The rows on each side of an alarm in its close-up.
 _drawing = threading.Lock()  # Overlapping `catch_warnings` blocks would leave all warnings switched off.
 
 
@@ -25,58 +35,156 @@ class Picture(NamedTuple):
     title: str
     caption: str
     png: bytes
+    phone_png: bytes | None  # A figure of full width is drawn again for narrow screens, where its text would be tiny.
 
 
 class _Plan(NamedTuple):
+    section: str
     title: str
     caption: str
     draw: Callable[..., Any]  # It takes the axes as `ax`.
-    height_inches: float = 4
+    inches_high: float = 3.4
+    is_full_width: bool = False
 
 
-def pictures(model: AutoCluster) -> list[Picture]:
-    return [Picture(plan.title, plan.caption, _png(plan.draw, plan.height_inches)) for plan in _plans(model)]
+def pictures(subject: Subject) -> dict[str, list[Picture]]:
+    """The pictures of each section of the page."""
+    sections: dict[str, list[Picture]] = {name: [] for name in ("time", "alarms", "drift", "clusters", "method")}
+    for plan in (*_over_time(subject), *_against_fit(subject), *_of_clusters(subject), *_diagnostics(subject)):
+        if plan.is_full_width:
+            pngs = _png(plan, _FULL_INCHES), _png(plan, _PHONE_INCHES)
+            sections[plan.section].append(Picture(plan.title, plan.caption, *pngs))
+        else:
+            sections[plan.section].append(Picture(plan.title, plan.caption, _png(plan, _HALF_INCHES), None))
+    return sections
 
 
-def _plans(model: AutoCluster) -> Iterator[_Plan]:
-    view = model.view()
-    clusters = view.rows["cluster"].to_numpy()
-    has_cluster = clusters >= 0
-    labels = clusters[has_cluster]
-    draw = partial(draw_points, view.points, labels, component_names(view.projection, [1, 2]))
-    of_what = " of their windows' features" if model.summary_.get("over_time", {}).get("window") else ""
-    yield _Plan("Clusters", f"All rows, on the first two principal components{of_what}.", draw)
-    if model.selection_ and len(model.selection_.scores):
-        caption = model.selection_.notes[0] + " The band is one standard error." * (
-            model.selection_.criterion != "score"
-        )
-        yield _Plan("Choice of K", caption, partial(plot.selection, model.selection_))
+def _over_time(subject: Subject) -> Iterator[_Plan]:
+    order, readings = subject.order, subject.view.readings
+    if order is None or readings is None or not readings.shape[1]:
+        return
+    readings = readings.iloc[:, :MOST_LANES]
+    labels = subject.labels
+    if not order.is_as_given:
+        readings = readings.iloc[order.rows]
+        labels = labels[order.rows]
+    alarms = None
+    if subject.alarms is not None and len(subject.alarms):
+        alarms = subject.alarms.assign(first_row=subject.positions[subject.alarms["first_row"].to_numpy()])
+
+    caption = f"From the top: {', '.join(map(short, readings.columns))}. The background's colour is the state."
+    if alarms is not None:
+        caption += " Alarms are red, and the most severe carry their number in the table of alarms."
+    caption += " Where rows share a pixel, the dark line is their mean and the grey band is their whole range."
+    draw = partial(
+        plot.traces,
+        _with_units(subject, readings),
+        labels,
+        order.times,
+        order.lengths,
+        alarms=alarms,
+        names=subject.figure_names(),
+        recordings=order.names,
+    )
+    yield _Plan("time", "Sensors over time", caption, draw, inches_high(readings.shape[1]), is_full_width=True)
+    if alarms is not None:
+        yield from _close_up(subject, readings, labels, alarms.iloc[0])
+
+
+def _close_up(subject: Subject, readings: pd.DataFrame, labels: HostArray, alarm: pd.Series) -> Iterator[_Plan]:
+    """The rows around an alarm, if it is too short to be seen well among all rows. The rows are in time order."""
+    order = subject.order
+    first, n_rows = int(alarm["first_row"]), int(alarm["n_rows"])
+    ends = np.cumsum(order.lengths)
+    recording = np.searchsorted(ends, first, side="right")
+    context = max(2 * n_rows, _LEAST_CONTEXT)
+    start = int(max(first - context, ends[recording] - order.lengths[recording]))
+    stop = int(min(first + n_rows + context, ends[recording]))
+    can_be_labelled = subject.has_times or (np.diff(order.rows[start:stop]) == 1).all()
+    if 4 * (stop - start) > len(labels) or not can_be_labelled:
+        return
+    by_blame = sorted(readings.columns, key=lambda name: (name != alarm["column"], name not in alarm["cause"]))
+    columns = by_blame[:_LANES_IN_CLOSE_UP]
+    draw = partial(
+        plot.traces,
+        _with_units(subject, readings.iloc[start:stop][columns]),
+        labels[start:stop],
+        order.times[start:stop] if subject.has_times else None,
+        alarms=pd.DataFrame({"first_row": [first - start], "n_rows": [n_rows]}),
+        names=subject.figure_names(),
+        first_row=int(order.rows[start]),
+    )
+    caption = f"The readings around {subject.place(order.rows[first])}, with the rows of alarm 1 in red."
+    yield _Plan("alarms", "Alarm 1, close up", caption, draw, inches_high(len(columns)))
+
+
+def _with_units(subject: Subject, readings: pd.DataFrame) -> pd.DataFrame:
+    return readings.set_axis([subject.column_with_unit(name) for name in readings.columns], axis=1)
+
+
+def _against_fit(subject: Subject) -> Iterator[_Plan]:
+    if not (drift := subject.summary.get("drift")):
+        return
+    if n_columns := len(drift["sizes"]):
+        caption = f"How far each column reads above or below its fitted values in the same {subject.noun}. "
+        caption += "Red bars count as drift." if drift["detected"] else "None of these shifts counts as drift."
+        caption += f" The {MOST_BARS} largest shifts are shown." * (n_columns > MOST_BARS)
+        yield _Plan("drift", "Shift of each column", caption, partial(plot.shifts, subject.summary))
+    if len(subject.numbers) > 1:
+        caption = f"Each {subject.noun}'s share of the new rows, below its share of the fitted rows in grey. "
+        caption += f"Another mix of the same {subject.noun}s is not drift."
+        caption += f" The {MOST_BARS} largest are shown." * (len(subject.numbers) > MOST_BARS)
+        draw = partial(plot.shares, subject.summary, names=subject.figure_names())
+        yield _Plan("drift", f"Share of each {subject.noun}", caption, draw)
+
+
+def _of_clusters(subject: Subject) -> Iterator[_Plan]:
+    model, view, noun = subject.model, subject.view, subject.noun
     if model.n_clusters_ > 1:
-        caption = "The columns that best tell the clusters apart. Red is above the other rows, and blue is below."
-        height = float(np.clip(1.2 + 0.13 * model.centers_.shape[1], 3, 5))
-        yield _Plan("Cluster profiles", caption, partial(plot.profiles, model), height)
+        caption = f"The columns that best tell the {'fitted ' * subject.is_new}{noun}s apart. "
+        caption += f"Red means that the {noun} reads higher than the other rows, and blue that it reads lower."
+        longest_name = max(map(len, model.names_.values()), default=0)
+        height = float(np.clip(1.2 + 0.14 * model.centers_.shape[1], 3.4, 5.2)) + 0.06 * min(longest_name, 24)
+        yield _Plan("clusters", "Profiles", caption, partial(plot.profiles, model), height)
+    if len(view.points):
+        has_windows = model.summary_.get("over_time", {}).get("window")
+        caption = "Each dot is a row. " if len(view.points) <= MOST_DOTS else "Deeper colour means more rows. "
+        of_what = "the features of the rows' windows" if has_windows else "the rows"
+        caption += f"The axes are the two directions in which {of_what} vary most, called principal components. "
+        caption += f"{noun.capitalize()}s that overlap here may be apart in other directions." * (model.n_clusters_ > 1)
+        labels = subject.labels[subject.labels >= 0]
+        axis_names = component_names(view.projection, [1, 2])
+        draw = partial(draw_points, view.points, labels, axis_names, subject.figure_names())
+        yield _Plan("clusters", "Map of the rows", caption, draw, 4.4)
+
+
+def _diagnostics(subject: Subject) -> Iterator[_Plan]:
+    if subject.is_new:
+        return
+    model, view, noun = subject.model, subject.view, subject.noun
+    if model.selection_ and len(model.selection_.scores):
+        caption = f"The score ({model.selection_.criterion}) of each number of {noun}s that was tried. "
+        caption += f"The dotted line marks the chosen number, {model.selection_.best_k}."
+        caption += " The band is one standard error." * (model.selection_.criterion != "score")
+        yield _Plan("method", "Choice of K", caption, partial(plot.selection, model.selection_))
     if len(view.sampled):
-        source = "all rows" if len(view.sampled) == len(labels) else f"a seeded sample of {len(view.sampled):,} rows"
-        caption = f"From {source}. Near 1 a row lies deep in its cluster; below 0 another is nearer on average."
-        yield _Plan("Silhouettes", caption, partial(plot.silhouettes, view.silhouettes, clusters[view.sampled]))
+        labels = subject.labels[view.sampled]
+        source = "all rows" if len(labels) == len(view.points) else f"a sample of {counted(len(labels), 'row')}"
+        caption = f"How clearly each row belongs to its {noun}, for {source}. "
+        caption += f"Near 1 a row lies deep in its {noun}, and below 0 it is on average nearer to another."
+        caption += f" The {MOST_BANDS} largest {noun}s are shown." * (model.n_clusters_ > MOST_BANDS)
+        draw = partial(plot.silhouettes, view.silhouettes, labels, names=subject.figure_names())
+        yield _Plan("method", "Silhouettes", caption, draw, 3.4 if model.n_clusters_ <= 12 else 5)
     if model.pca_:
         pca = model.summary_["pca"]
-        caption = f"The {pca['components']} components kept hold {pca['variance']:.1%} of the variance."
-        yield _Plan("Explained variance", caption, partial(plot.explained_variance, model.pca_))
+        caption = "Each principal component's share of the variance, and the running total. "
+        caption += f"The model keeps {counted(pca['components'], 'component')}, with {pca['variance']:.1%} in all."
+        yield _Plan("method", "Explained variance", caption, partial(plot.explained_variance, model.pca_))
     if len(tree := getattr(model.model_, "linkage_matrix_", ())):
-        caption = "The top of the tree, truncated to 30 branches."
-        fitted = clusters[has_cluster | view.rows["novel"].to_numpy()]  # Noise is in the tree too.
-        yield _Plan("Dendrogram", caption, partial(plot.dendrogram, tree, _leaf_labels(model.model_, fitted)))
-    caption = "Each cluster's share of the rows."
-    order = model.order() if model.over_time else None
-    if order is not None and (order.times is None or len(order.lengths) > 1):
-        # Recordings may overlap in time, so they are shown side by side.
-        rows = pd.Series(np.arange(len(labels)), name="Row, with one recording after the other")
-        yield _Plan("Clusters over time", caption, partial(plot.timeline, rows, labels[order.rows]))
-    elif order is not None:
-        yield _Plan("Clusters over time", caption, partial(plot.timeline, order.times, labels[order.rows]))
-    elif view.times is not None:
-        yield _Plan("Clusters over time", caption, partial(plot.timeline, view.times[has_cluster], labels))
+        caption = "The last merges of the tree, down to at most 30 branches. Higher merges join groups further apart."
+        is_in_tree = (subject.labels >= 0) | view.rows["novel"].to_numpy()  # Noise is in the tree too.
+        leaves = _leaf_labels(model.model_, subject.labels[is_in_tree])
+        yield _Plan("method", "Dendrogram", caption, partial(plot.dendrogram, tree, leaves, names=model.names_))
 
 
 def _leaf_labels(clusterer: Any, labels: HostArray) -> HostArray:
@@ -91,12 +199,18 @@ def _leaf_labels(clusterer: Any, labels: HostArray) -> HostArray:
     return labels if len(clusterer.linkage_matrix_) + 1 == len(labels) else new_numbers
 
 
-def _png(draw: Callable[..., Any], height: float) -> bytes:
-    figure = Figure((_WIDTH_INCHES, height), DOTS_PER_INCH, layout="constrained")
+def _png(plan: _Plan, inches_wide: float) -> bytes:
+    # Figures choose their ticks and legends by the width of the axes, so that starts near its final value.
+    margins = SubplotParams(left=0.6 / inches_wide, right=0.98)
+    figure = Figure(
+        (inches_wide, plan.inches_high), _DOTS_PER_INCH, subplotpars=margins, layout=TightLayoutEngine(pad=0.5)
+    )
+    canvas = FigureCanvasAgg(figure)
     file = io.BytesIO()
     ax = figure.subplots()
     ax.spines[["top", "right"]].set_visible(False)
     with _drawing, warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
-        draw(ax=ax)
-        figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+        plan.draw(ax=ax)
+        # `savefig` would draw the figure twice.
+        canvas.print_png(file, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return file.getvalue()

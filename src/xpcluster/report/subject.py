@@ -1,0 +1,180 @@
+"""What a page is about, a model and one of its views, and the words that all parts of the page use for it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_hex
+
+from xpcluster.backend.arrays import HostArray
+from xpcluster.plot.style import colors_of, shortened
+from xpcluster.plot.times import time_writer
+from xpcluster.report.numbers import counted, number_text
+from xpcluster.workflows.auto.estimator import AutoCluster
+from xpcluster.workflows.auto.profiles import Profiles
+from xpcluster.workflows.auto.view import View
+from xpcluster.workflows.over_time.explanation import duration_text
+
+_LONGEST_NAME = 80
+_LONGEST_UNIT = 20
+_MOST_NOTES = 20
+# The features of a window that have the unit of their channel.
+_IN_CHANNEL_UNITS = " mean", " standard deviation", " minimum", " maximum"
+
+
+class Tag(NamedTuple):
+    """A cluster's name, with the colour that it has in the figures."""
+
+    text: str
+    color: str
+
+
+class Subject:
+    """A cluster is called a state where the rows have an order. Rows are given by their number in the table."""
+
+    def __init__(self, model: AutoCluster, view: View) -> None:
+        self.model = model
+        self.view = view
+        self.summary: dict[str, Any] = view.summary
+        self.order = view.order
+        self.is_new = "method" not in self.summary
+        self.noun = "cluster" if self.order is None else "state"
+        self.labels: HostArray = view.rows["cluster"].to_numpy()
+        self.numbers: list[int] = [int(number) for number in model.cluster_numbers_]
+        self._names = model.names_
+
+    @cached_property
+    def clusters(self) -> list[dict[str, Any]]:
+        """The clusters as a fit's summary describes them, the largest first, each with its `share` of the rows."""
+        described = self.summary["clusters"]
+        if self.is_new:
+            frames = self.model.centers_, self.model.spreads_, self.model.contrasts_
+            described = Profiles(*(frame.set_axis(self.numbers) for frame in frames)).describe(self.view.rows)
+        with_shares = [cluster | {"share": cluster["size"] / self.summary["rows"]} for cluster in described]
+        return sorted(with_shares, key=lambda cluster: -cluster["size"])
+
+    @cached_property
+    def fitted_shares(self) -> dict[int, float]:
+        fit = self.model.summary_
+        return {cluster["cluster"]: cluster["size"] / fit["rows"] for cluster in fit["clusters"]}
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The notes that the top of the page shows. Any others are listed with the method."""
+        notes = self.summary["notes"] + ([] if self.order is None else self.order.notes)
+        return list(dict.fromkeys(notes))[:_MOST_NOTES]
+
+    @cached_property
+    def alarms(self) -> pd.DataFrame | None:
+        """None if the rows have no order, or if the model is too old to raise alarms."""
+        return self.view.alarms if self.order is not None and "alarms" in self.summary else None
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """The episodes with their cluster's `number`, and their `length` in seconds or, without times, in rows."""
+        episodes = self.view.episodes
+        lengths = episodes["duration"]
+        if lengths.dtype.kind == "m":
+            lengths = lengths.dt.total_seconds()
+        return episodes.assign(number=self.labels[episodes["first_row"].to_numpy()], length=lengths)
+
+    @cached_property
+    def episode_lengths(self) -> dict[int, dict[str, float]]:
+        """For each state that occurs: the count, the median, the max and the sum of its episodes' lengths."""
+        return self.episodes.groupby("number")["length"].agg(["count", "median", "max", "sum"]).to_dict("index")
+
+    @cached_property
+    def positions(self) -> HostArray:
+        """Where each row of the table lies in time order."""
+        return self.order.as_given(np.arange(len(self.labels)))
+
+    @property
+    def has_times(self) -> bool:
+        return self.order is not None and self.order.times is not None
+
+    @property
+    def has_recordings(self) -> bool:
+        return self.order is not None and len(self.order.lengths) > 1
+
+    def name(self, number: int) -> str:
+        if number < 0:
+            return f"No {self.noun}"
+        return short(self._names.get(number, f"{self.noun.capitalize()} {number}"))
+
+    def tag(self, number: int) -> Tag:
+        return Tag(self.name(number), self._colors[number])
+
+    def figure_names(self) -> dict[int, str]:
+        return {number: self.name(number) for number in [-1, *self.numbers]}
+
+    def number_of(self, label: Any) -> int:
+        """The number of the cluster that a frame's axis or column shows by this name or number."""
+        return self._numbers_by_name[label] if label in self._numbers_by_name else int(label)
+
+    def unit(self, column: str) -> str:
+        units = self.model.summary_["units"] | self.summary["units"]
+        if column not in self._input_columns:
+            column = next((column.removesuffix(end) for end in _IN_CHANNEL_UNITS if column.endswith(end)), column)
+        return shortened(units.get(column, ""), _LONGEST_UNIT)
+
+    def column_with_unit(self, column: str) -> str:
+        unit = self.unit(column)
+        return f"{short(column)} ({unit})" if unit else short(column)
+
+    def amount(self, value: float, column: str, resolution: float = 0.0) -> str:
+        """A reading of this column, with its unit."""
+        unit = self.unit(column) if np.isfinite(value) else ""
+        return number_text(value, resolution) + (f" {unit}" if unit else "")
+
+    def length_text(self, length: Any) -> str:
+        """A duration, a number of seconds, or a number of rows if there are no times."""
+        if not self.has_times:
+            return counted(round(length), "row")
+        return duration_text(length.total_seconds() if isinstance(length, pd.Timedelta) else length)
+
+    def when(self, row: int) -> str:
+        """The time of a row, or its number if there are no times."""
+        return self._write_time(self.order.times[self.positions[row]]) if self.has_times else f"row {row:,}"
+
+    def recording(self, row: int) -> str:
+        number = int(np.searchsorted(np.cumsum(self.order.lengths), self.positions[row], side="right"))
+        return str(number) if self.order.names is None else short(self.order.names[number])
+
+    def place(self, row: int) -> str:
+        """When a row was recorded, and in which recording if there are several."""
+        return self.when(row) + (f" in recording {self.recording(row)}" if self.has_recordings else "")
+
+    def time_span(self) -> tuple[str, str]:
+        return self._write_time(self.order.times.min()), self._write_time(self.order.times.max())
+
+    def most_novel_rows(self, most: int) -> HostArray:
+        """The novel rows with the highest scores, the highest first. A model that is too old gives no scores."""
+        rows = self.view.rows
+        if "novelty" not in rows or rows["novelty"].dtype.kind != "f":
+            return np.empty(0, np.intp)
+        scores = pd.Series(np.where(rows["novel"], rows["novelty"], np.nan))
+        return scores.dropna().nlargest(most).index.to_numpy()
+
+    @cached_property
+    def _write_time(self) -> Callable[[Any], str]:
+        return time_writer(self.order.times)
+
+    @cached_property
+    def _colors(self) -> dict[int, str]:
+        numbers = [-1, *self.numbers]
+        return dict(zip(numbers, map(to_hex, colors_of(np.array(numbers))), strict=True))
+
+    @cached_property
+    def _numbers_by_name(self) -> dict[str, int]:
+        return {name: number for number, name in self._names.items()}
+
+    @cached_property
+    def _input_columns(self) -> set[str]:
+        return set(self.model.columns_)
+
+
+def short(name: Any) -> str:
+    """A name from the user's data, cut to a bounded length so that the page stays small."""
+    return shortened(name, _LONGEST_NAME)
