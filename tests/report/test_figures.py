@@ -12,7 +12,7 @@ import xpcluster as xc
 
 DRIFT = {
     "detected": True,
-    "columns": ["_flow"],
+    "columns": ["_flow", "a"],
     "shifts": {"a": 10.0, "_flow": -0.2},
     "sizes": {"a": 0.5, "_flow": -3.0},
     "shares": {0: {"fitted": 0.7, "new": 0.1}, 4: {"fitted": 0.3, "new": 0.9}},
@@ -106,11 +106,10 @@ def test_shares_stand_beside_the_fitted_ones(ax):
     assert texts(ax.get_yticklabels()) == ["0", "on"]
 
 
-def test_the_largest_shift_comes_first_and_drift_is_red(ax):
+def test_the_largest_shift_comes_first(ax):
     xc.plot.shifts({"drift": DRIFT}, ax=ax)
     assert texts(ax.get_yticklabels()) == ["_flow", "a"]
     assert [bar.get_width() for bar in ax.patches] == [-3, 0.5]
-    assert [bar.get_facecolor()[0] > 2 * bar.get_facecolor()[1] for bar in ax.patches] == [True, False]
 
 
 @pytest.mark.parametrize("draw", [xc.plot.shares, xc.plot.shifts])

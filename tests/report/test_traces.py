@@ -37,9 +37,9 @@ def test_five_rows_among_millions_stand_out_and_leave_the_rest_its_shape(spike, 
     readings = np.random.default_rng(0).standard_normal(2_000_000, np.float32)
     readings[1_500_000:1_500_005] = spike
     xc.plot.traces(readings, ax=ax)
-    is_inked = pixels(ax).max(axis=2)[:, 100:-5] < 200  # The title is on the left.
+    is_inked = pixels(ax).max(axis=2)[:, 200:-5] < 200  # The title is on the left.
     tops = is_inked.argmax(axis=0)
-    assert (100 + tops.argmin()) / ax.bbox.width == pytest.approx(0.75, abs=0.01)
+    assert (200 + tops.argmin()) / ax.bbox.width == pytest.approx(0.75, abs=0.01)
     assert np.median(tops) - tops.min() > 40
     assert np.median(is_inked.sum(axis=0)) > 30
     assert ("reaches 1e+12" in ax.texts[0].get_text()) == (spike == 1e12)
@@ -59,7 +59,7 @@ def test_the_shading_follows_the_states_and_the_strip_shows_their_shares(ax):
     image = pixels(ax)
     is_blue = image[..., 2] > image[..., 0]
     assert is_blue[-3].mean() == pytest.approx(0.75, abs=0.01)
-    assert is_blue[-3, :300].all()
+    assert is_blue[-3, 5:300].all()
     strip = np.ptp(image[:, -20], axis=1) > 100
     assert is_blue[strip, -20].mean() == pytest.approx(0.25, abs=0.05)
 

@@ -58,16 +58,16 @@ def shares(summary: Mapping[str, Any], *, names: Names = None, ax: Axes | None =
     ax.set(xlabel="Share of the rows", xlim=(0, None), ylim=(len(shown) - 0.5, -0.5))
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    _add_key(ax, {"fitted": _FITTED_COLOR, "new (in colour)": tuple(colors_of(numbers)[0])})
+    keys = [Patch(color=_FITTED_COLOR, label="fitted"), Patch(color=colors_of(numbers)[0], label="new (in colour)")]
+    ax.legend(handles=keys, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
     return ax
 
 
 def shifts(summary: Mapping[str, Any], *, ax: Axes | None = None) -> Axes:
-    """Draw how far each column of new rows has moved from its usual values.
+    """Draw how far the columns that drifted in new rows have moved from their usual values.
 
     The figure shows which sensors to look at when a model no longer fits. Shifts are measured in standard deviations
-    within the clusters, so that columns with different units can be compared. The 12 largest are drawn, and those
-    that count as drift are red.
+    within the clusters, so that columns with different units can be compared. The 12 largest are drawn.
 
     Parameters
     ----------
@@ -97,11 +97,11 @@ def shifts(summary: Mapping[str, Any], *, ax: Axes | None = None) -> Axes:
     """
     drift = _drift_of(summary)
     ax = axes_or_new(ax)
-    sizes = {name: np.copysign(size, drift["shifts"].get(name, size)) for name, size in drift["sizes"].items()}
-    columns = sorted(sizes, key=lambda name: -abs(sizes[name]))[:MOST_BARS]
-    drifted = set(drift["columns"]) if drift["detected"] else set()
-    colors = [ALARM_COLOR if name in drifted else "0.6" for name in columns]
-    ax.barh(range(len(columns)), [sizes[name] for name in columns], 0.6, color=colors)
+    sizes = drift["sizes"]
+    columns = drift["columns"][:MOST_BARS]
+    if not columns:
+        ax.set_title("No column has drifted")
+    ax.barh(range(len(columns)), [sizes[name] for name in columns], 0.6, color=ALARM_COLOR)
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.set_yticks(range(len(columns)), [plain(name, 28) for name in columns], size="small")
     limit = 1.05 * max([1, *(abs(sizes[name]) for name in columns)])
@@ -117,8 +117,3 @@ def _drift_of(summary: Mapping[str, Any]) -> Mapping[str, Any]:
             "A model from an earlier release gives none; fit it again."
         )
     return summary["drift"]
-
-
-def _add_key(ax: Axes, colors: dict[str, Any]) -> None:
-    patches = [Patch(color=color, label=label) for label, color in colors.items()]
-    ax.legend(handles=patches, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)

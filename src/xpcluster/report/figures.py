@@ -125,17 +125,23 @@ def _with_units(subject: Subject, readings: pd.DataFrame) -> pd.DataFrame:
 def _against_fit(subject: Subject) -> Iterator[_Plan]:
     if not (drift := subject.summary.get("drift")):
         return
-    if n_columns := len(drift["sizes"]):
-        caption = f"How far each column reads above or below its fitted values in the same {subject.noun}. "
-        caption += "Red bars count as drift." if drift["detected"] else "None of these shifts counts as drift."
+    if n_columns := len(drift["columns"]):
+        caption = "How far each column that drifted reads above (right) or below (left) its fitted values. "
+        caption += f"One standard deviation is its usual spread within a {subject.noun}."
         caption += f" The {MOST_BARS} largest shifts are shown." * (n_columns > MOST_BARS)
-        yield _Plan("drift", "Shift of each column", caption, partial(plot.shifts, subject.summary))
+        yield _Plan(
+            "drift", "Shift of each column", caption, partial(plot.shifts, subject.summary), _bars_high(n_columns)
+        )
     if len(subject.numbers) > 1:
         caption = f"Each {subject.noun}'s share of the new rows, below its share of the fitted rows in grey. "
         caption += f"Another mix of the same {subject.noun}s is not drift."
         caption += f" The {MOST_BARS} largest are shown." * (len(subject.numbers) > MOST_BARS)
         draw = partial(plot.shares, subject.summary, names=subject.figure_names())
-        yield _Plan("drift", f"Share of each {subject.noun}", caption, draw)
+        yield _Plan("drift", f"Share of each {subject.noun}", caption, draw, _bars_high(len(subject.numbers)))
+
+
+def _bars_high(n_bars: int) -> float:
+    return 1.2 + 0.25 * min(n_bars, MOST_BARS)
 
 
 def _of_clusters(subject: Subject) -> Iterator[_Plan]:
@@ -144,7 +150,7 @@ def _of_clusters(subject: Subject) -> Iterator[_Plan]:
         caption = f"The columns that best tell the {'fitted ' * subject.is_new}{noun}s apart. "
         caption += f"Red means that the {noun} reads higher than the other rows, and blue that it reads lower."
         longest_name = max(map(len, model.names_.values()), default=0)
-        height = float(np.clip(1.2 + 0.14 * model.centers_.shape[1], 3.4, 5.2)) + 0.06 * min(longest_name, 24)
+        height = float(np.clip(1.2 + 0.14 * subject.centers.shape[1], 3.4, 5.2)) + 0.06 * min(longest_name, 24)
         yield _Plan("clusters", "Profiles", caption, partial(plot.profiles, model), height)
     if len(view.points):
         has_windows = model.summary_.get("over_time", {}).get("window")

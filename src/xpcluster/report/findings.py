@@ -104,7 +104,7 @@ def _trait(subject: Subject, number: int, trait: dict[str, Any]) -> str:
 
 def _mean_elsewhere(subject: Subject, number: int, column: str) -> float:
     """The mean of a column over the fitted rows of all other clusters."""
-    centers = subject.model.centers_[column].to_numpy()
+    centers = subject.centers[column].to_numpy()
     weights = np.array([subject.fitted_shares[other] * (other != number) for other in subject.numbers])
     weights[np.isnan(centers)] = 0
     return float(np.nansum(weights * centers) / weights.sum()) if weights.any() else np.nan
@@ -124,8 +124,7 @@ def _alarms(subject: Subject) -> Finding:
     details = []
     for rank, alarm in enumerate(alarms[:_MOST_ALARMS].itertuples(), 1):
         began = f"began at {subject.place(alarm.first_row)} and lasted {subject.length_text(alarm.duration)}"
-        number = subject.number_of(alarm.cluster)
-        state = f", during {subject.name(number)}" if number >= 0 and len(subject.numbers) > 1 else ""
+        state = f", during {subject.name(alarm.cluster)}" if alarm.cluster >= 0 and len(subject.numbers) > 1 else ""
         details.append(Detail(f"Alarm {rank}", f"{began}{state}: {alarm.cause.rstrip('.')}."))
     return Finding(lead, text, tuple(details), "bad")
 

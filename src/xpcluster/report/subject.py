@@ -43,14 +43,17 @@ class Subject:
         self.noun = "cluster" if self.order is None else "state"
         self.labels: HostArray = view.rows["cluster"].to_numpy()
         self.numbers: list[int] = [int(number) for number in model.cluster_numbers_]
+        self.centers = model.centers_
         self._names = model.names_
+        self._units = model.summary_["units"] | self.summary["units"]
+        self._input_columns = set(model.columns_)
 
     @cached_property
     def clusters(self) -> list[dict[str, Any]]:
         """The clusters as a fit's summary describes them, the largest first, each with its `share` of the rows."""
         described = self.summary["clusters"]
         if self.is_new:
-            frames = self.model.centers_, self.model.spreads_, self.model.contrasts_
+            frames = self.centers, self.model.spreads_, self.model.contrasts_
             described = Profiles(*(frame.set_axis(self.numbers) for frame in frames)).describe(self.view.rows)
         with_shares = [cluster | {"share": cluster["size"] / self.summary["rows"]} for cluster in described]
         return sorted(with_shares, key=lambda cluster: -cluster["size"])
@@ -73,17 +76,17 @@ class Subject:
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
-        """The episodes with their cluster's `number`, and their `length` in seconds or, without times, in rows."""
+        """The episodes with their `length` in seconds or, without times, in rows."""
         episodes = self.view.episodes
         lengths = episodes["duration"]
         if lengths.dtype.kind == "m":
             lengths = lengths.dt.total_seconds()
-        return episodes.assign(number=self.labels[episodes["first_row"].to_numpy()], length=lengths)
+        return episodes.assign(length=lengths)
 
     @cached_property
     def episode_lengths(self) -> dict[int, dict[str, float]]:
         """For each state that occurs: the count, the median, the max and the sum of its episodes' lengths."""
-        return self.episodes.groupby("number")["length"].agg(["count", "median", "max", "sum"]).to_dict("index")
+        return self.episodes.groupby("state")["length"].agg(["count", "median", "max", "sum"]).to_dict("index")
 
     @cached_property
     def positions(self) -> HostArray:
@@ -109,15 +112,10 @@ class Subject:
     def figure_names(self) -> dict[int, str]:
         return {number: self.name(number) for number in [-1, *self.numbers]}
 
-    def number_of(self, label: Any) -> int:
-        """The number of the cluster that a frame's axis or column shows by this name or number."""
-        return self._numbers_by_name[label] if label in self._numbers_by_name else int(label)
-
     def unit(self, column: str) -> str:
-        units = self.model.summary_["units"] | self.summary["units"]
         if column not in self._input_columns:
             column = next((column.removesuffix(end) for end in _IN_CHANNEL_UNITS if column.endswith(end)), column)
-        return shortened(units.get(column, ""), _LONGEST_UNIT)
+        return shortened(self._units.get(column, ""), _LONGEST_UNIT)
 
     def column_with_unit(self, column: str) -> str:
         unit = self.unit(column)
@@ -152,7 +150,7 @@ class Subject:
     def most_novel_rows(self, most: int) -> HostArray:
         """The novel rows with the highest scores, the highest first. A model that is too old gives no scores."""
         rows = self.view.rows
-        if "novelty" not in rows or rows["novelty"].dtype.kind != "f":
+        if not {"novelty", "novel_column"} <= set(rows.columns):
             return np.empty(0, np.intp)
         scores = pd.Series(np.where(rows["novel"], rows["novelty"], np.nan))
         return scores.dropna().nlargest(most).index.to_numpy()
@@ -165,14 +163,6 @@ class Subject:
     def _colors(self) -> dict[int, str]:
         numbers = [-1, *self.numbers]
         return dict(zip(numbers, map(to_hex, colors_of(np.array(numbers))), strict=True))
-
-    @cached_property
-    def _numbers_by_name(self) -> dict[str, int]:
-        return {name: number for number, name in self._names.items()}
-
-    @cached_property
-    def _input_columns(self) -> set[str]:
-        return set(self.model.columns_)
 
 
 def short(name: Any) -> str:

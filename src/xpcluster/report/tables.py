@@ -60,7 +60,7 @@ def _alarms(subject: Subject, start: int, stop: int) -> Table | None:
             *_place_cells(subject, alarm.first_row),
             subject.length_text(alarm.duration),
             ratio_text(alarm.severity),
-            subject.tag(subject.number_of(alarm.cluster)),
+            subject.tag(alarm.cluster),
             alarm.cause,
         ]
         for rank, alarm in enumerate(alarms[start:stop].itertuples(), start + 1)
@@ -99,7 +99,8 @@ def _moved(subject: Subject) -> Table | None:
         shift = drift["shifts"][column]
         amount = ("+" if shift > 0 else "") + subject.amount(shift, column)
         rows.append([short(column), amount, ratio_text(abs(drift["sizes"][column]))])
-    note = f"These columns have drifted. Each new row is compared with the fitted rows of its own {subject.noun}."
+    note = f"These columns have drifted, in all {subject.noun}s together or in one of them. "
+    note += f"Each new row is compared with the fitted rows of its own {subject.noun}."
     note += _cut(len(rows), len(drift["columns"]), "largest")
     return Table(["Column", "Shift", "Times its usual spread"], rows, note)
 
@@ -107,7 +108,7 @@ def _moved(subject: Subject) -> Table | None:
 def _stays(subject: Subject) -> Table | None:
     """How long each state lasts, and which states follow it."""
     transitions = subject.view.transitions
-    numbers = [subject.number_of(label) for label in transitions.index]
+    numbers = sorted(subject.episode_lengths)  # The transitions have the same states in this order, under their names.
     rows = []
     present = [cluster["cluster"] for cluster in subject.clusters if cluster["size"]]
     for number in present[:_MOST_CLUSTERS]:
@@ -132,7 +133,7 @@ def _episodes(subject: Subject) -> Table:
     episodes = subject.episodes
     shown = episodes.iloc[largest(episodes["length"].to_numpy(), _MOST_EPISODES)]
     rows = [
-        [subject.tag(episode.number), *_place_cells(subject, episode.first_row), subject.length_text(episode.length)]
+        [subject.tag(episode.state), *_place_cells(subject, episode.first_row), subject.length_text(episode.length)]
         for episode in shown.itertuples()
     ]
     note = "Every episode" if len(shown) == len(episodes) else f"The {len(shown)} longest of {len(episodes):,} episodes"
@@ -194,17 +195,16 @@ def _against_known(subject: Subject) -> Table | None:
 
 
 def _centers(subject: Subject) -> Table:
-    model = subject.model
     n_clusters = min(len(subject.numbers), _MOST_CENTERS)
     shown = np.s_[:n_clusters, : min(_MOST_CELLS // n_clusters, _MOST_COLUMNS)]
-    centers = model.centers_.iloc[shown].T
-    spreads = model.spreads_.iloc[shown].T
+    centers = subject.centers.iloc[shown].T
+    spreads = subject.model.spreads_.iloc[shown].T
     rows = [
         [subject.column_with_unit(name), *map(_center_and_spread, *values)]
         for name, *values in zip(centers.index, centers.to_numpy().tolist(), spreads.to_numpy().tolist(), strict=True)
     ]
     scope = "every column"
-    if centers.size < model.centers_.size:
+    if centers.size < subject.centers.size:
         scope = f"the first {counted(len(centers), 'column')} and {counted(n_clusters, subject.noun)}"
     header = ["Column", *map(subject.tag, subject.numbers[:n_clusters])]
     return Table(header, rows, f"The fitted mean ± standard deviation in {scope}")
