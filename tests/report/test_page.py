@@ -134,7 +134,7 @@ def test_a_table_without_an_order_names_its_most_unusual_row():
     X = blobs(300, 3, 3, apart=9)
     X[123, 2] += 500
     page = page_of(xc.AutoCluster(3, "kmeans").fit(X))
-    assert headings(page)[:3] == ["Findings", "Unusual rows", "Typical rows"]
+    assert headings(page)[:3] == ["Findings", "What sets each cluster apart", "Unusual rows"]
     assert "The most unusual one is row 123, mostly because of x2." in section(page, "Findings")
     assert not re.search("state|episode|alarm", section(page, "Findings"))
 

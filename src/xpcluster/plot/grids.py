@@ -48,7 +48,8 @@ def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     limit = float(np.clip(chosen.abs().to_numpy().max(), 1, 3))
     image = _grid(ax, chosen.T, None, "RdBu_r", -limit, limit)
-    ax.figure.colorbar(image, ax=ax, label="Standard deviations", aspect=30, ticks=MaxNLocator(4, symmetric=True))
+    bar = ax.inset_axes((1.04, 0, 0.05, 1))
+    ax.figure.colorbar(image, bar, label="Standard deviations", ticks=MaxNLocator(4, symmetric=True))
     return ax
 
 

@@ -128,5 +128,5 @@ def _label_real_time(ax: Axes, times: pd.Index) -> None:
 
 
 def _label_numbers(ax: Axes, title: str, *, integer: bool) -> None:
-    ax.xaxis.set_major_locator(MaxNLocator(max(letters_across(ax) // 13, 2), steps=[1, 2, 5, 10], integer=integer))
+    ax.xaxis.set_major_locator(MaxNLocator(max(letters_across(ax) // 11, 2), steps=[1, 2, 5, 10], integer=integer))
     ax.set_xlabel(title)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import MINUTELY, SECONDLY, AutoDateLocator, ConciseDateFormatter
 
 from xpcluster.plot.style import letters_across
 from xpcluster.tables.roles import epoch_unit
@@ -35,7 +35,8 @@ def drawable_times(column: pd.Series) -> pd.Series | None:
 
 def label_dates(ax: Axes, zone: tzinfo | None = None, *, has_days: bool = True) -> None:
     """Put dates on the x axis, as many as fit. Without `has_days` they are times of day."""
-    locator = AutoDateLocator(zone, minticks=2, maxticks=max(letters_across(ax) // 13, 4))
+    locator = AutoDateLocator(zone, minticks=2, maxticks=max(letters_across(ax) // 12, 5))
+    locator.intervald[MINUTELY] = locator.intervald[SECONDLY] = [1, 2, 5, 10, 15, 30]
     at_zero = _FORMATS_AT_ZERO if has_days else _TICK_FORMATS
     ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone, _TICK_FORMATS, None, at_zero, show_offset=False))

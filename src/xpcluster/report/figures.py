@@ -52,10 +52,12 @@ def pictures(subject: Subject) -> dict[str, list[Picture]]:
     sections: dict[str, list[Picture]] = {name: [] for name in ("time", "alarms", "drift", "clusters", "method")}
     for plan in (*_over_time(subject), *_against_fit(subject), *_of_clusters(subject), *_diagnostics(subject)):
         if plan.is_full_width:
-            pngs = _png(plan, _FULL_INCHES), _png(plan, _PHONE_INCHES)
+            pngs = _png(plan, subject.noun, _FULL_INCHES), _png(plan, subject.noun, _PHONE_INCHES)
             sections[plan.section].append(Picture(plan.title, plan.caption, *pngs))
         else:
-            sections[plan.section].append(Picture(plan.title, plan.caption, _png(plan, _HALF_INCHES), None))
+            sections[plan.section].append(
+                Picture(plan.title, plan.caption, _png(plan, subject.noun, _HALF_INCHES), None)
+            )
     return sections
 
 
@@ -74,7 +76,7 @@ def _over_time(subject: Subject) -> Iterator[_Plan]:
 
     caption = f"From the top: {', '.join(map(short, readings.columns))}. The background's colour is the state."
     if alarms is not None:
-        caption += " Alarms are red, and the most severe carry their number in the table of alarms."
+        caption += " During an alarm every trace is red. The numbers are those in the table of alarms."
     caption += " Where rows share a pixel, the dark line is their mean and the grey band is their whole range."
     draw = partial(
         plot.traces,
@@ -153,9 +155,8 @@ def _of_clusters(subject: Subject) -> Iterator[_Plan]:
         height = float(np.clip(1.2 + 0.14 * subject.centers.shape[1], 3.4, 5.2)) + 0.06 * min(longest_name, 24)
         yield _Plan("clusters", "Profiles", caption, partial(plot.profiles, model), height)
     if len(view.points):
-        has_windows = model.summary_.get("over_time", {}).get("window")
         caption = "Each dot is a row. " if len(view.points) <= MOST_DOTS else "Deeper colour means more rows. "
-        of_what = "the features of the rows' windows" if has_windows else "the rows"
+        of_what = "the features of the rows' windows" if subject.has_windows else "the rows"
         caption += f"The axes are the two directions in which {of_what} vary most, called principal components. "
         caption += f"{noun.capitalize()}s that overlap here may be apart in other directions." * (model.n_clusters_ > 1)
         labels = subject.labels[subject.labels >= 0]
@@ -169,13 +170,14 @@ def _diagnostics(subject: Subject) -> Iterator[_Plan]:
         return
     model, view, noun = subject.model, subject.view, subject.noun
     if model.selection_ and len(model.selection_.scores):
-        caption = f"The score ({model.selection_.criterion}) of each number of {noun}s that was tried. "
+        caption = f"The score of each number of {noun}s, K, that was tried. "
         caption += f"The dotted line marks the chosen number, {model.selection_.best_k}."
         caption += " The band is one standard error." * (model.selection_.criterion != "score")
         yield _Plan("method", "Choice of K", caption, partial(plot.selection, model.selection_))
     if len(view.sampled):
         labels = subject.labels[view.sampled]
         source = "all rows" if len(labels) == len(view.points) else f"a sample of {counted(len(labels), 'row')}"
+        source += ", each from another window" * subject.has_windows
         caption = f"How clearly each row belongs to its {noun}, for {source}. "
         caption += f"Near 1 a row lies deep in its {noun}, and below 0 it is on average nearer to another."
         caption += f" The {MOST_BANDS} largest {noun}s are shown." * (model.n_clusters_ > MOST_BANDS)
@@ -205,7 +207,7 @@ def _leaf_labels(clusterer: Any, labels: HostArray) -> HostArray:
     return labels if len(clusterer.linkage_matrix_) + 1 == len(labels) else new_numbers
 
 
-def _png(plan: _Plan, inches_wide: float) -> bytes:
+def _png(plan: _Plan, noun: str, inches_wide: float) -> bytes:
     # Figures choose their ticks and legends by the width of the axes, so that starts near its final value.
     margins = SubplotParams(left=0.6 / inches_wide, right=0.98)
     figure = Figure(
@@ -217,6 +219,9 @@ def _png(plan: _Plan, inches_wide: float) -> bytes:
     ax.spines[["top", "right"]].set_visible(False)
     with _drawing, warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
         plan.draw(ax=ax)
+        for axis in ax.xaxis, ax.yaxis:
+            if axis.get_label_text() == "Cluster":
+                axis.set_label_text(noun.capitalize())
         # `savefig` would draw the figure twice.
         canvas.print_png(file, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return file.getvalue()

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.report.numbers import counted, ratio_text, share_text
-from xpcluster.report.subject import Subject, Tag, short
+from xpcluster.report.subject import Subject, Tag, short, telling_traits
 
 _MOST_CLUSTERS = 8
 _MOST_TRAITS = 2
 _MOST_ALARMS = 3
 _MOST_MOVED = 3
-_LEAST_CONTRAST = 0.3  # In standard deviations. A smaller difference does not tell clusters apart.
+_FAR_MORE_THAN_CHANCE = 3
 
 
 class Detail(NamedTuple):
@@ -51,12 +51,13 @@ def findings(subject: Subject) -> list[Finding]:
 def _clusters(subject: Subject) -> Finding:
     present = [cluster for cluster in subject.clusters if cluster["size"]]
     n_clusters = counted(len(subject.clusters), subject.noun)
-    if subject.is_new:
-        lead = f"The new rows fall into {len(present):,} of the model's {n_clusters}."
+    rows = "The new rows" if subject.is_new else "The rows"
+    if len(present) < len(subject.clusters):
+        lead = f"{rows} fall into {len(present):,} of the model's {n_clusters}."
     elif len(present) == 1:
-        lead = f"The rows form a single {subject.noun}."
+        lead = f"{rows} form a single {subject.noun}."
     else:
-        lead = f"The rows fall into {n_clusters}."
+        lead = f"{rows} fall into {n_clusters}."
 
     sentences = []
     if subject.order is not None and len(present) > 1:
@@ -82,9 +83,8 @@ def _cluster(subject: Subject, cluster: dict[str, Any]) -> Detail:
         lengths = subject.episode_lengths[number]
         episodes = "one episode of" if lengths["count"] == 1 else f"{lengths['count']:,} episodes that typically last"
         text += f", in {episodes} {subject.length_text(lengths['median'])}"
-    telling = [trait for trait in cluster["set_apart_by"] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
-    if traits := [_trait(subject, number, trait) for trait in telling[:_MOST_TRAITS]]:
-        text += f". It {'was fitted with' if subject.is_new else 'has'} {_listed(traits)}"
+    if traits := [_trait(subject, number, trait) for trait in telling_traits(cluster)[:_MOST_TRAITS]]:
+        text += f". {'In the fit it had' if subject.is_new else 'It has'} {_listed(traits)}"
     elif len(subject.clusters) > 1:
         text += ". No single column sets it apart"
     return Detail(subject.tag(number), text + ".")
@@ -113,7 +113,8 @@ def _mean_elsewhere(subject: Subject, number: int, column: str) -> float:
 def _alarms(subject: Subject) -> Finding:
     alarms = subject.alarms
     if not len(alarms):
-        return Finding("No alarm was raised.", "Nothing unusual was both strong and lasting enough.", tone="good")
+        text = f"{_novel_count(subject)}, but not strongly enough or for long enough."
+        return Finding("No alarm was raised.", text if subject.summary["novel_rows"] else "", tone="good")
     share = share_text(alarms["n_rows"].sum() / subject.summary["rows"])
     if len(alarms) == 1:
         lead, text = "One alarm was raised.", f"It covers {share} of the rows."
@@ -130,17 +131,21 @@ def _alarms(subject: Subject) -> Finding:
 
 
 def _novel_rows(subject: Subject) -> Finding:
-    n_novel = subject.summary["novel_rows"]
-    if not n_novel:
+    if not subject.summary["novel_rows"]:
         return Finding("No row is unusual.", tone="good")
-    lead = f"{counted(n_novel, 'row')} ({share_text(subject.summary['novel_share'])}) "
-    lead += f"{'is' if n_novel == 1 else 'are'} unusual."
     text = f"About {100 * subject.model.novelty_rate:.3g}% would be by chance."
     for row in subject.most_novel_rows(1):
         column = subject.view.rows["novel_column"].iloc[row]
         text += f" The most unusual one is {'at ' * subject.has_times}{subject.place(row)}"
         text += f", mostly because of {short(column)}." if isinstance(column, str) and column else "."
-    return Finding(lead, text)
+    is_many = subject.summary["novel_share"] > _FAR_MORE_THAN_CHANCE * subject.model.novelty_rate
+    return Finding(f"{_novel_count(subject)}.", text, tone="bad" if is_many else "plain")
+
+
+def _novel_count(subject: Subject) -> str:
+    n_novel = subject.summary["novel_rows"]
+    share = share_text(subject.summary["novel_share"])
+    return f"{counted(n_novel, 'row')} ({share}) {'is' if n_novel == 1 else 'are'} unusual"
 
 
 def _drift(subject: Subject) -> Finding:

@@ -14,7 +14,7 @@ def number_text(value: float, resolution: float = 0.0) -> str:
     if value and resolution > 0:
         digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(resolution)) + 2, 3, 12))
     if value and not _SMALLEST_PLAIN <= abs(value) < _LONGEST_PLAIN:
-        return f"{value:.{digits}g}"
+        return f"{value:.{digits}g}".replace("e-", "e−")  # A browser would break the line at a hyphen.
     return f"{float(f'{value:.{digits}g}') + 0.0:,.15g}"
 
 

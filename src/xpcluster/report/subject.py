@@ -20,6 +20,7 @@ from xpcluster.workflows.over_time.explanation import duration_text
 _LONGEST_NAME = 80
 _LONGEST_UNIT = 20
 _MOST_NOTES = 20
+_LEAST_CONTRAST = 0.3  # In standard deviations. A smaller difference does not tell clusters apart.
 # The features of a window that have the unit of their channel.
 _IN_CHANNEL_UNITS = " mean", " standard deviation", " minimum", " maximum"
 
@@ -101,6 +102,10 @@ class Subject:
     def has_recordings(self) -> bool:
         return self.order is not None and len(self.order.lengths) > 1
 
+    @property
+    def has_windows(self) -> bool:
+        return bool(self.model.summary_.get("over_time", {}).get("window"))
+
     def name(self, number: int) -> str:
         if number < 0:
             return f"No {self.noun}"
@@ -163,6 +168,10 @@ class Subject:
     def _colors(self) -> dict[int, str]:
         numbers = [-1, *self.numbers]
         return dict(zip(numbers, map(to_hex, colors_of(np.array(numbers))), strict=True))
+
+
+def telling_traits(cluster: dict[str, Any]) -> list[dict[str, Any]]:
+    return [trait for trait in cluster["set_apart_by"] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
 
 
 def short(name: Any) -> str:

@@ -1,5 +1,6 @@
 """The page's tables. Each has a limit that keeps the page small, and its note says when the limit was reached."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ import pandas as pd
 from xpcluster.plot.grids import count_table
 from xpcluster.plot.style import largest
 from xpcluster.report.numbers import counted, number_text, ratio_text, share_text
-from xpcluster.report.subject import Subject, short
-from xpcluster.report.text import fit_lines, predict_lines
+from xpcluster.report.subject import Subject, short, telling_traits
+from xpcluster.report.text import Lines, fit_lines, predict_lines
 
 _MOST_CLUSTERS = 50
 _OPEN_ALARMS = 10  # The other alarms are folded away.
@@ -45,8 +46,8 @@ def tables(subject: Subject) -> dict[str, Table | None]:
         "typical_rows": _typical_rows(subject),
         "known": _against_known(subject),
         "centers": _centers(subject),
-        "data": _lines(subject, predict_lines(subject.summary)) if subject.is_new else None,
-        "method": _lines(subject, fit_lines(subject.model.summary_)),
+        "data": _lines(subject, predict_lines, subject.summary) if subject.is_new else None,
+        "method": _lines(subject, fit_lines, subject.model.summary_),
     }
 
 
@@ -78,7 +79,7 @@ def _novel_rows(subject: Subject) -> Table | None:
     results = subject.view.rows.iloc[chosen]
     rows = [
         [
-            _row_text(subject, row),
+            f"Row {row:,}",
             ratio_text(score),
             subject.tag(subject.labels[row]),
             "" if pd.isna(column) else short(column),
@@ -87,7 +88,7 @@ def _novel_rows(subject: Subject) -> Table | None:
     ]
     note = "A row is unusual if its novelty is above 1. Rows are counted from 0."
     note += _cut(len(rows), subject.summary["novel_rows"], "most unusual")
-    return Table(["Row", "Novelty", "Cluster", "Column most to blame"], rows, note)
+    return Table(["", "Novelty", subject.noun.capitalize(), "Column most to blame"], rows, note)
 
 
 def _moved(subject: Subject) -> Table | None:
@@ -150,7 +151,8 @@ def _clusters(subject: Subject) -> Table:
         sizes = [f"{cluster['size']:,} ({share_text(cluster['share'])})"]
         if subject.is_new:
             sizes.append(share_text(subject.fitted_shares[cluster["cluster"]]))
-        rows.append([subject.tag(cluster["cluster"]), *sizes, [describe(trait) for trait in cluster["set_apart_by"]]])
+        traits = [describe(trait) for trait in telling_traits(cluster)]
+        rows.append([subject.tag(cluster["cluster"]), *sizes, traits or "no single column"])
     size_header = ["New rows", "Fitted share"] if subject.is_new else ["Rows"]
     note = f"Each value is the mean ± the standard deviation of the {subject.noun}'s {'fitted ' * subject.is_new}rows."
     note += _cut(len(rows), len(subject.clusters), "largest")
@@ -159,17 +161,12 @@ def _clusters(subject: Subject) -> Table:
 
 def _typical_rows(subject: Subject) -> Table | None:
     distances = subject.view.rows["distance"].to_numpy()
-    has_windows = bool(subject.model.summary_.get("over_time", {}).get("window"))
     present = [cluster for cluster in subject.clusters if cluster["size"]]
     rows = []
     for cluster in present[:_MOST_CLUSTERS]:
         typical = cluster["typical_rows"]
-        if has_windows:  # The rows of one window share their distance, so its first row stands for them all.
-            typical = [
-                row
-                for row, is_repeat in zip(typical, pd.Index(distances[typical]).duplicated(), strict=True)
-                if not is_repeat
-            ]
+        if subject.has_windows:  # The rows of one window share their distance, so its first row stands for them all.
+            typical = np.array(typical)[~pd.Index(distances[typical]).duplicated()].tolist()
         texts = [_row_text(subject, row) for row in typical]
         cell = ", ".join(texts) if subject.order is None else texts[:_MOST_TYPICAL_TIMES]
         rows.append([subject.tag(cluster["cluster"]), cell])
@@ -191,7 +188,7 @@ def _against_known(subject: Subject) -> Table | None:
     note = f"Each cell counts the rows that have that known label and lie in that {subject.noun}."
     if left_out := has_both.sum() - counts.sum():
         note += f" {left_out:,} rows of rarer labels or smaller {subject.noun}s are not shown."
-    return Table([short(known.name), *map(subject.tag, table.columns)], rows, note)
+    return Table(["Known label", *map(subject.tag, table.columns)], rows, note)
 
 
 def _centers(subject: Subject) -> Table:
@@ -210,8 +207,10 @@ def _centers(subject: Subject) -> Table:
     return Table(header, rows, f"The fitted mean ± standard deviation in {scope}")
 
 
-def _lines(subject: Subject, lines: list[tuple[str, str]]) -> Table:
+def _lines(subject: Subject, lines_of: Callable[[dict[str, Any]], Lines], summary: dict[str, Any]) -> Table:
     """A heading is shown once for its run of lines. Past the limit, only the first line of each run is shown."""
+    # Alarms and drift have sections of their own.
+    lines = lines_of({key: value for key, value in summary.items() if key not in ("alarms", "drift")})
     rows = []
     previous = None
     for index, (heading, text) in enumerate(lines):
