@@ -17,8 +17,8 @@ from oracle import blobs
 from PIL import Image
 
 import xpcluster as xc
-from xpcluster.report.numbers import number_text, share_text
 from xpcluster.report.page import render
+from xpcluster.report.wording import number_text, share_text
 
 ODD = "<script>document.title='run'</script>$\\frac$_温"
 MODELS = Path(__file__).parents[1] / "models"

@@ -97,10 +97,11 @@ def test_a_lone_reading_among_missing_ones_is_seen(ax):
         (MINUTES, None, "Time, from 2027-01-02", "10:00"),
         (MINUTES.tz_localize("Asia/Tokyo"), None, "Time (Asia/Tokyo), from 2027-01-02", "10:00"),
         (pd.timedelta_range("08:00:00", periods=200, freq="min"), None, "Time", "10:00"),
-        (np.r_[0:100, 10**6 : 10**6 + 100], None, "Time, with the gaps left out", "0 s"),
+        (np.r_[0:100, 10**6 : 10**6 + 100], None, "Time, with the rows evenly spaced", "0 s"),
+        (MINUTES.floor("h"), None, "Time, with the rows evenly spaced", "2027-01-02 08:00"),
         (np.r_[0:100, 0:100], [100, 100], "Recordings, one after the other", "1"),
     ],
-    ids=["rows", "seconds", "dates", "zone", "times of day", "long gap", "overlapping recordings"],
+    ids=["rows", "seconds", "dates", "zone", "times of day", "long gap", "coarse clock", "overlapping recordings"],
 )
 def test_the_axis_says_when(times, lengths, title, tick, ax):
     xc.plot.traces(NOISE, None, times, lengths, ax=ax)

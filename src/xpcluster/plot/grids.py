@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from xpcluster.metrics.labels import ranked
 from xpcluster.plot.style import Names, axes_or_new, cluster_texts, largest, letters_across, part_of, plain
 
+MOST_PROFILES = 20
 _MOST_ROWS = 30
 _MOST_CLUSTERS = 40
 _MOST_WRITTEN = 400
@@ -19,7 +20,7 @@ def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw how far each cluster lies from the other rows, column by column.
 
     The figure shows at a glance what tells the clusters apart. A red cell means that the cluster's mean is above that
-    of the other rows, and a blue one that it is below. The 30 most telling columns and the first 40 clusters are drawn.
+    of the other rows, and a blue one that it is below. The 30 most telling columns and the first 20 clusters are drawn.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> xc.plot.profiles(xc.AutoCluster(3, "kmeans").fit(X)).images[0].get_array().shape
     (8, 3)
     """
-    contrasts = part_of(model, "contrasts_", "a fitted AutoCluster").iloc[:_MOST_CLUSTERS]
+    contrasts = part_of(model, "contrasts_", "a fitted AutoCluster").iloc[:MOST_PROFILES]
     # This lists the most distinctive column of each cluster, then the second of each, and so on.
     by_rank = np.argsort(-contrasts.abs().to_numpy(), axis=1, kind="stable").T.ravel()
     chosen = contrasts.iloc[:, pd.unique(by_rank)[:_MOST_ROWS]]

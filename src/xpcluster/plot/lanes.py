@@ -71,7 +71,7 @@ def traces(
         Timestamps, or numbers of seconds. If recordings overlap in time, or gaps would take most of the axis, the
         rows are drawn side by side instead.
     lengths : list of int, optional
-        The number of rows in each recording.
+        The number of rows in each recording. Thin white lines part the recordings, if there is room.
     alarms : DataFrame, optional
         The columns `first_row` and `n_rows` say where each alarm lies in `readings`, as in `AutoCluster.alarms_`.
         Alarms are drawn in red, and the first nine are numbered from 1 where there is room.
@@ -126,6 +126,8 @@ def traces(
         ticks |= _draw_lane(ax, axis, lane, name, column.to_numpy(np.float64, na_value=np.nan), is_alarm)
 
     ax.hlines(range(n_lanes), axis.edges[0], axis.edges[-1], color="white", linewidth=2)
+    if 1 < len(axis.recording_starts) <= letters_across(ax) / 2:
+        ax.vlines(axis.x[axis.recording_starts[1:]], top, n_lanes, color="white", linewidth=0.8, zorder=1)
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set_ylim(n_lanes, top)
     ax.tick_params(labelsize="small")
@@ -257,7 +259,7 @@ def _draw_lane(
             beyond.append(f"{np.nanmin(extremes) if marker == 'v' else np.nanmax(extremes):.4g}")
     _write_title(ax, axis, lane, name, f", reaches {' and '.join(beyond)}" if beyond else "")
 
-    round_numbers = MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=2).tick_values(low, high)
+    round_numbers = np.array(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=2).tick_values(low, high))
     inside = round_numbers[(round_numbers >= low) & (round_numbers <= high)]
     ticks = np.unique(inside[[0, -1]]) if len(inside) else inside
     return {float(y): f"{tick + 0.0:.10g}" for y, tick in zip(height(ticks), ticks, strict=True)}

@@ -16,6 +16,7 @@ from xpcluster.signals.timeline import Timeline, checked_lengths, checked_times,
 
 _SECONDS_PER_DAY = 86400
 _LEAST_COVERAGE = 0.4  # If the rows cover less of their time span than this, the gaps are left out of the axis.
+_LEAST_DISTINCT_TIMES = 300
 _LONGEST_RECORDING_NAME = 16
 
 
@@ -28,6 +29,7 @@ class TimeAxis:
     Attributes
     ----------
     x : the position of each row.
+    recording_starts : the first row of each recording.
     edges : the positions between the bins.
     firsts : the first row of each bin that holds any. Such a bin is called filled.
     sizes : the number of rows in each filled bin.
@@ -37,11 +39,12 @@ class TimeAxis:
 
     def __init__(self, n_rows: int, times: Any, lengths: Any, n_bins: int) -> None:
         self._times = None if times is None else checked_times(times, n_rows)
-        self._recording_starts = first_rows(checked_lengths(lengths, n_rows))
+        self.recording_starts = first_rows(checked_lengths(lengths, n_rows))
         timeline = Timeline(n_rows, lengths, self._times)
         real_time = None if self._times is None else _real_time(self._times, timeline.rate)
         self._is_real_time = real_time is not None
-        self.x, step = real_time or (np.arange(n_rows, dtype=np.float64), 1.0)
+        x, step = real_time or (np.arange(n_rows, dtype=np.float64), 1.0)
+        self.x: HostArray = x
         self.edges = np.linspace(self.x[0], self.x[-1] + step, n_bins + 1)
 
         bounds = np.append(np.searchsorted(self.x, self.edges[:-1]), n_rows)
@@ -64,23 +67,24 @@ class TimeAxis:
         times = self._times
         if times is not None and self._is_real_time:
             _label_real_time(ax, times)
-        elif len(self._recording_starts) > 1:
-            self._label_recordings(ax, range(len(self._recording_starts)) if recordings is None else recordings)
+        elif len(self.recording_starts) > 1:
+            self._label_recordings(ax, range(len(self.recording_starts)) if recordings is None else recordings)
         elif times is not None:
             write = time_writer(times)
             n_ticks = max(letters_across(ax) // (len(write(times[-1])) + 6), 2)
             rows = np.unique(np.arange(n_ticks) * len(times) // n_ticks)
             ax.set_xticks(rows, [write(times[row]) for row in rows], ha="left")
-            ax.set_xlabel("Time, with the gaps left out")
+            ax.set_xlabel("Time, with the rows evenly spaced")
         else:
             _label_numbers(ax, "Row", integer=True)
             ax.xaxis.set_major_formatter(lambda x, _: f"{first_row + x:,.0f}")
 
     def _label_recordings(self, ax: Axes, names: Sequence[Any]) -> None:
         """Name the start of each recording, as far as the names have room."""
-        starts = self._recording_starts
+        starts = self.recording_starts
         rows_per_letter = len(self.x) / letters_across(ax)
-        ticks, texts = [], []
+        ticks: list[int] = []
+        texts = []
         number = 0
         while number < len(starts):
             text = plain(names[number], _LONGEST_RECORDING_NAME)
@@ -110,8 +114,11 @@ def _real_time(times: pd.Index, rate: float | None) -> tuple[HostArray, float] |
         step /= _SECONDS_PER_DAY
     else:
         x = times.total_seconds().to_numpy() if times.dtype.kind == "m" else times.to_numpy(np.float64)
-    is_drawable = x[0] < x[-1] and max(-x[0], x[-1]) < 1e150
-    return (x, step) if is_drawable and len(x) * step >= _LEAST_COVERAGE * (x[-1] - x[0]) else None
+    if max(-x[0], x[-1]) > 1e150:
+        return None
+    # A coarse clock would pile the rows on a few spots, and so would times too fine for floating-point numbers.
+    is_fine = np.count_nonzero(np.diff(x)) >= min(len(x) // 2, _LEAST_DISTINCT_TIMES)
+    return (x, step) if is_fine and len(x) * step >= _LEAST_COVERAGE * (x[-1] - x[0]) else None
 
 
 def _label_real_time(ax: Axes, times: pd.Index) -> None:

@@ -17,10 +17,12 @@ from xpcluster import plot
 from xpcluster.backend.arrays import HostArray, to_host
 from xpcluster.plot.bars import MOST_BANDS
 from xpcluster.plot.drift import MOST_BARS
+from xpcluster.plot.grids import MOST_PROFILES
 from xpcluster.plot.lanes import MOST_LANES, inches_high
 from xpcluster.plot.scatter import MOST_DOTS, component_names, draw_points
-from xpcluster.report.numbers import counted
-from xpcluster.report.subject import Subject, short
+from xpcluster.report.history import History
+from xpcluster.report.subject import Subject
+from xpcluster.report.wording import counted, short
 
 _DOTS_PER_INCH = 130
 _HALF_INCHES = 5.0
@@ -62,9 +64,11 @@ def pictures(subject: Subject) -> dict[str, list[Picture]]:
 
 
 def _over_time(subject: Subject) -> Iterator[_Plan]:
-    order, readings = subject.order, subject.view.readings
-    if order is None or readings is None or not readings.shape[1]:
+    history = subject.history
+    readings = subject.view.readings
+    if history is None or readings is None or not readings.shape[1]:
         return
+    order = history.order
     readings = readings.iloc[:, :MOST_LANES]
     labels = subject.labels
     if not order.is_as_given:
@@ -72,7 +76,7 @@ def _over_time(subject: Subject) -> Iterator[_Plan]:
         labels = labels[order.rows]
     alarms = None
     if subject.alarms is not None and len(subject.alarms):
-        alarms = subject.alarms.assign(first_row=subject.positions[subject.alarms["first_row"].to_numpy()])
+        alarms = subject.alarms.assign(first_row=history.positions[subject.alarms["first_row"].to_numpy()])
 
     caption = f"From the top: {', '.join(map(short, readings.columns))}. The background's colour is the state."
     if alarms is not None:
@@ -90,19 +94,21 @@ def _over_time(subject: Subject) -> Iterator[_Plan]:
     )
     yield _Plan("time", "Sensors over time", caption, draw, inches_high(readings.shape[1]), is_full_width=True)
     if alarms is not None:
-        yield from _close_up(subject, readings, labels, alarms.iloc[0])
+        yield from _close_up(subject, history, readings, labels, alarms.iloc[0])
 
 
-def _close_up(subject: Subject, readings: pd.DataFrame, labels: HostArray, alarm: pd.Series) -> Iterator[_Plan]:
+def _close_up(
+    subject: Subject, history: History, readings: pd.DataFrame, labels: HostArray, alarm: pd.Series
+) -> Iterator[_Plan]:
     """The rows around an alarm, if it is too short to be seen well among all rows. The rows are in time order."""
-    order = subject.order
-    first, n_rows = int(alarm["first_row"]), int(alarm["n_rows"])
-    ends = np.cumsum(order.lengths)
-    recording = np.searchsorted(ends, first, side="right")
+    order = history.order
+    first = int(alarm["first_row"])
+    n_rows = int(alarm["n_rows"])
+    recording = history.recording_at(first)
     context = max(2 * n_rows, _LEAST_CONTEXT)
-    start = int(max(first - context, ends[recording] - order.lengths[recording]))
-    stop = int(min(first + n_rows + context, ends[recording]))
-    can_be_labelled = subject.has_times or (np.diff(order.rows[start:stop]) == 1).all()
+    start = max(first - context, recording.start)
+    stop = min(first + n_rows + context, recording.stop)
+    can_be_labelled = history.has_times or (np.diff(order.rows[start:stop]) == 1).all()
     if 4 * (stop - start) > len(labels) or not can_be_labelled:
         return
     by_blame = sorted(readings.columns, key=lambda name: (name != alarm["column"], name not in alarm["cause"]))
@@ -111,12 +117,12 @@ def _close_up(subject: Subject, readings: pd.DataFrame, labels: HostArray, alarm
         plot.traces,
         _with_units(subject, readings.iloc[start:stop][columns]),
         labels[start:stop],
-        order.times[start:stop] if subject.has_times else None,
+        None if order.times is None else order.times[start:stop],
         alarms=pd.DataFrame({"first_row": [first - start], "n_rows": [n_rows]}),
         names=subject.figure_names(),
         first_row=int(order.rows[start]),
     )
-    caption = f"The readings around {subject.place(order.rows[first])}, with the rows of alarm 1 in red."
+    caption = f"The readings around {history.place(int(order.rows[first]))}, with the rows of alarm 1 in red."
     yield _Plan("alarms", "Alarm 1, close up", caption, draw, inches_high(len(columns)))
 
 
@@ -151,6 +157,7 @@ def _of_clusters(subject: Subject) -> Iterator[_Plan]:
     if model.n_clusters_ > 1:
         caption = f"The columns that best tell the {'fitted ' * subject.is_new}{noun}s apart. "
         caption += f"Red means that the {noun} reads higher than the other rows, and blue that it reads lower."
+        caption += f" The first {MOST_PROFILES} {noun}s are shown." * (model.n_clusters_ > MOST_PROFILES)
         longest_name = max(map(len, model.names_.values()), default=0)
         height = float(np.clip(1.2 + 0.14 * subject.centers.shape[1], 3.4, 5.2)) + 0.06 * min(longest_name, 24)
         yield _Plan("clusters", "Profiles", caption, partial(plot.profiles, model), height)

@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from xpcluster.report.numbers import counted, ratio_text, share_text
-from xpcluster.report.subject import Subject, Tag, short, telling_traits
+from xpcluster.report.history import History
+from xpcluster.report.subject import Subject, Tag, telling_traits
+from xpcluster.report.wording import counted, ratio_text, share_text, short
 
 _MOST_CLUSTERS = 8
 _MOST_TRAITS = 2
@@ -28,20 +30,22 @@ class Finding(NamedTuple):
 
 def scope(subject: Subject) -> str:
     """Which data the page is about."""
-    size = f"{counted(subject.summary['rows'], 'new row' if subject.is_new else 'row')}"
+    size = counted(subject.summary["rows"], "new row" if subject.is_new else "row")
     size += f" of {counted(len(subject.model.columns_), 'column')}"
-    if subject.has_recordings:
-        size += f", in {counted(len(subject.order.lengths), 'recording')}"
-    if subject.has_times:
-        size += ", from {} to {}".format(*subject.time_span())
-        if zone := getattr(subject.order.times, "tz", None):
-            size += f" ({zone})"
+    history = subject.history
+    if history and history.has_recordings:
+        size += f", in {counted(len(history.order.lengths), 'recording')}"
+    if history and history.has_times:
+        size += f", {history.span_text()}"
     return size + "."
 
 
 def findings(subject: Subject) -> list[Finding]:
     """For a fit the states come first. For new data, whether anything is wrong comes first."""
-    unusual = _novel_rows(subject) if subject.alarms is None else _alarms(subject)
+    if subject.history is None or subject.alarms is None:
+        unusual = _novel_rows(subject)
+    else:
+        unusual = _alarms(subject, subject.history, subject.alarms)
     if not subject.is_new:
         return [_clusters(subject), unusual]
     drift = [_drift(subject)] if "drift" in subject.summary else []
@@ -60,8 +64,8 @@ def _clusters(subject: Subject) -> Finding:
         lead = f"{rows} fall into {n_clusters}."
 
     sentences = []
-    if subject.order is not None and len(present) > 1:
-        n_episodes = counted(len(subject.episodes), "episode")
+    if subject.history is not None and len(present) > 1:
+        n_episodes = counted(len(subject.history.episodes), "episode")
         sentences.append(f"They form {n_episodes}, which are unbroken stays in one state.")
     if n_outside := subject.summary["rows_without_cluster"]:
         sentences.append(f"{counted(n_outside, 'row')} could not be placed in any {subject.noun}.")
@@ -79,10 +83,10 @@ def _cluster(subject: Subject, cluster: dict[str, Any]) -> Detail:
     text = f"holds {share_text(cluster['share'])} of the rows"
     if subject.is_new:
         text += f" ({share_text(subject.fitted_shares[number])} when fitted)"
-    if subject.order is not None:
-        lengths = subject.episode_lengths[number]
+    if subject.history is not None:
+        lengths = subject.history.lengths_by_state[number]
         episodes = "one episode of" if lengths["count"] == 1 else f"{lengths['count']:,} episodes that typically last"
-        text += f", in {episodes} {subject.length_text(lengths['median'])}"
+        text += f", in {episodes} {subject.history.length_text(lengths['median'])}"
     if traits := [_trait(subject, number, trait) for trait in telling_traits(cluster)[:_MOST_TRAITS]]:
         text += f". {'In the fit it had' if subject.is_new else 'It has'} {_listed(traits)}"
     elif len(subject.clusters) > 1:
@@ -110,8 +114,7 @@ def _mean_elsewhere(subject: Subject, number: int, column: str) -> float:
     return float(np.nansum(weights * centers) / weights.sum()) if weights.any() else np.nan
 
 
-def _alarms(subject: Subject) -> Finding:
-    alarms = subject.alarms
+def _alarms(subject: Subject, history: History, alarms: pd.DataFrame) -> Finding:
     if not len(alarms):
         text = f"{_novel_count(subject)}, but not strongly enough or for long enough."
         return Finding("No alarm was raised.", text if subject.summary["novel_rows"] else "", tone="good")
@@ -124,7 +127,7 @@ def _alarms(subject: Subject) -> Finding:
         text += f" These are the {_MOST_ALARMS} most severe."
     details = []
     for rank, alarm in enumerate(alarms[:_MOST_ALARMS].itertuples(), 1):
-        began = f"began at {subject.place(alarm.first_row)} and lasted {subject.length_text(alarm.duration)}"
+        began = f"began at {history.place(alarm.first_row)} and lasted {history.length_text(alarm.duration)}"
         state = f", during {subject.name(alarm.cluster)}" if alarm.cluster >= 0 and len(subject.numbers) > 1 else ""
         details.append(Detail(f"Alarm {rank}", f"{began}{state}: {alarm.cause.rstrip('.')}."))
     return Finding(lead, text, tuple(details), "bad")
@@ -136,7 +139,7 @@ def _novel_rows(subject: Subject) -> Finding:
     text = f"About {100 * subject.model.novelty_rate:.3g}% would be by chance."
     for row in subject.most_novel_rows(1):
         column = subject.view.rows["novel_column"].iloc[row]
-        text += f" The most unusual one is {'at ' * subject.has_times}{subject.place(row)}"
+        text += f" The most unusual one is row {row:,}"
         text += f", mostly because of {short(column)}." if isinstance(column, str) and column else "."
     is_many = subject.summary["novel_share"] > _FAR_MORE_THAN_CHANCE * subject.model.novelty_rate
     return Finding(f"{_novel_count(subject)}.", text, tone="bad" if is_many else "plain")

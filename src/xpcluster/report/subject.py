@@ -1,6 +1,5 @@
 """What a page is about, a model and one of its views, and the words that all parts of the page use for it."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,14 +9,12 @@ from matplotlib.colors import to_hex
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.plot.style import colors_of, shortened
-from xpcluster.plot.times import time_writer
-from xpcluster.report.numbers import counted, number_text
+from xpcluster.report.history import History
+from xpcluster.report.wording import number_text, short
 from xpcluster.workflows.auto.estimator import AutoCluster
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.view import View
-from xpcluster.workflows.over_time.explanation import duration_text
 
-_LONGEST_NAME = 80
 _LONGEST_UNIT = 20
 _MOST_NOTES = 20
 _LEAST_CONTRAST = 0.3  # In standard deviations. A smaller difference does not tell clusters apart.
@@ -33,17 +30,19 @@ class Tag(NamedTuple):
 
 
 class Subject:
-    """A cluster is called a state where the rows have an order. Rows are given by their number in the table."""
+    """A cluster is called a state where the rows have an order."""
 
     def __init__(self, model: AutoCluster, view: View) -> None:
         self.model = model
         self.view = view
         self.summary: dict[str, Any] = view.summary
-        self.order = view.order
+        self.history = None if view.order is None else History(view.order, view.episodes, view.transitions)
         self.is_new = "method" not in self.summary
-        self.noun = "cluster" if self.order is None else "state"
+        self.noun = "cluster" if view.order is None else "state"
         self.labels: HostArray = view.rows["cluster"].to_numpy()
         self.numbers: list[int] = [int(number) for number in model.cluster_numbers_]
+        # A model of an earlier release cannot raise alarms. That is not the same as finding none.
+        self.alarms: pd.DataFrame | None = view.alarms if "alarms" in self.summary else None
         self.centers = model.centers_
         self._names = model.names_
         self._units = model.summary_["units"] | self.summary["units"]
@@ -67,40 +66,8 @@ class Subject:
     @cached_property
     def notes(self) -> list[str]:
         """The notes that the top of the page shows. Any others are listed with the method."""
-        notes = self.summary["notes"] + ([] if self.order is None else self.order.notes)
+        notes = self.summary["notes"] + ([] if self.view.order is None else self.view.order.notes)
         return list(dict.fromkeys(notes))[:_MOST_NOTES]
-
-    @cached_property
-    def alarms(self) -> pd.DataFrame | None:
-        """None if the rows have no order, or if the model is too old to raise alarms."""
-        return self.view.alarms if self.order is not None and "alarms" in self.summary else None
-
-    @cached_property
-    def episodes(self) -> pd.DataFrame:
-        """The episodes with their `length` in seconds or, without times, in rows."""
-        episodes = self.view.episodes
-        lengths = episodes["duration"]
-        if lengths.dtype.kind == "m":
-            lengths = lengths.dt.total_seconds()
-        return episodes.assign(length=lengths)
-
-    @cached_property
-    def episode_lengths(self) -> dict[int, dict[str, float]]:
-        """For each state that occurs: the count, the median, the max and the sum of its episodes' lengths."""
-        return self.episodes.groupby("state")["length"].agg(["count", "median", "max", "sum"]).to_dict("index")
-
-    @cached_property
-    def positions(self) -> HostArray:
-        """Where each row of the table lies in time order."""
-        return self.order.as_given(np.arange(len(self.labels)))
-
-    @property
-    def has_times(self) -> bool:
-        return self.order is not None and self.order.times is not None
-
-    @property
-    def has_recordings(self) -> bool:
-        return self.order is not None and len(self.order.lengths) > 1
 
     @property
     def has_windows(self) -> bool:
@@ -131,27 +98,6 @@ class Subject:
         unit = self.unit(column) if np.isfinite(value) else ""
         return number_text(value, resolution) + (f" {unit}" if unit else "")
 
-    def length_text(self, length: Any) -> str:
-        """A duration, a number of seconds, or a number of rows if there are no times."""
-        if not self.has_times:
-            return counted(round(length), "row")
-        return duration_text(length.total_seconds() if isinstance(length, pd.Timedelta) else length)
-
-    def when(self, row: int) -> str:
-        """The time of a row, or its number if there are no times."""
-        return self._write_time(self.order.times[self.positions[row]]) if self.has_times else f"row {row:,}"
-
-    def recording(self, row: int) -> str:
-        number = int(np.searchsorted(np.cumsum(self.order.lengths), self.positions[row], side="right"))
-        return str(number) if self.order.names is None else short(self.order.names[number])
-
-    def place(self, row: int) -> str:
-        """When a row was recorded, and in which recording if there are several."""
-        return self.when(row) + (f" in recording {self.recording(row)}" if self.has_recordings else "")
-
-    def time_span(self) -> tuple[str, str]:
-        return self._write_time(self.order.times.min()), self._write_time(self.order.times.max())
-
     def most_novel_rows(self, most: int) -> HostArray:
         """The novel rows with the highest scores, the highest first. A model that is too old gives no scores."""
         rows = self.view.rows
@@ -161,10 +107,6 @@ class Subject:
         return scores.dropna().nlargest(most).index.to_numpy()
 
     @cached_property
-    def _write_time(self) -> Callable[[Any], str]:
-        return time_writer(self.order.times)
-
-    @cached_property
     def _colors(self) -> dict[int, str]:
         numbers = [-1, *self.numbers]
         return dict(zip(numbers, map(to_hex, colors_of(np.array(numbers))), strict=True))
@@ -172,8 +114,3 @@ class Subject:
 
 def telling_traits(cluster: dict[str, Any]) -> list[dict[str, Any]]:
     return [trait for trait in cluster["set_apart_by"] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
-
-
-def short(name: Any) -> str:
-    """A name from the user's data, cut to a bounded length so that the page stays small."""
-    return shortened(name, _LONGEST_NAME)

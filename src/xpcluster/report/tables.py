@@ -8,9 +8,10 @@ import pandas as pd
 
 from xpcluster.plot.grids import count_table
 from xpcluster.plot.style import largest
-from xpcluster.report.numbers import counted, number_text, ratio_text, share_text
-from xpcluster.report.subject import Subject, short, telling_traits
+from xpcluster.report.history import History
+from xpcluster.report.subject import Subject, telling_traits
 from xpcluster.report.text import Lines, fit_lines, predict_lines
+from xpcluster.report.wording import counted, number_text, ratio_text, share_text, short
 
 _MOST_CLUSTERS = 50
 _OPEN_ALARMS = 10  # The other alarms are folded away.
@@ -34,14 +35,14 @@ class Table(NamedTuple):
 
 def tables(subject: Subject) -> dict[str, Table | None]:
     """Each table by the name that the template knows it by. It is None if it does not apply."""
-    has_order = subject.order is not None
+    history = subject.history
     return {
         "alarms": _alarms(subject, 0, _OPEN_ALARMS),
         "more_alarms": _alarms(subject, _OPEN_ALARMS, _MOST_ALARMS),
         "novel_rows": _novel_rows(subject) if subject.alarms is None else None,
         "moved": _moved(subject),
-        "stays": _stays(subject) if has_order else None,
-        "episodes": _episodes(subject) if has_order else None,
+        "stays": _stays(subject, history) if history else None,
+        "episodes": _episodes(subject, history) if history else None,
         "clusters": _clusters(subject),
         "typical_rows": _typical_rows(subject),
         "known": _against_known(subject),
@@ -53,13 +54,14 @@ def tables(subject: Subject) -> dict[str, Table | None]:
 
 def _alarms(subject: Subject, start: int, stop: int) -> Table | None:
     alarms = subject.alarms
-    if alarms is None or len(alarms) <= start:
+    history = subject.history
+    if history is None or alarms is None or len(alarms) <= start:
         return None
     rows = [
         [
             f"Alarm {rank}",
-            *_place_cells(subject, alarm.first_row),
-            subject.length_text(alarm.duration),
+            *_place_cells(history, alarm.first_row),
+            history.length_text(alarm.duration),
             ratio_text(alarm.severity),
             subject.tag(alarm.cluster),
             alarm.cause,
@@ -69,7 +71,7 @@ def _alarms(subject: Subject, start: int, stop: int) -> Table | None:
     note = "The most severe alarm comes first. A severity of 1 is just enough to raise an alarm."
     if start:
         note = f"Alarms {start + 1} to {start + len(rows)}, of {len(alarms):,}"
-    return Table(["", *_place_header(subject, "Start"), "Lasted", "Severity", "State", "Cause"], rows, note)
+    return Table(["", *_place_header(history), "Lasted", "Severity", "State", "Cause"], rows, note)
 
 
 def _novel_rows(subject: Subject) -> Table | None:
@@ -106,20 +108,20 @@ def _moved(subject: Subject) -> Table | None:
     return Table(["Column", "Shift", "Times its usual spread"], rows, note)
 
 
-def _stays(subject: Subject) -> Table | None:
+def _stays(subject: Subject, history: History) -> Table | None:
     """How long each state lasts, and which states follow it."""
-    transitions = subject.view.transitions
-    numbers = sorted(subject.episode_lengths)  # The transitions have the same states in this order, under their names.
+    transitions = history.transitions
+    numbers = sorted(history.lengths_by_state)  # The transitions have the same states in this order, under their names.
     rows = []
     present = [cluster["cluster"] for cluster in subject.clusters if cluster["size"]]
     for number in present[:_MOST_CLUSTERS]:
-        lengths = subject.episode_lengths[number]
+        lengths = history.lengths_by_state[number]
         counts = transitions.iloc[numbers.index(number)].to_numpy()
         commonest = np.argsort(-counts, kind="stable")[:_MOST_FOLLOWERS]
         followers = [f"{subject.name(numbers[i])} ({counted(counts[i], 'time')})" for i in commonest if counts[i]]
         if n_others := counts.sum() - counts[commonest].sum():
             followers.append(f"others ({counted(n_others, 'time')})")
-        durations = [subject.length_text(lengths[key]) for key in ("median", "max", "sum")]
+        durations = [history.length_text(lengths[key]) for key in ("median", "max", "sum")]
         rows.append(
             [subject.tag(number), f"{lengths['count']:,}", *durations, ", ".join(followers) or "no other state"]
         )
@@ -130,15 +132,15 @@ def _stays(subject: Subject) -> Table | None:
     )
 
 
-def _episodes(subject: Subject) -> Table:
-    episodes = subject.episodes
+def _episodes(subject: Subject, history: History) -> Table:
+    episodes = history.episodes
     shown = episodes.iloc[largest(episodes["length"].to_numpy(), _MOST_EPISODES)]
     rows = [
-        [subject.tag(episode.state), *_place_cells(subject, episode.first_row), subject.length_text(episode.length)]
+        [subject.tag(episode.state), *_place_cells(history, episode.first_row), history.length_text(episode.length)]
         for episode in shown.itertuples()
     ]
     note = "Every episode" if len(shown) == len(episodes) else f"The {len(shown)} longest of {len(episodes):,} episodes"
-    return Table(["State", *_place_header(subject, "Start"), "Lasted"], rows, f"{note}, in order")
+    return Table(["State", *_place_header(history), "Lasted"], rows, f"{note}, in order")
 
 
 def _clusters(subject: Subject) -> Table:
@@ -167,8 +169,8 @@ def _typical_rows(subject: Subject) -> Table | None:
         typical = cluster["typical_rows"]
         if subject.has_windows:  # The rows of one window share their distance, so its first row stands for them all.
             typical = np.array(typical)[~pd.Index(distances[typical]).duplicated()].tolist()
-        texts = [_row_text(subject, row) for row in typical]
-        cell = ", ".join(texts) if subject.order is None else texts[:_MOST_TYPICAL_TIMES]
+        texts = [_row_text(subject.history, row) for row in typical]
+        cell = ", ".join(texts) if subject.history is None else texts[:_MOST_TYPICAL_TIMES]
         rows.append([subject.tag(cluster["cluster"]), cell])
     note = f"These rows lie nearest to the centre of their {subject.noun}, so they are good examples to look up. "
     note += "Rows are counted from 0." + _cut(len(rows), len(present), f"largest {subject.noun}s")
@@ -224,19 +226,19 @@ def _lines(subject: Subject, lines_of: Callable[[dict[str, Any]], Lines], summar
     return Table([], rows)
 
 
-def _place_header(subject: Subject, time_heading: str) -> list[str]:
-    return ["Recording"] * subject.has_recordings + [time_heading]
+def _place_header(history: History) -> list[str]:
+    return ["Recording"] * history.has_recordings + ["Start"]
 
 
-def _place_cells(subject: Subject, row: int) -> list[str]:
-    recording = [subject.recording(row)] if subject.has_recordings else []
-    return [*recording, subject.when(row)]
+def _place_cells(history: History, row: int) -> list[str]:
+    recording = [history.recording(row)] if history.has_recordings else []
+    return [*recording, history.when(row)]
 
 
-def _row_text(subject: Subject, row: int) -> str:
-    if subject.order is None:
+def _row_text(history: History | None, row: int) -> str:
+    if history is None:
         return str(row)
-    return subject.place(row) + f" (row\xa0{row:,})" * subject.has_times
+    return history.place(row) + f" (row\xa0{row:,})" * history.has_times
 
 
 def _cut(n_shown: int, n_all: int, which: str) -> str:

@@ -1,9 +1,19 @@
-"""Numbers as the page writes them."""
+"""Numbers and names as the page writes them."""
+
+from typing import Any
 
 import numpy as np
 
+from xpcluster.plot.style import shortened
+
+_LONGEST_NAME = 80
 _LONGEST_PLAIN = 1e9
 _SMALLEST_PLAIN = 1e-4
+
+
+def short(name: Any) -> str:
+    """A name from the user's data, cut to a bounded length so that the page stays small."""
+    return shortened(name, _LONGEST_NAME)
 
 
 def number_text(value: float, resolution: float = 0.0) -> str:
