@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from xpcluster.plot.style import ALARM_COLOR, Names, axes_or_new, cluster_texts, colors_of, largest, plain
 
@@ -57,7 +57,7 @@ def shares(summary: Mapping[str, Any], *, names: Names = None, ax: Axes | None =
     ax.set_yticks(y, cluster_texts(numbers, names), size="small")
     ax.set(xlabel="Share of the rows", xlim=(0, None), ylim=(len(shown) - 0.5, -0.5))
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     keys = [Patch(color=_FITTED_COLOR, label="fitted"), Patch(color=colors_of(numbers)[0], label="new (in colour)")]
     ax.legend(handles=keys, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
     return ax

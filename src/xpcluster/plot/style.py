@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HostArray, cdiv
 
 ALARM_COLOR = "#d10000"
 NO_CLUSTER_COLOR = (0.88, 0.88, 0.88)
@@ -65,6 +65,7 @@ def add_legend(ax: Axes, labels: HostArray, sizes: HostArray, names: Names, *, a
         longest = max(map(len, cluster_texts(labels[listed], names)))
         n_columns = max(letters_across(ax) // (longest + 4), 1)
         listed = largest(sizes, min(_MOST_IN_LEGEND, n_columns * _MOST_LEGEND_ROWS))
+        n_columns = cdiv(len(listed), cdiv(len(listed), n_columns))  # This fills the legend's rows evenly.
         place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": n_columns, "borderaxespad": 0}
     dots = [Line2D([], [], marker="s", linestyle="", color=color) for color in colors_of(labels)[listed]]
     ax.legend(

@@ -73,7 +73,7 @@ def _clusters(subject: Subject) -> Finding:
     if 0 < len(absent) <= _MOST_CLUSTERS // 2:
         sentences.append(f"{_listed(absent)} did not occur.")
     if len(present) > _MOST_CLUSTERS:
-        sentences.append(f"These are the {_MOST_CLUSTERS} largest.")
+        sentences.append(f"The {_MOST_CLUSTERS} largest {subject.noun}s follow.")
     details = tuple(_cluster(subject, cluster) for cluster in present[:_MOST_CLUSTERS])
     return Finding(lead, " ".join(sentences), details)
 

@@ -22,8 +22,8 @@ def write_report(
     the states, how long each lasts, what tells them apart, and what was unusual and when. Then come the sensors over
     time, the alarms, the episodes and typical rows. The method and its diagnostics come last.
 
-    The file has no script and opens offline. It stays under 5 MB at any size of data, because long tables are cut, and
-    each says where it was.
+    The file has no script and opens offline. It stays under 5 MB at any size of data, because it lists only the
+    largest states and the most severe alarms, and says so.
 
     Parameters
     ----------
