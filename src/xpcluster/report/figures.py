@@ -53,13 +53,9 @@ def pictures(subject: Subject) -> dict[str, list[Picture]]:
     """The pictures of each section of the page."""
     sections: dict[str, list[Picture]] = {name: [] for name in ("time", "alarms", "drift", "clusters", "method")}
     for plan in (*_over_time(subject), *_against_fit(subject), *_of_clusters(subject), *_diagnostics(subject)):
-        if plan.is_full_width:
-            pngs = _png(plan, subject.noun, _FULL_INCHES), _png(plan, subject.noun, _PHONE_INCHES)
-            sections[plan.section].append(Picture(plan.title, plan.caption, *pngs))
-        else:
-            sections[plan.section].append(
-                Picture(plan.title, plan.caption, _png(plan, subject.noun, _HALF_INCHES), None)
-            )
+        png = _png(plan, subject.noun, _FULL_INCHES if plan.is_full_width else _HALF_INCHES)
+        phone_png = _png(plan, subject.noun, _PHONE_INCHES) if plan.is_full_width else None
+        sections[plan.section].append(Picture(plan.title, plan.caption, png, phone_png))
     return sections
 
 
@@ -137,9 +133,8 @@ def _against_fit(subject: Subject) -> Iterator[_Plan]:
         caption = "How far each column that drifted reads above (right) or below (left) its fitted values. "
         caption += f"One standard deviation is its usual spread within a {subject.noun}."
         caption += f" The {MOST_BARS} largest shifts are shown." * (n_columns > MOST_BARS)
-        yield _Plan(
-            "drift", "Shift of each column", caption, partial(plot.shifts, subject.summary), _bars_high(n_columns)
-        )
+        draw = partial(plot.shifts, subject.summary)
+        yield _Plan("drift", "Shift of each column", caption, draw, _bars_high(n_columns))
     if len(subject.numbers) > 1:
         caption = f"Each {subject.noun}'s share of the new rows, below its share of the fitted rows in grey. "
         caption += f"Another mix of the same {subject.noun}s is not drift."
@@ -153,7 +148,9 @@ def _bars_high(n_bars: int) -> float:
 
 
 def _of_clusters(subject: Subject) -> Iterator[_Plan]:
-    model, view, noun = subject.model, subject.view, subject.noun
+    model = subject.model
+    view = subject.view
+    noun = subject.noun
     if model.n_clusters_ > 1:
         caption = f"The columns that best tell the {'fitted ' * subject.is_new}{noun}s apart. "
         caption += f"Red means that the {noun} reads higher than the other rows, and blue that it reads lower."
@@ -175,7 +172,9 @@ def _of_clusters(subject: Subject) -> Iterator[_Plan]:
 def _diagnostics(subject: Subject) -> Iterator[_Plan]:
     if subject.is_new:
         return
-    model, view, noun = subject.model, subject.view, subject.noun
+    model = subject.model
+    view = subject.view
+    noun = subject.noun
     if model.selection_ and len(model.selection_.scores):
         caption = f"The score of each number of {noun}s, K, that was tried. "
         caption += f"The dotted line marks the chosen number, {model.selection_.best_k}."
@@ -217,9 +216,8 @@ def _leaf_labels(clusterer: Any, labels: HostArray) -> HostArray:
 def _png(plan: _Plan, noun: str, inches_wide: float) -> bytes:
     # Figures choose their ticks and legends by the width of the axes, so that starts near its final value.
     margins = SubplotParams(left=0.6 / inches_wide, right=0.98)
-    figure = Figure(
-        (inches_wide, plan.inches_high), _DOTS_PER_INCH, subplotpars=margins, layout=TightLayoutEngine(pad=0.5)
-    )
+    layout = TightLayoutEngine(pad=0.5)
+    figure = Figure((inches_wide, plan.inches_high), _DOTS_PER_INCH, subplotpars=margins, layout=layout)
     canvas = FigureCanvasAgg(figure)
     file = io.BytesIO()
     ax = figure.subplots()
