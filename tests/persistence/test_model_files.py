@@ -74,7 +74,9 @@ def test_a_format_2_model_still_takes_codes_and_flags_for_readings():
     for name, values in expected.items():
         np.testing.assert_allclose(rows[name], values, atol=1e-8)
     assert (model.codes, model.codes_, summary["codes"], "valve" in model.columns_) == (None, {}, {}, True)
-    assert model.summary_.keys() == xc.AutoCluster(3).fit(frame).summary_.keys()
+    assert model.summary_.keys() == xc.AutoCluster(3).fit(frame).summary_.keys() - {"alarms"}
+    assert not {"novelty", "novel_column", "alarm", "alarms", "drift"} & {*rows, *summary}
+    assert "Refit" in summary["notes"][-1]
 
 
 @pytest.mark.parametrize("kind", ["kmeans", "agglomerative"])

@@ -1,15 +1,14 @@
 """Each of `AutoCluster`'s steps by itself."""
 
 import numpy as np
-import pytest
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
-from xpcluster.workflows.auto.monitoring import Evidence, Monitor
 
 import xpcluster as xc
 from xpcluster.engine.protocols.cleaning import Readings
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaner
 from xpcluster.workflows.auto.clustering import Clustering
+from xpcluster.workflows.auto.distance_limits import DistanceLimits
 from xpcluster.workflows.auto.gaps import Gaps
 from xpcluster.workflows.auto.imputation import Imputer
 from xpcluster.workflows.auto.method import Search
@@ -71,13 +70,13 @@ def test_the_cluster_step_labels_and_measures():
     np.testing.assert_allclose(measures.columns["margin"], np.ptp(distances, axis=1))
 
 
-def test_the_monitor_flags_the_farthest_rows_of_each_cluster():
+def test_distance_limits_flag_a_few_of_the_farthest_rows_of_each_cluster():
     distances = np.random.default_rng(1).exponential(size=200) * (1 + STATE)
-    evidence = Evidence.of(Projected(X, X, gaps_of(X), Projection(None)), STATE, distances, np.zeros(200, bool))
-    is_novel = restored(Monitor.fit(evidence, 2, 0.2)).apply(evidence)["novel"]
-    assert is_novel.mean() == pytest.approx(0.2, abs=0.03)
+    rows = Projected(X, X, gaps_of(X), Projection(None))
+    is_far = restored(DistanceLimits.fit(distances, STATE, 2, 0.2)).ratios(rows, STATE, distances) > 1
+    assert 0.1 < is_far.mean() < 0.2
     for own in (STATE == 0, STATE == 1):
-        assert distances[own & is_novel].min() > distances[own & ~is_novel].max()
+        assert distances[own & is_far].min() > distances[own & ~is_far].max()
 
 
 def test_profiles_are_listed_by_cluster_number():

@@ -24,6 +24,7 @@ from xpcluster.tables.table import Table
 from xpcluster.tables.writing import replacing, require_distinct
 from xpcluster.workflows.auto.columns import listed
 from xpcluster.workflows.auto.estimator import AutoCluster
+from xpcluster.workflows.auto.names import NAME_COLUMN
 from xpcluster.workflows.auto.pieces import assess_in_pieces
 from xpcluster.workflows.auto.settings import settle
 from xpcluster.workflows.monitoring.events import COLUMNS
@@ -123,7 +124,7 @@ def predict(options: Namespace) -> int:
         if "alarm" in wanted and not summary["has_order"]:
             raise ValueError("The table lacks the model's time column, so it cannot be searched for alarms.")
         if options.alarms is not None:
-            write_csv([pd.DataFrame(summary["alarms"], columns=None if summary["alarms"] else COLUMNS)], others[-1])
+            write_csv([pd.DataFrame(summary["alarms"], columns=[*COLUMNS, NAME_COLUMN])], others[-1])
     _print(summary, predict_lines(summary), outputs, options.json)
     if "alarm" in options.fail_on and summary["alarms"]:
         return ALARM_STATUS

@@ -49,84 +49,151 @@ def _profile(name: str) -> Any:
 
 @saveable
 class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
-    """From a real table to explained clusters: choose columns, clean, scale, project, cluster and describe.
+    """Turn a table of sensor readings into explained clusters, and watch new data for faults and drift.
+
+    Real tables need work before any clustering algorithm can be trusted with them. This estimator does that work: it
+    finds the columns that hold readings, deals with gaps and outliers, scales and projects the rows, chooses the number
+    of clusters, and describes each cluster in the table's own units. It is what `xpcluster fit` runs.
 
     Parameters
     ----------
     n_clusters : int, range or "auto", default="auto"
-        A number binds. From a range the best is chosen, and "auto" is range(1, 21).
+        The number of clusters, or a range from which the best number is chosen. "auto" chooses from 1 to 20.
     method : str or clusterer, default="auto"
-        "auto" finds the clusters' shapes and their number by merging the components of a Gaussian mixture. Or
-        "kmeans", "mixture" (one Gaussian for each cluster), "hdbscan", "dbscan", "spectral", "divisive", any linkage
-        of `xpcluster.linkage`, or any clusterer with scikit-learn's protocol. A copy of that one is fitted, with this
-        estimator's number of clusters and seed if it takes them.
+        "auto" finds the clusters' shapes and their number by merging the components of a Gaussian mixture. The other
+        names are "kmeans", "mixture" (one Gaussian for each cluster), "hdbscan", "dbscan", "spectral", "divisive" and
+        every linkage of `xpcluster.linkage`. You can also pass any clusterer that follows scikit-learn's protocol. A
+        copy of it is fitted, with this estimator's number of clusters and seed if it takes them.
     criterion : str, default="auto"
-        How `select_k` chooses the number of clusters. With method "auto", "bic" means "mixture" and any other
-        criterion means "kmeans".
+        How `select_k` chooses the number of clusters. If `method` is "auto", then "bic" selects the method "mixture",
+        and any other criterion selects "kmeans".
     over_time : bool, default=False
-        Take the rows in time order, and find states that last. It has its own model, so it cannot be combined with
-        `method`, `criterion`, `distance`, `scale`, `pca`, `within` or `n_prototypes`.
+        Take the rows in time order, and find states that last. Use it for raw signals, and whenever labels flicker. It
+        has its own model, so it cannot be combined with `method`, `criterion`, `distance`, `scale`, `pca`, `within` or
+        `n_prototypes`.
     window : "auto", int, duration or None, default="auto"
-        Over time, raw samples are described by the features of windows of so many rows, or of a duration such as
-        "2s". None means that the rows are features already. "auto" decides from the signal.
+        With `over_time`, raw samples are described by the features of windows. This is their length, as a number of
+        rows or a duration such as "2s". None means that the rows are features already. "auto" decides from the signal.
     min_duration : int or duration, optional
-        Over time, no episode is shorter than this, unless its whole recording is.
+        With `over_time`, no episode is shorter than this, unless its whole recording is.
     recording : str, optional
-        A column that names each row's recording. Each file is a recording too.
+        A column that names each row's recording. No episode or alarm spans two recordings. Each file is one too.
     distance : str or Distance, optional
-        With method "auto", a distance means k-means under it. Any but "sqeuclidean" means `GradientKMeans`.
+        How rows are compared. If `method` is "auto", giving a distance selects k-means under that distance.
     scale : {"auto", "standard", "robust", "none"}, default="auto"
+        How columns are made comparable. "auto" standardises them, unless that would change the distance's meaning.
     pca : float, int, None or "auto", default="auto"
-        For both, "auto" keeps the distance's meaning. For Euclidean distances it means "standard", and principal
-        components together with every column whose modes they would blur.
+        The share of the variance, or the number of principal components, to keep. For Euclidean distances "auto" keeps
+        the leading components, together with every column whose modes they would blur.
     within : str, optional
-        A column of groups, such as subjects or machines. Each is scaled by itself.
-    use, ignore : names of columns, optional
-        To cluster on, or to leave out, whatever they look like.
+        A column of groups, such as subjects or machines. Each group is scaled by itself, so that the clusters show
+        states and not the differences between the groups.
+    use : str or list of str, optional
+        Columns to cluster on, even if they look like ids, times or flags.
+    ignore : str or list of str, optional
+        Columns to leave out. They are still carried to the results.
     known : str, optional
-        A column of known labels to compare the clusters with. Or pass `y`.
+        A column of known labels to compare the clusters with. You can pass them as `y` instead.
     time : str, optional
-        The time column; by default the first that looks like one.
-    long : "auto", None or names of columns, default="auto"
-        A long table (time, tag, value) is pivoted, and results then have a row for each time. None never pivots.
-        Names settle an unclear case: the columns that identify a row, then the tag, then the value.
-    missing : words or numbers, optional
-        More ways in which the table says "no reading", such as "ERR" or -999.
+        The time column. By default it is the first column that looks like one.
+    long : "auto", None or list of str, default="auto"
+        A long table (time, tag, value) is pivoted, so that the results have a row for each time. None never pivots.
+        Names settle an unclear case: first the columns that identify a row, then the tag, then the value.
+    missing : str, number or list of them, optional
+        Further ways in which the table says "no reading", such as "ERR" or -999.
     codes : "auto", None or dict, default="auto"
-        Numbers such as -999 that stand for "no reading" in one column. "auto" finds them, and None finds none.
-        ``{column: values}`` sets the codes of those columns, or clears them with an empty list; the others are found.
+        Numbers such as -999 that stand for "no reading" in one column. "auto" finds them, and None looks for none.
+        ``{column: values}`` sets the codes of those columns, or clears them with an empty list. The others are found.
     fill : bool, default=True
-        A row with missing readings is judged on the columns that it has. If False, a missing reading is an error.
+        If True, a row with missing readings is judged on the columns that it has. If False, a gap is an error.
     novelty_rate : float, default=0.01
-        The share of rows like the fitted ones that are flagged as novel.
+        The share of new rows that are flagged as novel although they are like the fitted ones. A lower rate also
+        makes brief alarms rarer.
     n_prototypes : int, optional
-        For a linkage on many rows, as in `AgglomerativeClustering`.
-    random_state : default=0
-    backend, progress
-        As for `KMeans`.
+        For a linkage on many rows, build the tree over this many k-means centres, as `AgglomerativeClustering` does.
+    random_state : int, Generator or None, default=0
+        The seed of all random draws. Because it is fixed by default, a fit repeats exactly.
+    backend : str, default="auto"
+        Where the work is done: "auto", "numpy", "cupy" or "cupy:N".
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one for long work in a terminal or a notebook.
 
     Attributes
     ----------
-    labels_ : int32 array of shape (N,)
-        −1 for a row that has no reading, and for one that the clusterer takes for noise.
+    labels_ : int32 array of shape (n_rows,)
+        Each row's cluster. It is −1 for a row that has no reading, and for one that the clusterer takes for noise.
     rows_ : DataFrame
-        A row for each input row: row, cluster, distance, margin, novel, filled, wild, for mixtures probability, and
-        the columns left out. It has the index of a pandas frame. It is not saved with the model.
-    centers_, spreads_, contrasts_ : DataFrames
-        For each cluster and column: the mean, the standard deviation, and how many of the column's standard
-        deviations the mean lies from that of the other rows.
-        With windows, the columns are their features, such as "drive_end power 1.5 to 3 kHz".
-    episodes_, transitions_ : DataFrames
-        As `xpcluster.episodes` and `xpcluster.transitions` give them. They need a time column or `over_time`, and are
-        not saved with the model.
+        The results for each input row: `row`, `cluster`, `distance`, `margin`, `novel`, `filled`, `wild`, `novelty`
+        and `novel_column`, followed by the columns that were left out. Mixtures add `probability`, rows with an order
+        add `alarm`, and `rename` adds `cluster_name`. It has the index of a pandas input. It is not saved.
+    centers_ : DataFrame of shape (n_clusters, n_columns)
+        Each cluster's mean, in the table's units. With windows, the columns are their features.
+    spreads_ : DataFrame of shape (n_clusters, n_columns)
+        Each cluster's standard deviation.
+    contrasts_ : DataFrame of shape (n_clusters, n_columns)
+        How far each cluster's mean lies from that of the other rows, in standard deviations of the column.
+    episodes_ : DataFrame
+        A row for each run of one cluster, as `xpcluster.episodes` gives it. This and the next two exist only if the
+        rows have an order, and are not saved.
+    transitions_ : DataFrame
+        How often each cluster is followed by each other one.
+    alarms_ : DataFrame
+        A row for each alarm, the most severe first: when it was, its `severity`, and its `cause` in the table's units.
+    has_order_ : bool
+        Whether the fitted rows had an order, which they get from a time column or from `over_time`.
     summary_ : dict
-        Plain data: what was done and found, and what sets each cluster apart.
+        What was done and found, as plain data that JSON can hold.
+    names_ : dict
+        The name of each cluster that `rename` has given one, by its number.
+    cluster_numbers_ : array of shape (n_clusters,)
+        The clusters' numbers, in the order of `centers_`. They can have gaps after `fit(like=...)`.
     columns_ : list of str
+        The columns that are clustered on.
     left_out_ : dict
-        The reason for each other column.
+        For each other column, the reason why it is not.
     codes_ : dict
-        The codes of each column that has some. `predict` takes the same ones as missing, and finds no more.
-    n_clusters_, model_, pca_, selection_, distance_, device_, engine_
+        The codes of each column that has some. `predict` takes the same ones as missing, and looks for no more.
+    n_clusters_ : int
+        The number of clusters.
+    model_ : estimator
+        The fitted clusterer. It works on scaled and projected rows.
+    pca_ : PCA or None
+        The fitted projection.
+    selection_ : Selection or None
+        The score of each number of clusters that was tried.
+    distance_ : Distance
+        The distance by which silhouettes are measured.
+    device_ : str
+        The device that did the clustering.
+    engine_ : str
+        The engine that did it.
+
+    See Also
+    --------
+    write_report : Describe a fit, or new data, on one HTML page.
+    save : Write the model to a file.
+
+    References
+    ----------
+    - C. Hennig, "Methods for merging Gaussian mixture components", Advances in Data Analysis and Classification 4,
+      2010.
+    - C. F. Alcala and S. J. Qin, "Reconstruction-based contribution for process monitoring", Automatica 45, 2009.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, states = xc.datasets.make_sensor_data(1000, 10, 3, random_state=0)
+    >>> model = xc.AutoCluster().fit(X)
+    >>> model.n_clusters_
+    3
+
+    A new row with one bad reading is novel, and that reading gets the blame.
+
+    >>> new = X[:1].copy()
+    >>> new[0, 4] += 10 * X[:, 4].std()
+    >>> rows, summary = model.assess(new)
+    >>> rows[["novel", "novel_column"]].to_numpy().tolist()
+    [[True, 'x4']]
     """
 
     saved_fields = Fields("labels_", "summary_", "names_", chain="_chain", optional=("labels_",))
@@ -199,9 +266,23 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, *, like: "AutoCluster | None" = None, client: Any = None) -> Self:
-        """X is a pandas, Polars, Arrow, Dask or xarray table, an array, or one or more paths that the command reads.
+        """Find the clusters of a table.
 
-        Clusters take their numbers from the model `like`. The workers of a Dask `client` do the PCA and the clustering.
+        Parameters
+        ----------
+        X : table, array or path
+            A pandas, Polars, Arrow, Dask or xarray table, an array, or one or more paths that the command can read.
+        y : array of shape (n_rows,), optional
+            Known labels to compare the clusters with. They do not affect the fit.
+        like : AutoCluster, optional
+            An earlier model. The new clusters take its numbers and names, so that results stay comparable.
+        client : distributed.Client, optional
+            A Dask cluster whose workers do the PCA and the clustering.
+
+        Returns
+        -------
+        self : AutoCluster
+            The fitted estimator.
         """
         settings = settle(self)
         if like is not None and not isinstance(like, AutoCluster):
@@ -233,35 +314,111 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
         )
 
     def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Array:
+        """Find the clusters of a table, and return its labels.
+
+        Parameters
+        ----------
+        X : table, array or path
+            A pandas, Polars, Arrow, Dask or xarray table, an array, or one or more paths that the command can read.
+        y : array of shape (n_rows,), optional
+            Known labels to compare the clusters with. They do not affect the fit.
+        **options
+            As for `fit`.
+
+        Returns
+        -------
+        labels : int32 array of shape (n_rows,)
+            Each row's cluster, or −1.
+        """
         return self.fit(X, y, **options).labels_
 
     def predict(self, X: Any) -> Array:
-        """Each row's cluster, or −1. Columns are matched by name."""
+        """Give each new row its cluster.
+
+        Parameters
+        ----------
+        X : table, array or path
+            New rows with the fitted columns. If both tables have column names, columns are matched by name.
+
+        Returns
+        -------
+        labels : int32 array of shape (n_rows,)
+            Each row's cluster, or −1 if it has no reading or is noise.
+        """
         with self._labelled(X) as labelled:
             return like_input(self._chain.clusters(labelled), X)
 
     def assess(self, X: Any) -> Assessment:
-        """All that `rows_` says of the fitted rows, for new ones."""
+        """Label new rows, and judge them against the fit.
+
+        Parameters
+        ----------
+        X : table, array or path
+            New rows with the fitted columns. If both tables have column names, columns are matched by name.
+
+        Returns
+        -------
+        rows : DataFrame
+            The same columns as `rows_`.
+        summary : dict
+            Counts of rows, gaps and novel rows, and each cluster's size. "alarms" lists the alarms, the most severe
+            first. "drift" says whether the rows still fit ("detected"), which "columns" have moved, their "shifts" in
+            their own units and "sizes" in standard deviations, and the clusters' fitted and new "shares".
+        """
         with self._labelled(X) as labelled:
             results, summary = self._assessed(labelled)
         return Assessment(with_name_column(results.frame, "cluster", self.names_), summary)
 
     def rename(self, names: Mapping[int | str, str | None]) -> Self:
-        """Give names to some clusters."""
+        """Give names to some clusters. The model keeps them, and all its tables and reports show them.
+
+        Parameters
+        ----------
+        names : dict
+            The new name for each cluster's number or present name, such as ``{0: "idle"}``. None removes a name.
+
+        Returns
+        -------
+        self : AutoCluster
+            The same estimator, changed in place. `labels_` and `predict` still give numbers.
+        """
         self._require_fitted()
         self.names_ = renamed(self.names_, names, self.cluster_numbers_.tolist())
         self.summary_ = named_summary(self.summary_, self.names_)
         return self
 
     def transform(self, X: Any) -> Array:
-        """Each row's distance to each cluster, in the order of `centers_`. A row with no reading gets NaN."""
+        """Measure each new row's distance to each cluster.
+
+        Parameters
+        ----------
+        X : table, array or path
+            New rows with the fitted columns. If both tables have column names, columns are matched by name.
+
+        Returns
+        -------
+        distances : array of shape (n_rows, n_clusters)
+            In the order of `centers_`. A row with no reading gets NaN.
+        """
         with self._labelled(X) as labelled:
             return like_input(self._chain.distances(labelled, self.backend), X)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean simplified silhouette: how much nearer rows are to their own centre than to the next, up to 1.
+        """Say how much nearer rows are to their own centre than to the next one.
 
-        Unlike a cost, it does not improve with every further cluster, so `GridSearchCV` can use it to choose K.
+        Unlike a cost, this does not improve with every further cluster, so `GridSearchCV` can use it to choose K.
+
+        Parameters
+        ----------
+        X : table, array or path
+            New rows with the fitted columns. If both tables have column names, columns are matched by name.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            The mean simplified silhouette, which is at most 1.
         """
         with self._labelled(X) as labelled:
             silhouettes = self._chain.silhouettes(labelled, self.backend)
@@ -270,6 +427,18 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
         return float(silhouettes.mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> HostArray:
+        """Name the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored. It is there for scikit-learn's protocol.
+
+        Returns
+        -------
+        names : array of shape (n_clusters,)
+            Such as "cluster_0".
+        """
         self._require_fitted()
         return np.array([f"cluster_{number}" for number in self.cluster_numbers_], object)
 
@@ -298,7 +467,19 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
         return self._chain.has_order
 
     def view(self, X: Any = None) -> View:
-        """What the report shows of the fitted rows, or of new ones."""
+        """Gather what the report shows, for drawing figures of your own.
+
+        Parameters
+        ----------
+        X : table, array or path, optional
+            New rows. By default the view is of the fitted rows.
+
+        Returns
+        -------
+        view : View
+            A named tuple with `rows` and `summary`. If the rows have an order, it also has their `alarms`, `episodes`
+            and `transitions`, and the `readings` of the most telling columns.
+        """
         if X is None:
             view = self._fitted_view()._replace(summary=self.summary_)
         else:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy.ndimage import median_filter
 
-from xpcluster.backend.arrays import Array, HostArray, Place, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, to_host
 from xpcluster.distances.built_in import EUCLIDEAN
 from xpcluster.distances.maths import maximum, minimum
 from xpcluster.engine.protocols.cleaning import Readings, Repairs, take_rows
@@ -30,6 +31,7 @@ from xpcluster.workflows.auto.segment_evidence import SegmentEvidence, Segments
 from xpcluster.workflows.auto.settings import Options, Settings, is_duration
 from xpcluster.workflows.auto.state_measures import state_distances
 from xpcluster.workflows.auto.usable import missing_reading
+from xpcluster.workflows.monitoring.alarms import BURST
 from xpcluster.workflows.monitoring.monitor import Findings, Monitor
 from xpcluster.workflows.over_time.estimator import StatesOverTime, Trace
 from xpcluster.workflows.over_time.order import Order
@@ -183,7 +185,7 @@ class TimeChain(Saveable):
         trace, channels = labelled.trace, self.columns.columns
         if self.by_windows:
             segments = Segments(
-                features=trace.features,
+                features=self._window_features(labelled),
                 labels=trace.labels[trace.firsts],
                 of_rows=labelled.for_every_row(np.arange(len(trace.firsts))),
                 lag=trace.lag,
@@ -198,6 +200,15 @@ class TimeChain(Saveable):
                 labelled.signal, trace.labels, of_rows, 1, channels, channels, lambda _: labelled.raw(), None
             )
         return SegmentEvidence.of(engine_of(labelled.signal, backend), segments, labelled.repairs.outliers_by_row > 0)
+
+    def _window_features(self, labelled: Traced) -> Array:
+        """A lone outlier counts as missing. Even when pulled in, it would make its whole window look like a fault."""
+        has_outlier = labelled.repairs.outliers_by_row[labelled.order.rows] > 0
+        is_lone = has_outlier & ~median_filter(has_outlier, BURST, mode="constant")
+        if not is_lone.any():
+            return labelled.trace.features
+        is_glitch = Place.of(labelled.signal).put(is_lone)[:, None] & (labelled.raw() != labelled.signal)
+        return self.estimator.segment_features(fill_where(labelled.signal, is_glitch, np.nan), labelled.trace)
 
     def _results(self, labelled: Traced, findings: Findings, notes: list[str]) -> Results:
         table, names, readings, repairs, order, _, trace = labelled

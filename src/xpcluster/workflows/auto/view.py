@@ -72,11 +72,14 @@ def _readings(chain: Chain | TimeChain, results: Results) -> pd.DataFrame:
     moved = [sensor_of.get(name, name) for name in (results.drift or {}).get("columns", [])[:_BLAMED_COLUMNS]]
     names = list(dict.fromkeys([*telling, *blamed, *moved]))
     readings = results.readings.select(np.array([chain.columns.columns.index(name) for name in names]))
+    if Place.of(readings.values).is_host:
+        return pd.DataFrame(readings.dense(), columns=names, copy=False)
+    # A GPU sends only a sample and the most novel rows. Each stands for the rows up to the next.
     n = readings.shape[0]
-    # Only a sample is fetched from a GPU. Each of its rows stands for those up to the next.
-    step = 1 if Place.of(readings.values).is_host else max(cdiv(n, _FETCHED_ROWS), 4)
-    values = to_host(readings.rows(slice(0, n, step)).dense())
-    return pd.DataFrame(values if step == 1 else np.repeat(values, step, axis=0)[:n], columns=names, copy=False)
+    count = min(cdiv(n, 8), _FETCHED_ROWS)
+    novel = np.argsort(-results.frame["novelty"].to_numpy(), kind="stable")[: cdiv(count, 4)]
+    rows = np.unique(np.concatenate([np.arange(0, n, cdiv(n, count)), novel, np.minimum(novel + 1, n - 1)]))
+    return pd.DataFrame(np.repeat(to_host(readings.rows(rows).dense()), np.diff(rows, append=n), axis=0), columns=names)
 
 
 def _look_at(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import maximum_filter1d, median_filter
 
 from xpcluster.backend.arrays import Array, HostArray, as_float64, block_rows, fill_where, namespace, spans, to_host
 from xpcluster.backend.transfer import fetch, send
@@ -18,7 +18,7 @@ from xpcluster.workflows.monitoring.spread import Spread
 from xpcluster.workflows.monitoring.wander import Stretches, steadied
 from xpcluster.workflows.over_time.order import Order
 
-_BURST = 5  # In rows. Most of so many consecutive rows must be novel.
+BURST = 5  # In rows. Most of so many consecutive rows must be novel.
 _LEVEL = 31  # The number of samples in a moving mean.
 _LEVEL_MARGIN = 6.0  # In standard deviations of the moving mean.
 _WANDER_MARGIN = 30.0  # In standard deviations of a column that does nothing but wander.
@@ -29,6 +29,7 @@ _LEARNED_BLOCKS = 8
 class Course(NamedTuple):
     """The rows that have a reading, and their samples, in time order. Nothing is smoothed across two stretches."""
 
+    order: Order
     rows: HostArray  # The table's row numbers.
     lengths: HostArray  # Of the stretches, in those rows.
     steps: HostArray  # For each of `rows`, the position of its sample in `samples`.
@@ -43,7 +44,9 @@ class Course(NamedTuple):
         samples = evidence.samples[rows]
         is_first = np.diff(samples, prepend=-1) != 0
         lengths = np.bincount(stretches)
-        return Course(rows, lengths[lengths > 0], np.cumsum(is_first) - 1, samples[is_first], stretches[is_first])
+        return Course(
+            order, rows, lengths[lengths > 0], np.cumsum(is_first) - 1, samples[is_first], stretches[is_first]
+        )
 
 
 class Alarming(NamedTuple):
@@ -86,16 +89,20 @@ class AlarmRule(Saveable):
             values, levels = _levels(evidence, self.levels, course, span, np.maximum(2 * self.tolerances, 3))
             xp, samples = namespace(levels), course.samples[span]
             ratios = xp.abs(levels) / evidence.place.put(self.tolerances)
-            own = Scores(scores.novelty[samples], scores.column[samples])
+            own = scores.of(samples)
             self._discount_slow_columns(own, novelty, evidence, samples, values, levels)
-            return [*own, *fetch(xp.max(ratios, axis=1), xp.argmax(ratios, axis=1))]
+            return [own.novelty, own.column, *fetch(xp.max(ratios, axis=1), xp.argmax(ratios, axis=1))]
 
+        if not len(course.samples):
+            return Alarming(np.empty(0, bool), *np.empty((3, 0)))
         parts = evidence.each(judged, list(_blocks(evidence, course)), len(course.samples))
         row_novelty, novel_column, shift, shifted_column = (
             np.concatenate(part)[course.steps] for part in zip(*parts, strict=True)
         )
-        burst = _moving_median(row_novelty, course.lengths, _BURST)
+        burst = _moving_median(row_novelty, course.lengths, BURST)
         lasting = burst / self.burst_limit
+        # A moving mean smears a sharp fault, whose true edges are those of the novel rows.
+        shift[maximum_filter1d(lasting > 1, _LEVEL)] = 0
         blame = np.maximum(lasting, shift)
         column = np.where(shift > lasting, shifted_column, novel_column)
         return Alarming(_without_short_pauses(blame > 1, course.lengths), np.maximum(burst, JUST_NOVEL), column, blame)
@@ -122,10 +129,7 @@ class AlarmRule(Saveable):
                 offsets = self.is_slow * (self.levels.means[label] - novelty.spread.means[label])
                 offsets, scales = send(evidence.place, offsets, self.is_slow * self.levels.deviations[label])
                 crept = offsets + take_rows(levels, positions) * scales
-                lower = novelty.of(as_float64(take_rows(values, positions)) - crept, label)
-                is_lower = lower.novelty < scores.novelty[positions]
-                scores.novelty[positions[is_lower]] = lower.novelty[is_lower]
-                scores.column[positions[is_lower]] = lower.column[is_lower]
+                scores.improve(positions, novelty.of(as_float64(take_rows(values, positions)) - crept, label))
 
 
 def _blocks(evidence: Evidence, course: Course) -> Iterator[slice]:

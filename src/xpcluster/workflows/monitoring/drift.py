@@ -16,7 +16,8 @@ from xpcluster.workflows.monitoring.wander import STRETCHES, Stretches, steadied
 
 _FALSE_REPORTS = 0.01  # The share of steady tables in which chance alone would move some column far enough.
 _LEAST_SHIFT = 0.3  # In standard deviations. With enough samples, even a shift that matters to nobody is significant.
-_WANDER_MARGIN = 8.0  # The same, for a column that does nothing but wander.
+_WANDER_MARGIN, _UNORDERED_WANDER_MARGIN = 60.0, 12.0  # The same, for a column that does nothing but wander.
+_UNSEEN = 10.0  # In standard errors of the fit's mean. A short recording cannot show a wander slower than itself.
 _SAMPLES, _LEAST_SAMPLES = 1000, 10  # Of each cluster.
 _MEDIAN_SAMPLES = 51
 _BOUND = 5.0  # A score counts as at most so far from the median, so that a brief fault is not taken for drift.
@@ -31,12 +32,19 @@ class DriftRule(Saveable):
     allowances: HostArray  # For slow columns, in standard scores: for all clusters together, and then for each.
 
     @staticmethod
-    def fit(evidence: Evidence, spread: Spread, stretches: Stretches, is_creeping: HostArray) -> "DriftRule":
+    def fit(
+        evidence: Evidence, spread: Spread, stretches: Stretches, is_creeping: HostArray, has_order: bool
+    ) -> "DriftRule":
+        """Without an order, a column that seems to wander may only have been sorted, so it is allowed less."""
+        sizes = np.array(list(map(len, evidence.clusters(len(spread.means)))))
         wander, steady = stretches.wander(spread), steadied(spread)
         # Clusters that were cut from a creeping column's path hide how far it wanders.
-        hidden = is_creeping * stretches.wander(steady) ** 2 * steady.deviations / spread.deviations
-        allowances = _WANDER_MARGIN * np.maximum(wander**2, np.vstack([hidden.mean(axis=0), hidden]))
-        return DriftRule(np.array(list(map(len, evidence.clusters(len(spread.means))))), wander, allowances)
+        widening = steady.deviations / spread.deviations
+        widening = np.vstack([spread.average(widening), widening])
+        allowances = np.maximum(wander**4, is_creeping * stretches.wander(steady) ** 4 * widening)
+        if has_order:
+            return DriftRule(sizes, wander, _WANDER_MARGIN * allowances + _UNSEEN * widening / np.sqrt(sizes.sum()))
+        return DriftRule(sizes, wander, _UNORDERED_WANDER_MARGIN * allowances)
 
     def apply(self, evidence: Evidence, spread: Spread, scores: Scores) -> dict[str, Any]:
         """Which columns have moved, in all clusters together or in one."""
@@ -49,7 +57,7 @@ class DriftRule(Saveable):
         new_sizes = np.array(list(map(len, clusters)))[:, None] * counts / np.maximum(list(map(len, picks)), 1)[:, None]
 
         # The first row of weights takes all clusters together, and each further one takes one cluster.
-        is_known = spread.counts >= _LEAST_SAMPLES
+        is_known = spread.counts > 1
         weights = new_sizes * is_known / np.maximum((new_sizes * is_known).sum(axis=0), 1)
         noise = 1 / np.maximum(counts, 1) + 1 / np.maximum(spread.counts, 1)
         offsets = np.vstack([(weights * offsets).sum(axis=0), offsets])
@@ -59,23 +67,21 @@ class DriftRule(Saveable):
         n_new = np.vstack([(new_sizes * is_known).sum(axis=0), new_sizes * is_known])
         n_fitted = np.append(self.sizes.sum(), self.sizes)[:, None]
         noise += sum(np.minimum(persistence / np.maximum(n, 1), 1) for n in (n_new, n_fitted))
-        is_tested = n_new >= _LEAST_SAMPLES
+        is_tested = (n_new >= _LEAST_SAMPLES) & (n_fitted >= _LEAST_SAMPLES)
         quantile = -stdtrit(STRETCHES - 1, _FALSE_REPORTS / 2 / max(is_tested.sum(), 1))
         limits = np.maximum(quantile * np.sqrt(noise), _LEAST_SHIFT) + self.allowances
         has_moved = is_tested & (np.abs(offsets) > limits)
 
         # A sensor that has parted from others that it follows may hardly move, but it makes most samples novel.
         blamed = np.bincount(scores.column[scores.novelty > 1], minlength=d)
-        has_moved[0] |= (
-            is_tested[0] & (blamed > _LEAST_NOVEL_SHARE * len(scores.novelty)) & (self.allowances[0] < _LEAST_SHIFT)
-        )
+        has_moved[0] |= is_tested[0] & (blamed > _LEAST_NOVEL_SHARE * len(scores.novelty)) & (self.allowances[0] < 1)
 
         where = np.where(has_moved[0], 0, np.argmax(np.abs(offsets) * has_moved, axis=0))
         moved = np.flatnonzero(has_moved.any(axis=0))
         moved = moved[np.argsort(-np.abs(offsets[where[moved], moved]), kind="stable")]
         shifts = np.zeros(d)
         for row in np.unique(where[moved]):
-            samples = picks[row - 1] if row else some_of(np.flatnonzero(evidence.labels >= 0), _SAMPLES)
+            samples = picks[row - 1] if row else some_of(np.sort(np.concatenate(clusters)), _SAMPLES)
             columns = moved[where[moved] == row]
             shifts[columns] = _shifts_in_units(evidence, spread, samples, columns)
         names = [evidence.names[j] for j in moved]

@@ -9,7 +9,6 @@ from xpcluster.backend.arrays import HostArray, fill_where, namespace, to_host
 from xpcluster.workflows.monitoring.alarms import Alarming, AlarmRule, Course
 from xpcluster.workflows.monitoring.evidence import Evidence, some_of
 from xpcluster.workflows.monitoring.spread import Spread
-from xpcluster.workflows.over_time.order import Order
 
 _SAMPLES_PER_ALARM = 100
 _MOST_COLUMNS = 3
@@ -30,24 +29,22 @@ def alarm_table(
     evidence: Evidence,
     spread: Spread,
     rule: AlarmRule,
-    order: Order,
     course: Course,
     alarming: Alarming,
+    is_on: HostArray,
     numbers: HostArray,
     units: dict[str, str],
 ) -> pd.DataFrame:
-    """A row for each alarm, the most severe first. `numbers` are those that the user sees for the labels."""
-    is_on = np.zeros(len(order.rows), bool)
-    is_on[course.rows] = alarming.is_on
-    table = order.episodes(is_on)
+    """A row for each alarm, the most severe first. `is_on` marks the alarms in the table's own order."""
+    table = course.order.episodes(is_on)
     table = table[table.pop("state").to_numpy(bool)].reset_index(drop=True)
-    positions = np.zeros(len(order.rows), np.intp)
+    positions = np.zeros(len(is_on), np.intp)
     positions[course.rows] = np.arange(len(course.rows))
     details = []
     for first, n_rows in zip(positions[table["first_row"].to_numpy()], table["n_rows"], strict=True):
         span = slice(first, first + n_rows)
         samples = course.samples[course.steps[some_of(np.arange(first, first + n_rows), _SAMPLES_PER_ALARM)]]
-        label = np.bincount(evidence.labels[samples] + 1).argmax() - 1
+        label = np.bincount(evidence.labels[samples]).argmax()
         columns = _blamed(evidence, spread, rule, samples, alarming.blame[span], alarming.column[span])
         samples = samples[evidence.labels[samples] == label]  # What is usual differs from one state to another.
         means = spread.means[evidence.labels[samples][:, None], columns]
@@ -57,9 +54,10 @@ def alarm_table(
             for i, j in enumerate(columns)
         ]
         main = causes[0]
-        cluster = numbers[label] if label >= 0 else -1
         severity, sensor = alarming.severity[span].max(), evidence.sensors[columns[0]]
-        details.append((severity, cluster, sensor, main.reading, main.usual, main.unit, "; ".join(map(str, causes))))
+        details.append(
+            (severity, numbers[label], sensor, main.reading, main.usual, main.unit, "; ".join(map(str, causes)))
+        )
     table = pd.concat([table, pd.DataFrame(details, columns=list(_DETAILS)).astype(_DETAILS)], axis=1)
     return table.sort_values("severity", ascending=False, kind="stable", ignore_index=True)
 

@@ -16,6 +16,9 @@ from xpcluster.workflows.monitoring.novelty import Novelty, Scores
 from xpcluster.workflows.monitoring.wander import Stretches, are_carved, creeps
 from xpcluster.workflows.over_time.order import Order
 
+_FEW_SAMPLES = 10
+_MOST_UNUSUAL = 0.05  # As a share of the samples.
+
 
 class Findings(NamedTuple):
     columns: dict[str, Any]  # For `rows_`, with an entry for each row of the table.
@@ -26,6 +29,7 @@ class Findings(NamedTuple):
 @saveable
 @dataclass
 class Monitor(Saveable):
+    is_usual: HostArray  # For each cluster. The others may be faults that the fit happened to see.
     novelty: Novelty
     overall: Novelty | None  # For all samples as one cluster, if the clusters were carved from a creeping path.
     drift_rule: DriftRule
@@ -37,21 +41,27 @@ class Monitor(Saveable):
     ) -> tuple["Monitor", Findings]:
         """The step, and what it finds in the fitted rows. `numbers` are those that the user sees for the labels."""
         k = len(numbers)
-        novelty = Novelty.fit(evidence, k, rate)
         course = None if order is None else Course.of(evidence, order)
+        is_usual = _usual_clusters(evidence.labels, k, rate, course)
+        evidence = _without_unusual(evidence, is_usual)
+        novelty = Novelty.fit(evidence, k, rate)
         # Even without times, a table's rows were mostly logged in the order in which they stand.
         in_order = np.arange(len(evidence.labels)) if course is None else course.samples
-        stretches = Stretches.of(evidence, k, in_order)
-        alarm_rule = None if course is None else AlarmRule.fit(evidence, novelty, stretches, course)
-        is_creeping = creeps(evidence, novelty.spread, in_order)
-        overall = Novelty.fit(_as_one_cluster(evidence), 1, rate) if are_carved(novelty.spread, is_creeping) else None
-        monitor = Monitor(novelty, overall, DriftRule.fit(evidence, novelty.spread, stretches, is_creeping), alarm_rule)
-        return monitor, monitor._findings(evidence, monitor._scores(evidence), order, course, numbers, units)
+        stretches, is_creeping = Stretches.of(evidence, k, in_order), creeps(evidence, novelty.spread, in_order)
+        monitor = Monitor(
+            is_usual,
+            novelty,
+            Novelty.fit(_as_one_cluster(evidence), 1, rate) if are_carved(novelty.spread, is_creeping) else None,
+            DriftRule.fit(evidence, novelty.spread, stretches, is_creeping, has_order=course is not None),
+            None if course is None else AlarmRule.fit(evidence, novelty, stretches, course),
+        )
+        return monitor, monitor._findings(*monitor._scored(evidence), course, numbers, units)
 
     def apply(self, evidence: Evidence, order: Order | None, numbers: HostArray, units: dict[str, str]) -> Findings:
-        scores = self._scores(evidence)
-        course = None if order is None else Course.of(evidence, order)
-        findings = self._findings(evidence, scores, order, course, numbers, units)
+        evidence, scores = self._scored(_without_unusual(evidence, self.is_usual))
+        findings = self._findings(
+            evidence, scores, None if order is None else Course.of(evidence, order), numbers, units
+        )
         return findings._replace(drift=self.drift_rule.apply(evidence, self.novelty.spread, scores))
 
     @property
@@ -62,41 +72,54 @@ class Monitor(Saveable):
     def validate_state(self, check: StateCheck) -> None:
         check.of_type("novelty", Novelty)
         k, d = self.shape
+        check.array("is_usual", ("bool",), k)
         check.require("drift_rule", check.of_type("drift_rule", DriftRule).allowances.shape == (1 + k, d))
         if self.overall is not None:
             check.require("overall", check.of_type("overall", Novelty).spread.means.shape == (1, d))
         if self.alarm_rule is not None:
             check.require("alarm_rule", check.of_type("alarm_rule", AlarmRule).levels.means.shape == (k, d))
 
+    def _scored(self, evidence: Evidence) -> tuple[Evidence, Scores]:
+        """The evidence, in which each novel sample now has the cluster that explains it best, and the scores."""
+        (novelty, column, cost), labels = self.novelty.apply(evidence)
+        scores = Scores(np.maximum(novelty, evidence.farness), column, cost)
+        if self.overall is not None:
+            scores.improve(np.arange(len(labels)), self.overall.apply(_as_one_cluster(evidence))[0])
+        np.maximum(scores.novelty, evidence.is_novel * JUST_NOVEL, out=scores.novelty)
+        return replace(evidence, labels=labels), scores
+
     def _findings(
-        self,
-        evidence: Evidence,
-        scores: Scores,
-        order: Order | None,
-        course: Course | None,
-        numbers: HostArray,
-        units: dict[str, str],
+        self, evidence: Evidence, scores: Scores, course: Course | None, numbers: HostArray, units: dict[str, str]
     ) -> Findings:
         novelty = evidence.for_rows(scores.novelty, np.nan)
         codes, sensors = pd.factorize(np.array(evidence.sensors, object))
         blamed = pd.Categorical.from_codes(evidence.for_rows(codes[scores.column], -1), sensors, validate=False)
         columns = {"novel": novelty > 1, "novelty": novelty, "novel_column": blamed}
-        if order is None or course is None or self.alarm_rule is None:
+        if course is None or self.alarm_rule is None:
             return Findings(columns)
         alarming = self.alarm_rule.apply(evidence, self.novelty, course, scores)
         columns["alarm"] = np.zeros(len(novelty), bool)
         columns["alarm"][course.rows] = alarming.is_on
-        table = alarm_table(evidence, self.novelty.spread, self.alarm_rule, order, course, alarming, numbers, units)
+        table = alarm_table(
+            evidence, self.novelty.spread, self.alarm_rule, course, alarming, columns["alarm"], numbers, units
+        )
         return Findings(columns, table)
 
-    def _scores(self, evidence: Evidence) -> Scores:
-        novelty, column = self.novelty.apply(evidence)
-        novelty = np.maximum(novelty, evidence.farness)
-        if self.overall is not None:
-            overall = self.overall.apply(_as_one_cluster(evidence))
-            column = np.where(overall.novelty < novelty, overall.column, column)
-            novelty = np.minimum(overall.novelty, novelty)
-        return Scores(np.maximum(novelty, evidence.is_novel * JUST_NOVEL), column)
+
+def _usual_clusters(labels: HostArray, k: int, rate: float, course: Course | None) -> HostArray:
+    """A cluster is unusual if it has less than `rate` of the samples, and either very few or only one episode."""
+    sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
+    is_single = sizes < _FEW_SAMPLES
+    if course is not None:
+        in_order = labels[course.samples]
+        is_single |= np.bincount(in_order[np.diff(in_order, prepend=-2) != 0] + 1, minlength=k + 1)[1:] <= 1
+    is_unusual = is_single & (sizes < rate * sizes.sum())
+    # Where many clusters are so small, that is how the table was cut, and none of them stands out.
+    return ~is_unusual | (sizes[is_unusual].sum() > _MOST_UNUSUAL * sizes.sum())
+
+
+def _without_unusual(evidence: Evidence, is_usual: HostArray) -> Evidence:
+    return replace(evidence, labels=np.where(is_usual[evidence.labels], evidence.labels, -1))
 
 
 def _as_one_cluster(evidence: Evidence) -> Evidence:

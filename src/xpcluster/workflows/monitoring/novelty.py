@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, block_rows, fill_where, namespace, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, block_rows, namespace, spans, to_host
 from xpcluster.backend.transfer import fetch
 from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.workflows.monitoring.evidence import Evidence, members, some_of
-from xpcluster.workflows.monitoring.spread import WIDEST_IN_FULL, Correlations, Spread
+from xpcluster.workflows.monitoring.spread import WIDEST_IN_FULL, Correlations, Spread, filled
 
 _LEARNED_SAMPLES, _LEARNED_WIDE_SAMPLES = 20_000, 4000
 _FOLDS = 5
@@ -20,11 +20,27 @@ _EXCEEDANCES = 20  # A limit is well enough known once so many held-out samples 
 _WORST_COLUMN_SHARE = 0.2  # Of the false flags. This test finds a fault in one column among hundreds.
 _PRIOR_SAMPLES = 5  # A cluster's mean is taken as if it also had so many average samples, which steadies a small one.
 _MOST_OTHER_CLUSTERS = 20
+_FAULT_COST = 4.0  # For each unit of the logarithm of its square, as if faults had a heavy-tailed distribution.
 
 
 class Scores(NamedTuple):
     novelty: HostArray  # 1 at the threshold.
     column: HostArray  # The one most to blame.
+    cost: HostArray  # Of putting the sample down to a fault in that column: what is left over, and the fault's size.
+
+    def of(self, positions: HostArray) -> "Scores":
+        return Scores(*(each[positions] for each in self))
+
+    def improve(self, positions: HostArray, other: "Scores") -> HostArray:
+        """Takes the other novelty of these samples where it is lower, and the other column where that costs less.
+
+        Returns the positions whose column was taken.
+        """
+        self.novelty[positions] = np.fmin(self.novelty[positions], other.novelty)
+        is_cheaper = other.cost < self.cost[positions]
+        self.column[positions[is_cheaper]] = other.column[is_cheaper]
+        self.cost[positions[is_cheaper]] = other.cost[is_cheaper]
+        return positions[is_cheaper]
 
 
 @saveable
@@ -47,7 +63,7 @@ class Novelty(Saveable):
             values = [evidence.values(own, as_they_came=False) for own in picks]
             spread = _spread_of(values)
             values = list(map(_most_complete, values))
-            correlations = _correlations_of(values, spread)
+            correlations = _correlations_of(values, spread, values)
         n_learned = sum(part.shape[0] for part in values)
         folds = range(min(int(np.ceil(_FOLDS * wanted / n_learned)), _FOLDS))
         held_out = [part for fold in evidence.each(partial(_held_out, values), folds, n_learned) for part in fold]
@@ -63,23 +79,35 @@ class Novelty(Saveable):
         threshold = _upper_quantile(novelty, rate) or 1.0
         return Novelty(spread, correlations, limits * threshold, float(np.median(novelty) / threshold))
 
-    def apply(self, evidence: Evidence) -> Scores:
-        """A sample that is novel for its own cluster is also tried in the others, and keeps its lowest score.
+    def apply(self, evidence: Evidence) -> tuple[Scores, HostArray]:
+        """Each sample's scores, and the cluster in which a fault in one column explains it best.
 
-        The score then does not jump when a growing fault moves the sample to another cluster.
+        A sample that is novel for its own cluster is also tried in the others, and keeps its lowest score. The score
+        then does not jump when a growing fault moves the sample to another cluster.
         """
-        k, labels = self.limits.shape[1], evidence.labels
-        result = Scores(np.full(len(labels), np.inf), np.zeros(len(labels), np.int32))
-        self._lower(result, evidence, dict(enumerate(members(labels, k))))
+        labels, sizes = evidence.labels, self.spread.counts.max(axis=1)
+        largest = np.argsort(-sizes, kind="stable")[: min(max(np.count_nonzero(sizes), 1), _MOST_OTHER_CLUSTERS)]
+        result = Scores(np.full(len(labels), np.inf), np.zeros(len(labels), np.int32), np.full(len(labels), np.inf))
+        best = np.full(len(labels), largest[0], labels.dtype)
+
+        def try_in(clusters: dict[int, HostArray]) -> None:
+            step = block_rows(evidence.matrix, 4 * evidence.width) + 64
+            tasks = [(label, own[span]) for label, own in clusters.items() for span in spans(len(own), step)]
+            n_samples = sum(map(len, clusters.values()))
+            parts = evidence.each(lambda task: self.of(evidence.values(task[1]), task[0]), tasks, n_samples)
+            for (label, positions), scores in zip(tasks, parts, strict=True):
+                best[result.improve(positions, scores)] = label
+
+        try_in(dict(enumerate(members(labels, len(sizes)))))
         novel = np.flatnonzero(result.novelty > 1)
-        largest = np.argsort(-self.spread.counts.max(axis=1), kind="stable")[:_MOST_OTHER_CLUSTERS].tolist()
-        self._lower(result, evidence, {label: novel[labels[novel] != label] for label in largest})
-        return result
+        try_in({label: novel[labels[novel] != label] for label in largest.tolist()})
+        return result, best
 
     def of(self, values: Array, label: int) -> Scores:
         """The scores of these samples in one cluster."""
         total, worst, column = self.correlations.precision(label, values).deviations(self.spread.scores(values, label))
-        return Scores(np.maximum(total / self.limits[0, label], worst / self.limits[1, label]), column)
+        cost = np.maximum(total**2 - worst**2, 0) + _FAULT_COST * np.log1p(worst**2)
+        return Scores(np.maximum(total / self.limits[0, label], worst / self.limits[1, label]), column, cost)
 
     def validate_state(self, check: StateCheck) -> None:
         k, d = check.of_type("spread", Spread).means.shape
@@ -88,18 +116,6 @@ class Novelty(Saveable):
         )
         check.require("limits", check.array("limits", FLOAT64, 2, k).min() > 0)
         check.require("median", 0 <= check.of_type("median", float) < np.inf)
-
-    def _lower(self, result: Scores, evidence: Evidence, tried: dict[int, HostArray]) -> None:
-        """Scores some samples in each of some clusters, and keeps each score that is lower than the present one."""
-        step = block_rows(evidence.matrix, 4 * evidence.width) + 64
-        tasks = [(label, positions[span]) for label, positions in tried.items() for span in spans(len(positions), step)]
-        parts = evidence.each(
-            lambda task: self.of(evidence.values(task[1]), task[0]), tasks, sum(map(len, tried.values()))
-        )
-        for (_, positions), (novelty, column) in zip(tasks, parts, strict=True):
-            is_lower = novelty < result.novelty[positions]
-            result.novelty[positions[is_lower]] = novelty[is_lower]
-            result.column[positions[is_lower]] = column[is_lower]
 
 
 def limits_for(values: HostArray, labels: HostArray, k: int, rate: float) -> HostArray:
@@ -115,15 +131,19 @@ def _upper_quantile(values: HostArray, rate: float) -> float:
     if not 0 < rate < 0.1 or len(values) * rate >= _EXCEEDANCES / 4 or len(values) < 10:
         return quantile
     start, *tail = np.sort(values)[-max(len(values) // 10, 5) - 1 :]
-    return max(quantile, start + (np.mean(tail) - start) * np.log(len(tail) / len(values) / rate))
+    # This is the predictive quantile, which allows for how uncertain the tail's own scale is.
+    reach = len(tail) * ((len(tail) / len(values) / rate) ** (1 / len(tail)) - 1)
+    return max(quantile, start + (np.mean(tail) - start) * reach)
 
 
 def _spread_of(clusters: list[Array]) -> Spread:
     return Spread.learn(*map(np.stack, zip(*map(_moments, clusters), strict=True)))
 
 
-def _correlations_of(clusters: list[Array], spread: Spread) -> Correlations:
-    return Correlations.learn([_filled(spread.scores(part, label)) for label, part in enumerate(clusters)])
+def _correlations_of(parts: list[Array], spread: Spread, clusters: list[Array]) -> Correlations:
+    """Learned from a part of each cluster."""
+    sizes = np.array([cluster.shape[0] for cluster in clusters])
+    return Correlations.learn([spread.scores(part, label) for label, part in enumerate(parts)], sizes)
 
 
 def _moments(values: Array) -> list[HostArray]:
@@ -131,14 +151,9 @@ def _moments(values: Array) -> list[HostArray]:
     xp = namespace(values)
     is_missing = xp.isnan(values)
     counts = values.shape[0] - xp.sum(xp.astype(is_missing, values.dtype), axis=0, dtype=xp.float64)
-    means = xp.sum(_filled(values), axis=0, dtype=xp.float64) / counts
-    gaps = _filled(values - xp.astype(means, values.dtype))
+    means = xp.sum(filled(values), axis=0, dtype=xp.float64) / counts
+    gaps = filled(values - xp.astype(means, values.dtype))
     return fetch(counts, means, xp.sum(gaps * gaps, axis=0, dtype=xp.float64) / counts)
-
-
-def _filled(values: Array) -> Array:
-    is_missing = namespace(values).isnan(values)
-    return fill_where(values, is_missing, 0.0) if bool(namespace(values).any(is_missing)) else values
 
 
 def _most_complete(values: Array) -> Array:
@@ -157,7 +172,7 @@ def _held_out(clusters: list[Array], fold: int) -> list[tuple[HostArray, HostArr
     masks = [np.arange(n) * min(_RUNS, n) // max(n, 1) % _FOLDS == fold for n in (part.shape[0] for part in clusters)]
     rest = [_taken(part, ~is_held) for part, is_held in zip(clusters, masks, strict=True)]
     spread = _spread_of(rest)
-    correlations = _correlations_of(rest, spread)
+    correlations = _correlations_of(rest, spread, clusters)
     results = []
     for label, (part, is_held) in enumerate(zip(clusters, masks, strict=True)):
         if is_held.any():

@@ -74,7 +74,7 @@ class Precision:
         for _ in range(_MOST_COMPLETION_STEPS):
             descent = -pulls * weights
             slope = -xp.vecdot(descent, pulls)[:, None]
-            is_open = slope > 1e-6 * (1 + xp.abs(xp.vecdot(scores, pulls))[:, None])
+            is_open = slope > (1e-10 if self._is_full else 1e-6) * (1 + xp.abs(xp.vecdot(scores, pulls))[:, None])
             if not bool(xp.any(is_open)):
                 break
             direction = fill_where(descent + direction * (slope / previous), ~is_open, 0.0)
@@ -97,22 +97,27 @@ class Correlations(Saveable):
     rest: float
 
     @staticmethod
-    def learn(scores: list[Array]) -> "Correlations":
-        """From each cluster's standard scores, with 0 for a missing value."""
+    def learn(scores: list[Array], sizes: HostArray) -> "Correlations":
+        """From each cluster's standard scores, with NaN for a missing value.
+
+        The regularisation is that for clusters of `sizes`, so that a fit on a part of them can stand for the whole.
+        """
         xp, d = namespace(scores[0]), scores[0].shape[1]
         if d > WIDEST_IN_FULL:
-            return _strong_directions(xp.concat(scores))
+            return _strong_directions(filled(xp.concat(scores)), sizes.sum())
         counts = np.array([part.shape[0] for part in scores])
+        freedom = max(np.maximum(counts - 1, 0).sum(), 1)
         if len(scores) * d * d > _MOST_VALUES:
             scores = [xp.concat(scores)]
-        scatters = to_host(xp.stack([(wide := as_float64(part)).T @ wide for part in scores]))
-        ridge = _ridge(d, counts.sum() - len(counts))
-        pooled = (1 - ridge) * _as_correlations(scatters.sum(axis=0), counts.sum()) + ridge * np.eye(d)
+        scatters = np.stack(list(map(_scatter, scores)))
+        # With few samples for each column, the weakest directions look weaker than they are.
+        ridge = np.clip((d / max(sizes.sum() - len(sizes), 1)) ** 4, _LEAST_RIDGE, 0.5)
+        pooled = (1 - ridge) * scatters.sum(axis=0) / freedom + ridge * np.eye(d)
         if len(scores) == 1:
             return Correlations(np.linalg.inv(pooled)[None], 0.0)
         # A cluster with few samples for each column borrows from the others.
-        borrowed = np.clip(((d + 5) / np.maximum(counts, 1)) ** 2, 1e-3, 1)[:, None, None]
-        own = np.stack(list(map(_as_correlations, scatters, counts)))
+        borrowed = np.clip(((d + 5) / np.maximum(sizes, 1)) ** 2, 1e-3, 1)[:, None, None]
+        own = scatters / np.maximum(counts - 1, 1)[:, None, None]
         return Correlations(np.linalg.inv((1 - borrowed) * own + borrowed * pooled + _LEAST_RIDGE * np.eye(d)), 0.0)
 
     def precision(self, label: int, like: Array) -> Precision:
@@ -123,21 +128,23 @@ class Correlations(Saveable):
         check.require("rest", width <= d and 0 <= check.of_type("rest", float) < np.inf)
 
 
-def _ridge(n_columns: int, n_samples: int) -> float:
-    """With few samples for each column, the weakest directions look weaker than they are."""
-    return float(np.clip((n_columns / max(n_samples, 1)) ** 4, _LEAST_RIDGE, 0.5))
+def filled(values: Array) -> Array:
+    """The values with 0 in place of NaN."""
+    is_missing = namespace(values).isnan(values)
+    return fill_where(values, is_missing, 0.0) if bool(namespace(values).any(is_missing)) else values
 
 
-def _as_correlations(scatter: HostArray, count: int) -> HostArray:
-    """A column that is constant or often missing has less than unit variance. The rest counts as independent noise."""
-    matrix = scatter / max(count, 1)
-    return matrix + np.diag(np.maximum(1 - np.diagonal(matrix), 0))
+def _scatter(scores: Array) -> HostArray:
+    """Missing values count as independent noise, and so does a column that never moved."""
+    xp, known = namespace(scores), as_float64(filled(scores))
+    scatter, n_missing = fetch(known.T @ known, xp.sum(xp.astype(xp.isnan(scores), xp.int64), axis=0))
+    return scatter + np.diag(np.where(np.diagonal(scatter) < 1e-6, scores.shape[0], n_missing))
 
 
-def _strong_directions(scores: Array) -> Correlations:
+def _strong_directions(scores: Array, size: int) -> Correlations:
     """Probabilistic PCA: all other directions share one variance. Two steps of subspace iteration are enough."""
     place, (n, d) = Place.of(scores), scores.shape
-    basis = np.random.default_rng(0).normal(size=(d, max(min(_STRONG_DIRECTIONS, n // 4), 1)))
+    basis = np.random.default_rng(0).normal(size=(d, max(min(_STRONG_DIRECTIONS, size // 4), 1)))
     for _ in range(2):
         basis = np.linalg.qr(to_host(scores.T @ (scores @ place.put(basis, scores.dtype))).astype(np.float64))[0]
     projected = as_float64(scores @ place.put(basis, scores.dtype))
