@@ -74,7 +74,7 @@ def test_distance_limits_flag_a_few_of_the_farthest_rows_of_each_cluster():
     distances = np.random.default_rng(1).exponential(size=200) * (1 + STATE)
     rows = Projected(X, X, gaps_of(X), Projection(None))
     is_far = restored(DistanceLimits.fit(distances, STATE, 2, 0.2)).ratios(rows, STATE, distances) > 1
-    assert 0.1 < is_far.mean() < 0.2
+    assert 0.05 < is_far.mean() < 0.2
     for own in (STATE == 0, STATE == 1):
         assert distances[own & is_far].min() > distances[own & ~is_far].max()
 

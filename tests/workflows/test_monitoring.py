@@ -258,3 +258,9 @@ def test_bad_names_change_nothing(model, names, message):
     with pytest.raises(ValueError, match=message):
         model.rename(names)
     assert model.names_ == {}
+
+
+def test_a_dominant_frequency_that_moves_by_one_bin_raises_no_alarm():
+    X = xc.datasets.make_signal(50_000, n_states=3, random_state=0)[0]
+    model = xc.AutoCluster(over_time=True, window=160).fit(X[:30_000])
+    assert (len(model.alarms_), model.assess(X[30_000:]).summary["alarms"]) == (0, [])

@@ -89,6 +89,15 @@ class Extractor(Saveable):
         ]
         return _RESOLUTION * np.concatenate(units)
 
+    def coarseness(self, features: Array) -> Array:
+        """The resolution of each of these features on the logarithmic scale. For a frequency it is one Fourier bin."""
+        assert self.floors is not None
+        place, n_channels = Place.of(features), len(self.floors["deviation"])
+        widths = [field_width(str(field), n_channels, self.window, self.n_bands) for field in self.fields]
+        is_peak = place.put(np.repeat([field == "peak" for field in self.fields], widths))
+        bins = place.xp.exp(-fill_where(features, ~is_peak, 0.0)) / self.window
+        return place.xp.where(is_peak, bins, place.put(self.resolutions()))
+
     def sample_fields(self, rows: Rows, starts: HostArray) -> list[Array]:
         """The columns of each field, for a few windows."""
         numbers = (starts[:, None] + np.arange(self.window)).ravel()

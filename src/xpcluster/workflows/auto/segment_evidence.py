@@ -22,7 +22,8 @@ class Segments(NamedTuple):
     names: list[str]  # Of the features.
     sensors: list[str]
     as_they_came: Callable[[bool], Array]  # The features with their outliers, and in their own units if so asked.
-    centers: HostArray | None  # Each state's mean in those units, if they differ from the units of `features`.
+    coarseness: Callable[[Array], Array] | None = None  # The resolution of some features.
+    centers: HostArray | None = None  # Each state's mean in its own units, if they differ from the units of `features`.
 
 
 @dataclass
@@ -63,7 +64,12 @@ class SegmentEvidence(Evidence):
         )
 
     def values(self, positions: HostArray, as_they_came: bool = True) -> Array:
-        return self.engine.take(self.features, positions)
+        values = self.engine.take(self.features, positions)
+        if as_they_came or self.segments.coarseness is None:
+            return values
+        # No spread may be learned that is narrower than its feature's resolution, or one step would be a fault.
+        noise = self.place.put(np.random.default_rng(0).normal(size=values.shape))
+        return values + noise * self.segments.coarseness(values)
 
     def in_units(self, positions: HostArray, columns: HostArray, means: HostArray) -> tuple[HostArray, HostArray]:
         values = self.engine.take(self._in_units, self.origins[positions])

@@ -192,13 +192,12 @@ class TimeChain(Saveable):
                 names=list(self.profiles.centers.columns),
                 sensors=self.sensors,
                 as_they_came=lambda plain: self.estimator.segment_features(labelled.raw(), trace, in_units=plain),
+                coarseness=self.estimator.coarseness,
                 centers=self.profiles.centers.loc[self.numbers].to_numpy(),
             )
         else:
             of_rows = labelled.order.as_given(np.arange(len(trace.labels)))
-            segments = Segments(
-                labelled.signal, trace.labels, of_rows, 1, channels, channels, lambda _: labelled.raw(), None
-            )
+            segments = Segments(labelled.signal, trace.labels, of_rows, 1, channels, channels, lambda _: labelled.raw())
         return SegmentEvidence.of(engine_of(labelled.signal, backend), segments, labelled.repairs.outliers_by_row > 0)
 
     def _window_features(self, labelled: Traced) -> Array:

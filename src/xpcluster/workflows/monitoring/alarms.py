@@ -79,7 +79,7 @@ class AlarmRule(Saveable):
             return to_host(namespace(levels).sum(levels * levels, axis=0))
 
         n_samples = sum(span.stop - span.start for span in blocks)
-        variances = np.maximum(sum(evidence.each(sum_of_squares, blocks, n_samples)) / n_samples, 1 / _LEVEL)
+        variances = np.maximum(sum(evidence.each(sum_of_squares, blocks, n_samples)) / n_samples, evidence.lag / _LEVEL)
         tolerances = _LEVEL_MARGIN * np.sqrt(variances) + _WANDER_MARGIN * wander
         return AlarmRule(reference, tolerances, wander > _SLOW, max(2 - novelty.median, 1.0))
 

@@ -33,7 +33,7 @@ class Evidence(ABC):
 
     @abstractmethod
     def values(self, positions: HostArray, as_they_came: bool = True) -> Array:
-        """A copy of these samples, with NaN for each missing value. Unless `as_they_came`, outliers are pulled in."""
+        """A copy of these samples, with NaN for a gap. Unless `as_they_came`, they are fit to learn from."""
 
     @abstractmethod
     def in_units(self, positions: HostArray, columns: HostArray, means: HostArray) -> tuple[HostArray, HostArray]:

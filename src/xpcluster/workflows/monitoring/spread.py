@@ -110,9 +110,7 @@ class Correlations(Saveable):
         if len(scores) * d * d > _MOST_VALUES:
             scores = [xp.concat(scores)]
         scatters = np.stack(list(map(_scatter, scores)))
-        # With few samples for each column, the weakest directions look weaker than they are.
-        ridge = np.clip((d / max(sizes.sum() - len(sizes), 1)) ** 4, _LEAST_RIDGE, 0.5)
-        pooled = (1 - ridge) * scatters.sum(axis=0) / freedom + ridge * np.eye(d)
+        pooled = _shrunk(scatters.sum(axis=0) / freedom, d / max(sizes.sum() - len(sizes), 1))
         if len(scores) == 1:
             return Correlations(np.linalg.inv(pooled)[None], 0.0)
         # A cluster with few samples for each column borrows from the others.
@@ -141,6 +139,14 @@ def _scatter(scores: Array) -> HostArray:
     return scatter + np.diag(np.where(np.diagonal(scatter) < 1e-6, scores.shape[0], n_missing))
 
 
+def _shrunk(matrix: HostArray, columns_per_sample: float) -> HostArray:
+    """With few samples, the eigenvalues spread too widely. A power draws them together, and keeps weak ones weak."""
+    values, vectors = np.linalg.eigh(matrix)
+    ridge = np.clip(columns_per_sample**4, _LEAST_RIDGE, 0.5)
+    values = ((1 - ridge) * np.maximum(values, 0) + ridge) ** (1 / (1 + 2 * columns_per_sample))
+    return vectors * values @ vectors.T
+
+
 def _strong_directions(scores: Array, size: int) -> Correlations:
     """Probabilistic PCA: all other directions share one variance. Two steps of subspace iteration are enough."""
     place, (n, d) = Place.of(scores), scores.shape
@@ -149,7 +155,8 @@ def _strong_directions(scores: Array, size: int) -> Correlations:
         basis = np.linalg.qr(to_host(scores.T @ (scores @ place.put(basis, scores.dtype))).astype(np.float64))[0]
     projected = as_float64(scores @ place.put(basis, scores.dtype))
     variances, rotation = np.linalg.eigh(to_host(projected.T @ projected) / max(n, 1))
-    weak = max((d - variances.sum()) / (d - len(variances)), 1e-3)
+    total = float(place.xp.sum(as_float64(place.xp.vecdot(scores, scores)))) / max(n, 1)
+    weak = max((total - variances.sum()) / (d - len(variances)), 1e-3)
     shrinkage = 1 / weak - 1 / np.maximum(variances, weak)
     return Correlations((basis @ rotation * np.sqrt(shrinkage))[None], float(1 / weak))
 

@@ -201,6 +201,11 @@ class StatesOverTime(Clusterer):
             features = Frames(trace.stretches, self.window_).features(rows, extractor)
             return like_input(rows.engine.take(features, trace.frames), X)
 
+    def coarseness(self, features: Array) -> Array:
+        """How finely each of these window features is measured."""
+        assert self._extractor is not None
+        return self._extractor.coarseness(features)
+
     def state_means(self) -> HostArray:
         """A row for each state, in the space in which the states were sought."""
         return self._chain.means[np.argsort(self._numbers)]
