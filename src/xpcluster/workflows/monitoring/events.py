@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray, fill_where, namespace, to_host
+from xpcluster.backend.arrays import HostArray, namespace, to_host
 from xpcluster.workflows.monitoring.alarms import Alarming, AlarmRule, Course
 from xpcluster.workflows.monitoring.evidence import Evidence, some_of
-from xpcluster.workflows.monitoring.spread import Spread
+from xpcluster.workflows.monitoring.spread import Spread, filled
 
 _SAMPLES_PER_ALARM = 100
 _MOST_COLUMNS = 3
@@ -44,11 +44,15 @@ def alarm_table(
     for first, n_rows in zip(positions[table["first_row"].to_numpy()], table["n_rows"], strict=True):
         span = slice(first, first + n_rows)
         samples = course.samples[course.steps[some_of(np.arange(first, first + n_rows), _SAMPLES_PER_ALARM)]]
-        label = np.bincount(evidence.labels[samples]).argmax()
-        columns = _blamed(evidence, spread, rule, samples, alarming.blame[span], alarming.column[span])
+        label = np.bincount(evidence.labels[samples]).argmax().item()
         samples = samples[evidence.labels[samples] == label]  # What is usual differs from one state to another.
-        means = spread.means[evidence.labels[samples][:, None], columns]
-        readings, usual = evidence.in_units(samples, columns, means)
+        values = evidence.values(samples)
+        offsets = to_host(namespace(values).mean(filled(spread.scores(values, label)), axis=0))
+        excess = np.abs(offsets) / (rule.tolerances + 4 / np.sqrt(len(np.unique(samples))))
+        columns = _blamed(np.bincount(alarming.column[span], alarming.blame[span], evidence.width), excess)
+        # A shift of the mean can lead into a brief cluster. It was then measured from the level of the others.
+        means = np.where(np.abs(offsets) > 1, spread.means[label], rule.levels.means[label])[columns]
+        readings, usual = evidence.in_units(samples, columns, np.tile(means, (len(samples), 1)))
         causes = [
             _Cause(evidence.names[j], units.get(evidence.names[j], ""), readings[:, i], usual[:, i])
             for i, j in enumerate(columns)
@@ -74,15 +78,8 @@ def plain_alarms(table: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _blamed(
-    evidence: Evidence, spread: Spread, rule: AlarmRule, samples: HostArray, weight: HostArray, column: HostArray
-) -> HostArray:
+def _blamed(blame: HostArray, excess: HostArray) -> HostArray:
     """First the columns that the rows blame most, and then any others whose mean is out of tolerance."""
-    blame = np.bincount(column, weight, evidence.width)
-    values = evidence.values(samples)
-    xp, scores = namespace(values), spread.scores(values, evidence.labels[samples])
-    offsets = np.abs(to_host(xp.mean(fill_where(scores, xp.isnan(scores), 0.0), axis=0)))
-    excess = offsets / (rule.tolerances + 4 / np.sqrt(len(np.unique(samples))))
     is_blamed = blame >= min(_LEAST_SHARE_OF_BLAME * blame.sum(), blame.max())
     ranked = np.lexsort((-excess, -blame * is_blamed))[:_MOST_COLUMNS]
     return ranked[is_blamed[ranked] | (excess[ranked] > 1)]
@@ -103,7 +100,8 @@ class _Cause:
         swings = self._readings.std() > 2 * abs(self.reading - self.usual)
         shown = [self._readings.min(), self._readings.max()] if swings else [self.reading]
         # Enough digits to show the difference, also in 1013.2 against 1013.9.
-        digits = 2 + int(np.clip(np.nan_to_num(np.log10(abs(self.usual / (shown[-1] - self.usual)))) + 1, 1, 10))
+        difference = abs(shown[-1] - self.usual)
+        digits = 3 + int(min(np.log10(max(abs(self.usual) / difference, 1)), 9)) if difference > 0 else 6
         *numbers, usual = (f"{float(f'{number:.{digits}g}'):.12g}" for number in (*shown, self.usual))
         unit = f" {self.unit}" if self.unit else ""
         return f"{self.name} {'from' if swings else 'at'} {' to '.join(numbers)}{unit}, usually {usual}{unit}"
