@@ -1,10 +1,11 @@
-"""Each public call and its nearest peer, for `sweep.py`."""
+"""Each public call and its nearest peer, for `sweep.py`. A new call goes last, so that the others keep their shapes."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
+import command_calls
+import model_calls
 import numpy as np
+from pairing import Call, applying, fitting, pairs, passes, squares
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn import cluster, decomposition, metrics, neighbors, pipeline, preprocessing
@@ -13,46 +14,6 @@ from sklearn.model_selection import GridSearchCV
 import xpcluster as xc
 
 LINKAGES = "single", "complete", "average", "weighted", "centroid", "median", "ward"
-
-
-class Case(NamedTuple):
-    X: Any
-    training: Any  # a few rows, for calls that apply a model
-    labels: np.ndarray
-    k: int
-    title: str
-
-
-class Call(NamedTuple):
-    name: str
-    prepare: Callable  # from a case and a backend, our call and the peer's
-    work: Callable = lambda n, d, k: 0  # 1 takes the peer a few seconds
-    most_rows: int = 3_000_000
-    most_clusters: int = 4096
-    applies: bool = False
-
-    @property
-    def fewest_rows(self) -> int:
-        return 1 if self.applies else 300
-
-
-def _fitting(name, models, method="fit", **limits):
-    def prepare(case, backend):
-        return [partial(getattr(model, method), case.X) for model in models(case, backend)]
-
-    return Call(name, prepare, **limits)
-
-
-def _applying(name, models, method, **limits):
-    def prepare(case, backend):
-        fitted = [
-            getattr(model, "partial_fit" if method == "partial_fit" else "fit")(case.training)
-            for model in models(case, backend)
-        ]
-        X = fitted[0].transform(case.X) if method == "inverse_transform" else case.X
-        return [partial(getattr(model, method), X) for model in fitted]
-
-    return Call(f"{name}.{method}", prepare, applies=True, **limits)
 
 
 def _score(name, peer, **limits):
@@ -150,80 +111,68 @@ def _quantize(case, backend):
     return partial(xc.quantize, pixels[None], case.k, 0, backend=backend), partial(peer.fit, pixels.astype(np.float32))
 
 
-def _passes(count):
-    return lambda n, d, k: count * n * (d + 8) * (k + 8) / 5e10
-
-
-def _pairs(n, d, k):
-    return n * n * (d + 30) / 8e9
-
-
-def _squares(n, d, k):
-    return n * d * min(n, d) / 2e10
-
-
 _kmeans = _with_k(xc.KMeans, cluster.KMeans, random_state=0)
 _mini = _with_k(xc.MiniBatchKMeans, cluster.MiniBatchKMeans, random_state=0)
 _divisive = _with_k(xc.DivisiveClustering, cluster.BisectingKMeans, random_state=0)
 _one_step, _one_gradient_step = partial(_lloyds, iterations=1), partial(_gradient, iterations=1)
 CALLS = [
-    _fitting("StandardScaler.fit", _scalers),
-    *(_applying("StandardScaler", _scalers, method) for method in ("transform", "inverse_transform", "partial_fit")),
-    _fitting("PCA.fit", _pcas, work=_squares, most_clusters=200),
+    fitting("StandardScaler.fit", _scalers),
+    *(applying("StandardScaler", _scalers, method) for method in ("transform", "inverse_transform", "partial_fit")),
+    fitting("PCA.fit", _pcas, work=squares, most_clusters=200),
     *(
-        _applying("PCA", _pcas, method, work=_passes(1), most_clusters=200)
+        applying("PCA", _pcas, method, work=passes(1), most_clusters=200)
         for method in ("transform", "inverse_transform")
     ),
-    _applying(
+    applying(
         "PCA",
         partial(_pcas, peer=decomposition.IncrementalPCA),
         "partial_fit",
-        work=lambda n, d, k: 20 * _squares(n + d, d, k),
+        work=lambda n, d, k: 20 * squares(n + d, d, k),
         most_clusters=200,
     ),
-    _fitting("KMeans.fit, the same 20 iterations", _lloyds, work=_passes(20)),
-    _fitting(
+    fitting("KMeans.fit, the same 20 iterations", _lloyds, work=passes(20)),
+    fitting(
         "KMeans.fit, refine=False",
         lambda case, backend: [
             model.set_params(**options)
             for model, options in zip(_kmeans(case, backend), ({"refine": False}, {}), strict=True)
         ],
-        work=_passes(100),
+        work=passes(100),
     ),
-    _fitting("KMeans.fit, the defaults, against one run", _kmeans, work=_passes(100)),
-    _fitting("KMeans.fit, the defaults, against ten runs", _against_ten_runs, work=_passes(1000)),
+    fitting("KMeans.fit, the defaults, against one run", _kmeans, work=passes(100)),
+    fitting("KMeans.fit, the defaults, against ten runs", _against_ten_runs, work=passes(1000)),
     *(
-        _applying("KMeans", _one_step, method, work=lambda n, d, k: max(_passes(1)(n, d, k), n * k / 5e7))
+        applying("KMeans", _one_step, method, work=lambda n, d, k: max(passes(1)(n, d, k), n * k / 5e7))
         for method in ("predict", "transform", "score")
     ),
-    _fitting(
+    fitting(
         "MiniBatchKMeans.fit",
         _mini,
-        work=lambda n, d, k: _passes(50)(min(n, 20_000), d, k) + _passes(1)(n, d, k),
+        work=lambda n, d, k: passes(50)(min(n, 20_000), d, k) + passes(1)(n, d, k),
         most_rows=1_000_000,
     ),
-    _applying("MiniBatchKMeans", _mini, "partial_fit", work=lambda n, d, k: _passes(2)(n + 40 * k, d, k)),
-    _fitting("GradientKMeans.fit, the same 20 iterations", _gradient, work=_passes(20)),
-    _applying("GradientKMeans", _one_gradient_step, "predict", work=_passes(1)),
-    *(Call(f"linkage, {method}", partial(_linkage, method), _pairs, 12_000) for method in LINKAGES),
+    applying("MiniBatchKMeans", _mini, "partial_fit", work=lambda n, d, k: passes(2)(n + 40 * k, d, k)),
+    fitting("GradientKMeans.fit, the same 20 iterations", _gradient, work=passes(20)),
+    applying("GradientKMeans", _one_gradient_step, "predict", work=passes(1)),
+    *(Call(f"linkage, {method}", partial(_linkage, method), pairs, 12_000) for method in LINKAGES),
     Call("cut", _cut, most_rows=100_000),
-    _fitting(
+    fitting(
         "AgglomerativeClustering.fit",
         _with_k(xc.AgglomerativeClustering, cluster.AgglomerativeClustering),
-        work=_pairs,
+        work=pairs,
         most_rows=12_000,
     ),
     Call(
         "AgglomerativeClustering.predict",
         _nearest_row,
-        lambda n, d, k: _passes(4)(n + k, d, k + 150),
+        lambda n, d, k: passes(4)(n + k, d, k + 150),
         1_000_000,
         applies=True,
     ),
-    _fitting(
+    fitting(
         "DivisiveClustering.fit", _divisive, work=lambda n, d, k: n * (d + 30) * np.log2(k) / 1e8, most_clusters=512
     ),
-    _applying(
+    applying(
         "DivisiveClustering",
         _divisive,
         "predict",
@@ -237,16 +186,18 @@ CALLS = [
     _score("davies_bouldin_score", metrics.davies_bouldin_score, work=lambda n, d, k: n * k / 2e9),
     _score("scatter_ratio", metrics.calinski_harabasz_score, work=lambda n, d, k: n * k / 2e9),
     _score("cluster_error", _errors, work=lambda n, d, k: n * k / 2e9),
-    Call("cluster_distance", _between, _pairs, 20_000),
+    Call("cluster_distance", _between, pairs, 20_000),
     Call("select_k", _choose_k, lambda n, d, k: n * (d + 30) / 1e6, 10_000, 20),
-    _fitting(
-        "AutoCluster.fit",
+    fitting(
+        "AutoCluster.fit, k-means",
         _whole_job,
-        work=lambda n, d, k: _passes(1000)(n, d, k) + 5 * _squares(n, d, k),
+        work=lambda n, d, k: passes(1000)(n, d, k) + 5 * squares(n, d, k),
         most_rows=300_000,
         most_clusters=64,
     ),
-    _applying("AutoCluster", _whole_job, "predict", work=lambda n, d, k: _passes(1)(n + 3000, d, d), most_clusters=64),
-    Call("ClusterwiseClassifier.fit", _classifier, _passes(1000), 300_000, 32),
-    Call("quantize", _quantize, lambda n, d, k: _passes(200)(n, 3, k), most_clusters=256),
+    applying("AutoCluster", _whole_job, "predict", work=lambda n, d, k: passes(1)(n + 3000, d, d), most_clusters=64),
+    Call("ClusterwiseClassifier.fit", _classifier, passes(1000), 300_000, 32),
+    Call("quantize", _quantize, lambda n, d, k: passes(200)(n, 3, k), most_clusters=256),
+    *model_calls.CALLS,
+    *command_calls.CALLS,
 ]

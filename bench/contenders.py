@@ -41,6 +41,8 @@ def lloyd(X, start, most_iterations, portable=False):
             yield "scikit-learn-intelex", lambda: IntelKMeans(**same).fit(X), _fitted
         if find_spec("faiss") and X.dtype == np.float32:
             yield "faiss", lambda: _faiss(X, start, iterations), lambda result: result
+        if find_spec("superkmeans") and X.dtype == np.float32:
+            yield "superkmeans", lambda: _superkmeans(X, k, iterations), lambda result: result
         return
     if find_spec("flashlib"):
         yield _flashlib(X, start, iterations, half=True)
@@ -57,6 +59,16 @@ def _faiss(X, start, iterations, **options):
     model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, max_points_per_centroid=len(X), **options)
     model.train(X, init_centroids=start)
     return model.centroids, model.assign(X)[1]
+
+
+def _superkmeans(X, k, iterations):
+    """It takes no start, and draws random rows of its own. Its defaults would sample the rows and stop early."""
+    from superkmeans import SuperKMeans
+
+    every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X)}
+    model = SuperKMeans(k, X.shape[1], hierarchical=False, iters=iterations, early_termination=False, **every_row)
+    centers = model.train(X)
+    return centers, model.assign_training_points(X, centers).astype(np.intp)
 
 
 def _flashlib(X, start, iterations, half):

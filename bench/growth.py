@@ -11,7 +11,7 @@ N_COLUMNS, N_CLUSTERS, MOST_ROWS = 16, 8, 500_000
 
 
 def costs(call, n):
-    ours, _ = call.prepare(
+    ours, *_ = call.prepare(
         make_case(np.random.default_rng(0), call, n, N_COLUMNS, N_CLUSTERS, "float32", False, True), "auto"
     )
     seconds = seconds_of(ours, False)
@@ -26,6 +26,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     print("| Call | To rows | Time | Memory |\n|---|--:|--:|--:|")
     for call in CALLS:
+        if call.name.startswith("xpcluster "):  # A command's memory is another process's.
+            continue
         n = min(call.most_rows, MOST_ROWS)
         time, memory = costs(call, n) / costs(call, n // 10)
         print(f"| {call.name} | {n:,} | {time:.1f}× | {memory:.1f}× |", flush=True)

@@ -11,6 +11,7 @@ class Job(NamedTuple):
     k: int
     target: float | None = None
     dtype: str = "float32"
+    iterations: int = 50  # Of Lloyd's loop, at most.
 
     def __str__(self) -> str:
         suffix = ", float64" * (self.dtype == "float64")
@@ -25,6 +26,7 @@ JOBS = {
         Job("Lloyd", "HAR-shaped", 100_000, 561, 6, 3),
         Job("Lloyd", "HAR-shaped", 100_000, 561, 64, 3),
         Job("Lloyd", "HAR-shaped", 100_000, 128, 256, 3),
+        Job("Lloyd", "HAR-shaped", 100_000, 561, 1024, 2, iterations=10),
         Job("Lloyd", "HAR-shaped", 1_000_000, 8, 16, 2),
         Job("Lloyd", "HAR-shaped", 60_000, 300, 20, dtype="float64"),
         Job("Lloyd", "noise", 100_000, 100, 50, 1),
@@ -48,7 +50,7 @@ JOBS = {
         Job("ward linkage", "noise", 20_000, 10, 0, 2, "float64"),
         Job("ward linkage", "noise", 3000, 200, 0, 1),
         Job("ward linkage", "HAR-shaped", 100_000, 32, 0),
-        *(Job("ward linkage", "chain", n, 1, 0, dtype="float64") for n in (2000, 20_000)),
+        *(Job("ward linkage", "chain", n, 1, 0, 1, "float64") for n in (2000, 20_000)),
         Job("neighbours", "HAR", 7352, 561, 15, 1),
         Job("neighbours", "HAR-shaped PCA", 30_000, 32, 15, 2),
         Job("neighbours", "HAR-shaped PCA", 100_000, 8, 15, 4),

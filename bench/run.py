@@ -19,7 +19,6 @@ from measure import least_seconds, peak_bytes, wrong_labels
 
 import xpcluster as xc
 
-ITERATIONS = 50
 _SLOW_SECONDS = 4  # a peer that takes longer is called once
 TASKS = {
     "seeding": contenders.seeding,
@@ -44,7 +43,7 @@ def run(job: Job, xp, folder: Path | None) -> None:
         print(f"| {job} | skipped: {reason} | | | | |")
         return
     if job.task.endswith("Lloyd"):
-        entries = contenders.lloyd(X, contenders.random_rows(X, job.k), ITERATIONS, portable=job.task != "Lloyd")
+        entries = contenders.lloyd(X, contenders.random_rows(X, job.k), job.iterations, portable=job.task != "Lloyd")
     else:
         entries = TASKS[job.task](X, job.k)
     results = []

@@ -1,15 +1,18 @@
-"""Every public call beside scikit-learn's or SciPy's, on random shapes: new ones with each seed."""
+"""Every public call beside its fastest peer, on random shapes: new ones with each seed."""
 
 import argparse
 import re
 import time
 import warnings
+from collections import defaultdict
+from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
-from calls import CALLS, Case
+from calls import CALLS
+from pairing import Call, Case
 
-_SECONDS_PER_CALL = 0.25
+_SECONDS_PER_CALL = 0.1
 
 
 def draw_case(rng: np.random.Generator, call, band: int, n_bands: int) -> Case:
@@ -21,7 +24,10 @@ def draw_case(rng: np.random.Generator, call, band: int, n_bands: int) -> Case:
     edges = np.geomspace(call.fewest_rows, call.most_rows, n_bands)
     n = call.fewest_rows if band == 0 else between(edges[band - 1], edges[band])
     while True:
-        d, k = between(2, min(10_000, 4e7 / n)), between(2, min(call.most_clusters, 4096 if call.applies else n // 4))
+        d, k = (
+            between(2, min(call.most_columns, 4e7 / n)),
+            between(2, min(call.most_clusters, 4096 if call.applies else n // 4)),
+        )
         if call.work(n, d, k) <= 1 and k * d <= 4e6:
             break
         n = max(round(n * 0.97), call.fewest_rows)
@@ -41,7 +47,7 @@ def make_case(rng, call, n: int, d: int, k: int, dtype: str, is_frame: bool, has
 
 
 def seconds_of(call, is_compiled: bool) -> float:
-    """The best of the calls that fit in a quarter of a second, after one to warm up unless that is slow."""
+    """The best of the calls that fit in a tenth of a second, after one to warm up unless that is slow."""
     time.sleep(0.2)  # the last library's threads keep spinning
     times = []
     while len(times) < 2 or sum(times[1:]) < _SECONDS_PER_CALL:
@@ -53,35 +59,62 @@ def seconds_of(call, is_compiled: bool) -> float:
     return min(times)
 
 
+def bands(n_shapes: int) -> list[int]:
+    """The fewest rows come first and then the most, so that a sweep which runs out of time has both."""
+    return [0, *range(n_shapes - 1, 0, -1)]
+
+
+def compare(call: Call, case: Case, backend: str) -> tuple[float, float]:
+    """Our seconds, and the fastest peer's."""
+    ours, *peers = call.prepare(case, backend)
+    return seconds_of(ours, False), min(seconds_of(peer, True) for peer in peers)
+
+
+def print_table(results: dict[str, list[tuple[float, str]]]) -> None:
+    print("| Call | Peer's time ÷ ours | Least | At |\n|---|--:|--:|---|")
+    for name, found in results.items():
+        least, title = min(found)
+        print(f"| {name} | {geometric_mean(ratio for ratio, _ in found):.1f}× | {least:.2f}× | {title} |")
+    ratios = [ratio for found in results.values() for ratio, _ in found]
+    slower = sum(ratio < 1 for ratio in ratios)
+    print(f"\nGeometric mean {geometric_mean(ratios):.1f}× over {len(ratios)} cases; {slower} slower than the peer.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--shapes", type=int, default=6, help="for each call")
+    parser.add_argument("--shapes", type=int, default=3, help="for each call")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the calls' names")
+    parser.add_argument("--minutes", type=float, default=8, help="after which no further case starts")
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--verbose", action="store_true", help="print every shape")
+    parser.add_argument("--list", action="store_true", help="print the calls' names, and stop")
     options = parser.parse_args()
+    chosen = [(number, call) for number, call in enumerate(CALLS) if re.search(options.only, call.name)]
+    if not chosen:
+        parser.error(f"No call's name matches {options.only!r}.")
+    if options.list:
+        print(*(call.name for _, call in chosen), sep="\n")
+        return
     warnings.simplefilter("ignore")
-    print("| Call | Peer's time ÷ ours | Least | At |\n|---|--:|--:|---|")
-    everything = []
-    for number, call in enumerate(CALLS):
-        if not re.search(options.only, call.name):
-            continue
-        results = []
-        for band in range(options.shapes):
-            case = draw_case(np.random.default_rng([options.seed, number, band]), call, band, options.shapes)
-            ours, peer = call.prepare(case, options.backend)
-            own, other = seconds_of(ours, False), seconds_of(peer, True)
-            results.append((other / own, case.title))
-            if options.verbose:
-                print(f"  {other / own:6.2f}× {own * 1e3:9.3f} ms  {call.name}  {case.title}", flush=True)
-        everything += (ratios := [ratio for ratio, _ in results])
-        print(
-            f"| {call.name} | {np.exp(np.mean(np.log(ratios))):.1f}× | {min(ratios):.2f}× | {min(results)[1]} |",
-            flush=True,
-        )
-    mean, slower = np.exp(np.mean(np.log(everything))), np.count_nonzero(np.less(everything, 1))
-    print(f"\nGeometric mean {mean:.1f}× over {len(everything)} cases; {slower} slower than the peer.")
+    jobs = [
+        (number, call, band)
+        for band in bands(options.shapes)
+        for number, call in chosen
+        if band in bands(options.shapes)[: call.most_shapes]
+    ]
+    results, start = defaultdict(list), time.monotonic()
+    for done, (number, call, band) in enumerate(jobs):
+        if done and time.monotonic() - start > 60 * options.minutes:
+            print(f"Time ran out: {len(jobs) - done} of {len(jobs)} cases were left out. Raise --minutes for them.\n")
+            break
+        case = draw_case(np.random.default_rng([options.seed, number, band]), call, band, options.shapes)
+        own, other = compare(call, case, options.backend)
+        results[call.name].append((other / own, case.title))
+        if options.verbose:
+            print(f"  {other / own:6.2f}× {own * 1e3:9.3f} ms  {call.name}  {case.title}", flush=True)
+    print_table(results)
+    print(f"The sweep took {(time.monotonic() - start) / 60:.1f} minutes.")
 
 
 if __name__ == "__main__":
