@@ -1,12 +1,17 @@
-"""A progress bar that appears only on long jobs, and only for someone who is watching."""
+"""A progress bar that appears only on long jobs, and only for someone who is watching. Also a notice of compiling."""
 
 import sys
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 _QUIET_SECONDS = 2.0
 _PAIRS_PER_BATCH = 1 << 32
+
+# Whether the user's call wants progress shown; None outside any call. The calls that it makes in turn do not count.
+_call_wants_progress: ContextVar[bool | None] = ContextVar("call_wants_progress", default=None)
 
 
 class Progress:
@@ -44,11 +49,29 @@ class Progress:
             yield items[start : start + step]
 
     def __enter__(self) -> "Progress":
+        self._is_outermost = _call_wants_progress.get() is None
+        if self._is_outermost:
+            _call_wants_progress.set(bool(self._wanted))
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._is_outermost:
+            _call_wants_progress.set(None)
         if self._bar is not None:
             self._bar.close()
+
+
+def announce_compiling() -> None:
+    """Tells someone who is watching why a first call is slow. It does so once in a process."""
+    if _call_wants_progress.get() and _is_watched():
+        _announce_once()
+
+
+@cache
+def _announce_once() -> None:
+    from tqdm.auto import tqdm
+
+    tqdm.write("xpcluster is compiling its kernels for their first use, which takes some seconds.", file=sys.stderr)
 
 
 def _is_watched() -> bool:

@@ -17,6 +17,7 @@ from triton.compiler import ASTSource
 from xpcluster.backend.devices import gpu_attributes
 from xpcluster.distances.formulas import rebound
 from xpcluster.engine.gpu.kernels import maths
+from xpcluster.runtime.progress import announce_compiling
 
 _WARP_SIZE = 32
 _FIRST_CUDA_13_DRIVER = 13_000
@@ -45,11 +46,18 @@ class Loaded(NamedTuple):
     constants: tuple[Any, ...]  # In the order of the kernel's parameters.
 
 
+class _Source(ASTSource):
+    def make_ir(self, *arguments: Any, **options: Any) -> Any:
+        """Triton calls this only for a kernel that is not in its cache."""
+        announce_compiling()
+        return super().make_ir(*arguments, **options)
+
+
 def compile_for(kernel: Any, variant: Variant, architecture: int, driver_version: int) -> Any:
     """`architecture` is the compute capability, such as 90. No GPU is needed."""
     types = [name for name, _ in variant.kinds] + ["constexpr"] * len(variant.constants)
     hints = {(index,): [["tt.divisibility", 16]] for index, (_, aligned) in enumerate(variant.kinds) if aligned}
-    source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), variant.bound_constants(), hints)
+    source = _Source(kernel, dict(zip(kernel.arg_names, types, strict=True)), variant.bound_constants(), hints)
     options = {"num_warps": variant.warps, "num_stages": variant.stages, "enable_fp_fusion": True}
     tools = triton.knobs.nvidia
     with _compiling, tools.scope():
