@@ -122,7 +122,8 @@ def _run(
                 table[cluster, j] = start[cluster, j]
         for _ in range(max_iter):
             costs[fit], n_moved = _relabel(X, tiles, weights, k, table, squared, known, lists)
-            add_moves(X, weights, start, lists[0], lists[1, :n_moved], lists[2, :n_moved], 0, k, sums)
+            # A literal 0 has a type of its own, for which Numba would compile `add_moves` again.
+            add_moves(X, weights, start, lists[0], lists[1, :n_moved], lists[2, :n_moved], np.intp(0), k, sums)
             for cluster in range(k):
                 sizes[fit, cluster] = sums[cluster, WEIGHT]
                 for j in range(d if sums[cluster, WEIGHT] > 0 else 0):

@@ -12,7 +12,7 @@ import numpy as np
 from xpcluster.backend.arrays import HostArray, round_up
 from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu.kernels.formulas import add_term, finish, fold
-from xpcluster.engine.cpu.kernels.jit import helper, kernel
+from xpcluster.engine.cpu.kernels.jit import helper, kernel, subroutine
 from xpcluster.engine.cpu.kernels.vectors import (
     VECTOR_BYTES,
     if_less,
@@ -98,7 +98,7 @@ def measure_transposed(formula: Formula, tile: HostArray, d: int, table: HostArr
         store(e, totals, (slot + 3) * step)
 
 
-@kernel
+@subroutine
 def measure_tile(
     formula: Formula, X: HostArray, rows: HostArray, first: int, table: HostArray, tile: HostArray
 ) -> None:

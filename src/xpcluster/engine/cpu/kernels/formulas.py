@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba.extending import overload
-
 from xpcluster.distances.formulas import Euclidean, Squares, rebound
 from xpcluster.engine.cpu.kernels import maths
 from xpcluster.engine.cpu.kernels.jit import helper
+from xpcluster.engine.cpu.kernels.subroutines import compile_call, define
 from xpcluster.engine.cpu.kernels.vectors import add_lanes, greatest_lane, maximum, sqrt
 
 SQUARES = Squares()
@@ -16,7 +15,8 @@ SQUARES = Squares()
 
 def _by_formula(choose: Callable[..., Callable[..., Any]]) -> Any:
     """Numba calls `choose` with the arguments' types, and compiles the function that it returns."""
-    return overload(choose, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})(choose)
+    define(choose, lambda *kinds: compile_call(choose(*kinds), kinds, inline=True))
+    return choose
 
 
 @cache

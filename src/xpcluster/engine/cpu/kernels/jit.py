@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
+from xpcluster.engine.cpu.kernels.subroutines import compile_call, define
 from xpcluster.runtime.loops import numba_function
 
 # Kernels allocate nothing, so they do without reference counts, which would stand in every inner loop.
@@ -18,8 +18,15 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
-    return numba.jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    """A function that only kernels call. It is copied into each of them."""
+    define(function, lambda *kinds: compile_call(function, kinds, inline=True))
+    return function
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A large function that only kernels call. LLVM may keep it apart, so that its loops have all the registers."""
+    define(function, lambda *kinds: compile_call(function, kinds, inline=False))
+    return function
 
 
 def read_only(array: HostArray | None) -> HostArray:

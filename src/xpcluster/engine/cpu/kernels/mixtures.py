@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.kernels.jit import helper, kernel
+from xpcluster.engine.cpu.kernels.jit import helper, kernel, subroutine
 from xpcluster.engine.cpu.kernels.maths import exp, log
 from xpcluster.engine.cpu.kernels.vectors import (
     lanes,
@@ -138,7 +138,7 @@ def _plus_product(total: Quad, a: Quad, b: Quad) -> Quad:
     return total[0] + a[0] * b[0], total[1] + a[1] * b[1], total[2] + a[2] * b[2], total[3] + a[3] * b[3]
 
 
-@kernel
+@subroutine
 def _score_chunk(X: HostArray, model: Model, work: Workspace, staging: HostArray, with_common_term: bool) -> None:
     """`staging` has X's type. Lanes past the last row repeat that row."""
     d, step, wide = X.shape[1], lanes(X), wide_zeros(X)
@@ -153,7 +153,7 @@ def _score_chunk(X: HostArray, model: Model, work: Workspace, staging: HostArray
         _score_tile(model, work, first, with_common_term)
 
 
-@kernel
+@subroutine
 def _score_tile(model: Model, work: Workspace, first: int, with_common_term: bool) -> None:
     k, d = model.centers.shape
     zero, matrix_size = zeros(work.tile), (d + PANEL - 1) // PANEL * PANEL * d
@@ -221,7 +221,7 @@ def _diagonal_squares(model: Model, tile: HostArray, component: int) -> Quad:
     return total
 
 
-@kernel
+@subroutine
 def _normalize(scores: HostArray, k: int, count: int, per_row: HostArray) -> None:
     """Turns log-densities into shares, and notes each row's log-likelihood."""
     zero = zeros(scores)
@@ -242,7 +242,7 @@ def _normalize(scores: HostArray, k: int, count: int, per_row: HostArray) -> Non
         store(greatest + log(total), per_row, CHUNK_ROWS + row)
 
 
-@kernel
+@subroutine
 def _add_chunk(X: HostArray, weights: HostArray, model: Model, work: Workspace, sums: Sums) -> None:
     """Adds the rows' moments, for the shares in `work.scores`."""
     d, width, zero = X.shape[1], sums.sums.shape[1], zeros(work.tile)
@@ -286,7 +286,7 @@ def _list_members(component: int, n_rows: int, weights: HostArray, work: Workspa
     return count
 
 
-@kernel
+@subroutine
 def _add_products(gathered: HostArray, count: int, d: int, squares: HostArray, start: int) -> None:
     """Adds gatheredᵀ gathered to the matrix at `start`, in squares of 8 × 8 up to the diagonal."""
     zero, width = zeros(gathered), gathered.shape[1]

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 VECTOR_BYTES = 64
 _INT = ir.IntType(32)
@@ -197,23 +197,28 @@ def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: A
     return types.void(X, rows, types.intp, types.intp, types.intp, tile), emit
 
 
+def _on_lanes(kinds: Any, build: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Any:
+    """The body of an intrinsic on vectors or on plain floats. A number beside a vector stands for every lane."""
+    common = next((kind for kind in kinds if isinstance(kind, Vector)), kinds[0])
+    element = getattr(common, "dtype", common)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = []
+        for kind, value in zip(kinds, values, strict=True):
+            if not isinstance(kind, Vector):
+                value = context.cast(builder, value, kind, element)
+                value = repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
+            operands.append(value)
+        return build(builder, *operands)
+
+    return result(common)(*kinds), emit
+
+
 def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Any:
-    """An operation on vectors or on plain floats. A number beside a vector stands for every lane."""
+    """An intrinsic with so many arguments."""
 
     def resolve(*kinds: Any) -> Any:
-        common = next((kind for kind in kinds if isinstance(kind, Vector)), kinds[0])
-        element = getattr(common, "dtype", common)
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            operands = []
-            for kind, value in zip(kinds, values, strict=True):
-                if not isinstance(kind, Vector):
-                    value = context.cast(builder, value, kind, element)
-                    value = repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
-                operands.append(value)
-            return build(builder, *operands)
-
-        return result(common)(*kinds), emit
+        return _on_lanes(kinds, build, result)
 
     by_count: dict[int, Callable[..., Any]] = {
         1: lambda _, a: resolve(a),
@@ -277,12 +282,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    # "contract" lets a product and a sum become one fused instruction.
-    operation = _lanewise(2, lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        # "contract" lets a product and a sum become one fused instruction.
+        return getattr(builder, instruction)(a, b, flags=["contract"])
 
-    @overload(symbol, jit_options={"forceinline": True})
-    def for_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return (lambda a, b: operation(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _on_lanes(signature.args, build)[1](context, builder, signature, values)
+
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Vector) else b if isinstance(b, Vector) else None
+
+    for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(symbol, *kinds)(emit)
 
 
 _define_operator(operator.add, "fadd")

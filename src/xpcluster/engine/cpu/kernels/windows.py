@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.engine.cpu.kernels.jit import kernel
+from xpcluster.engine.cpu.kernels.jit import kernel, subroutine
 
 # Sums may be reordered, so that they run on vectors. Nothing is assumed about NaN, which marks a dropout.
 _summing_kernel = partial(kernel, fastmath={"reassoc"})
 
 
-@kernel
+@subroutine
 def _load(X: HostArray, start: int, channel: int, values: HostArray) -> tuple[float, float]:
     """Fill `values` with one channel's readings less the first of them, and return their extremes."""
     first = lowest = highest = np.float64(X[start, channel])
