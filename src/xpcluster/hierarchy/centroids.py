@@ -33,6 +33,7 @@ class WardCentroids:
         self._index = engine.neighbor_index(distance, points, weights)
         self._weights = weights.copy()
         self.nearest = self._index.nearest
+        self.merge_rest = self._index.ward_merges
 
     def merge(self, survivors: HostArray, absorbed: HostArray, shares: HostArray) -> None:
         self._weights[survivors] = weights = self._weights[survivors] + self._weights[absorbed]

@@ -4,17 +4,22 @@ That gives the greedy tree for linkages where a union is never nearer to a third
 parts were: Ward, complete, average and weighted.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocols.linkage import Clusters
+from xpcluster.engine.protocols.neighbors import MergeBatch
 from xpcluster.hierarchy.merges import Merges
 from xpcluster.runtime.progress import Progress
 
 # The searches of a round are limited. If one cluster were the nearest to all others, and they all searched again
 # each time it merged, the tree would take cubic time.
 _SEARCHES_PER_MERGE, _SEARCHES_PER_ROUND = 4, 8
+# After so many rounds of few merges, while many clusters remain, the engine's fast path takes over if it has one.
+_SLOW_ROUNDS, _FEW_MERGES, _MANY_CLUSTERS = 8, 4, 64
 _SMALLEST_SHARE = 1e-300  # A share of zero times an infinite entry of a matrix would be NaN.
 
 
@@ -27,6 +32,7 @@ def merge_in_rounds(clusters: Clusters, n: int, weights: HostArray | None, progr
     heights = np.zeros(n)  # The height at which each cluster was formed.
     sizes = np.ones(n) if weights is None else weights.copy()
     rounds = []
+    n_slow_rounds = 0
     active = wanted = np.arange(n)
     while len(active) > 1:
         progress.show("merges", n - len(active), n - 1)
@@ -54,8 +60,19 @@ def merge_in_rounds(clusters: Clusters, n: int, weights: HostArray | None, progr
             # The clusters whose neighbour has just merged must search again.
             is_known[known[was_known & ~is_known[targets]]] = False
             active = active[is_active[active]]
+        n_slow_rounds = n_slow_rounds + 1 if len(survivors) <= _FEW_MERGES and len(active) > _MANY_CLUSTERS else 0
+        if n_slow_rounds == _SLOW_ROUNDS and (rest := clusters.merge_rest(heights)) is not None:
+            rounds += _collect(rest, n - len(active), n - 1, progress)
+            break
         wanted = _next_searches(active, survivors, is_known, neighbors, distances)
     return Merges.join(rounds).by_height()
+
+
+def _collect(batches: Iterator[MergeBatch], done: int, total: int, progress: Progress) -> Iterator[Merges]:
+    for batch in batches:
+        yield (merges := Merges(*batch))
+        done += len(merges.heights)
+        progress.show("merges", done, total)
 
 
 def _disjoint(first: HostArray, second: HostArray, n: int) -> HostArray:

@@ -33,7 +33,7 @@ class CpuLinkage(PortableLinkage):
         return gaussians.separations(means, covariances, one, others)
 
 
-class CpuClusterMatrix:
+class CpuClusterMatrix(Clusters):
     """Clusters as the rows of a full distance matrix.
 
     Writing a column would touch one cache line for each value. So merges are written to a log, and a row catches

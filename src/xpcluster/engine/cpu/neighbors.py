@@ -1,13 +1,16 @@
 """Exact neighbour search in a k-d tree, for distances that are a power of a norm of x − y."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv, spans
+from xpcluster.backend.checks import NotFiniteError
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Formula
 from xpcluster.engine.cpu.alignment import Alignment
+from xpcluster.engine.cpu.fast_paths.ward_chain import Chain, merge_along
 from xpcluster.engine.cpu.kernels import index
 from xpcluster.engine.cpu.kernels.distances import aligned_empty
 from xpcluster.engine.cpu.kernels.index import COORDINATES, LANES, SLOT_OF_POINT, STATE_SIZE, TAG, KdTree
@@ -15,12 +18,13 @@ from xpcluster.engine.cpu.kernels.kd_order import kd_order
 from xpcluster.engine.cpu.neighbor_queries import CpuQueries
 from xpcluster.engine.portable.neighbor_queries import total_for
 from xpcluster.engine.portable.neighbors import PortableNeighbors
-from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
+from xpcluster.engine.protocols.neighbors import Found, MergeBatch, NeighborIndex
 from xpcluster.runtime.threads import run_all
 
 _BOX_COLUMNS = 12
 _QUERIES_TOGETHER = 64
 _LEAST_FILL = 0.7  # The tree is rebuilt once a smaller share of its slots is in use.
+_VALUES_PER_CALL = 1 << 29  # A kernel that may read so many values still ends soon enough for Ctrl-C.
 
 
 class CpuNeighbors(PortableNeighbors):
@@ -85,15 +89,33 @@ class CpuIndex(CpuQueries):
 
     def remove(self, points: HostArray) -> None:
         index.remove(self._tree, points, self._is_present)
-        self._n_present -= len(points)
-        if LANES * LANES < self._n_present < self._rebuild_below:
-            self._build()
+        self._count_removed(len(points))
 
     def remove_one(self, point: int) -> None:
         slot = self._tree.slots.item(SLOT_OF_POINT, point)
         self._tree.tiles[slot // LANES, TAG, slot % LANES] = math.nan  # This costs less than a call of the kernel.
         self._is_present[point] = False
         self._n_present -= 1
+        if LANES * LANES < self._n_present < self._rebuild_below:
+            self._build()
+
+    def ward_merges(self, heights: HostArray) -> Iterator[MergeBatch]:
+        self._use_tags(self._births)
+        chain, length = Chain.empty(len(heights)), 0
+        while self._n_present > 1:
+            most = min(self._n_present // 3 + LANES * LANES, self._n_present - 1)  # Then the tree is worth rebuilding.
+            pairs, merged_at = np.empty((2, most), np.intp), np.empty(most)
+            state = self._formula, self._tree, self._single_query, self._is_present, self._births, self._next_birth
+            most_searches = _VALUES_PER_CALL // self._tree.tiles.size + 1
+            count, length = merge_along(*state, heights, chain, length, pairs, merged_at, most_searches)
+            if length < 0:
+                raise NotFiniteError
+            self._next_birth += count
+            self._count_removed(count)
+            yield pairs[0, :count], pairs[1, :count], merged_at[:count]
+
+    def _count_removed(self, count: int) -> None:
+        self._n_present -= count
         if LANES * LANES < self._n_present < self._rebuild_below:
             self._build()
 

@@ -19,7 +19,7 @@ class GpuLinkage(PortableLinkage):
         return GpuClusterMatrix(self._all_distances(distance, X), joining)
 
 
-class GpuClusterMatrix:
+class GpuClusterMatrix(Clusters):
     """Clusters as the rows of a full distance matrix. The column of an absorbed cluster holds infinity."""
 
     def __init__(self, matrix: Array, joining: Joining) -> None:

@@ -48,7 +48,7 @@ class PortableLinkage(PortablePairwise):
         return matrix
 
 
-class PortableClusterMatrix:
+class PortableClusterMatrix(Clusters):
     """Clusters as the rows of a full distance matrix. The column of an absorbed cluster holds infinity."""
 
     def __init__(self, matrix: Array, joining: Joining) -> None:

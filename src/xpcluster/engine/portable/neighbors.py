@@ -68,6 +68,9 @@ class PortableIndex(PortableQueries):
     def remove_one(self, point: int) -> None:
         self.remove(np.array([point]))
 
+    def ward_merges(self, heights: HostArray) -> None:
+        return None
+
     def _apply_changes(self) -> None:
         if not self._has_changed:
             return

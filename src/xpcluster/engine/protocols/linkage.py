@@ -1,11 +1,12 @@
 """Distances between clusters that merge. A cluster is named by the number of one of its rows."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.distances import Distance
 from xpcluster.distances.formulas import Joining
-from xpcluster.engine.protocols.neighbors import Found
+from xpcluster.engine.protocols.neighbors import Found, MergeBatch
 
 
 class Clusters(Protocol):
@@ -19,6 +20,14 @@ class Clusters(Protocol):
 
         `shares` are the absorbed clusters' shares of the unions, and are at most a half.
         """
+
+    def merge_rest(self, heights: HostArray) -> Iterator[MergeBatch] | None:
+        """A fast path for the rest of `hierarchy.rounds.merge_in_rounds`, or None if there is none.
+
+        It gives all remaining merges in batches, a union after its parts. `heights` holds the height at which each
+        cluster was formed, and is kept up to date. No union is lower than its parts.
+        """
+        return None
 
 
 class Linkage(Protocol):

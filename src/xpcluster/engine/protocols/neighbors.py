@@ -12,6 +12,7 @@ from xpcluster.backend.arrays import Array, HostArray
 from xpcluster.distances import Distance
 
 Found = tuple[HostArray, HostArray]  # Neighbours and their distances; −1 and infinity where there is none.
+MergeBatch = tuple[HostArray, HostArray, HostArray]  # Survivors, the clusters that they absorbed, and the heights.
 
 
 class Pairs(NamedTuple):
@@ -105,6 +106,9 @@ class NeighborIndex(NeighborQueries, Protocol):
     def remove(self, points: HostArray) -> None: ...
 
     def remove_one(self, point: int) -> None: ...
+
+    def ward_merges(self, heights: HostArray) -> Iterator[MergeBatch] | None:
+        """A fast path for `Clusters.merge_rest` on an index with weights, or None if the engine has none."""
 
 
 class Neighbors(Protocol):

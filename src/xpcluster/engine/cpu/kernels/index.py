@@ -38,7 +38,7 @@ _COLUMNS_PER_CHECK = 16
 
 # A query's state: its best total so far, the rounding error of its coordinates, its inverse weight, and its reach.
 # The reach is the greatest float32 total that may still win: _NEAR + _FAR × the other point's inverse weight.
-_BEST, _ERROR, _INVERSE, _NEAR, _FAR = range(5)
+BEST, _ERROR, _INVERSE, _NEAR, _FAR = range(5)
 STATE_SIZE = 5
 
 
@@ -119,7 +119,7 @@ def _set_best(formula: Formula, tree: KdTree, state: HostArray, best: float) -> 
     A point's float32 error is proportional to its length, and a point within reach is longer than the query by at
     most that reach. So the query's own error and a relative margin cover both.
     """
-    state[_BEST] = best
+    state[BEST] = best
     own = state[_INVERSE]
     least = best * own if tree.is_weighted else best  # With weights, this is the reach to an infinitely heavy point.
     reach = root(formula, least) * tree.scale + state[_ERROR]
@@ -209,7 +209,7 @@ def _search_tile(formula: Formula, tree: KdTree, tile: int, query: int, probe: H
         exact = exact_total(formula, tree.points, query, tree.points, other)
         if tree.is_weighted:
             exact /= state[_INVERSE] + _inverse_weight(tree, other)
-        if exact < state[_BEST]:
+        if exact < state[BEST]:
             found = other
             _set_best(formula, tree, state, exact)
             bits &= lanes_not_above(total, _reach(state, inverses))
@@ -281,4 +281,4 @@ def search(
                         formula, tree, top * LANES + side, queries[item], probes[item], states[item], neighbors[item]
                     )
     for item in range(queries.size):
-        distances[item] = finish(formula, states[item, _BEST])
+        distances[item] = finish(formula, states[item, BEST])
