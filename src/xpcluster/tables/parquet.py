@@ -50,7 +50,8 @@ class ParquetFiles:
     ) -> Iterator[pa.Table]:
         """Without `names`, all columns and then the keys. If `is_whole`, one for each file."""
         schema = self.schema if names is None else pa.schema([self.schema.field(name) for name in names])
-        size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS)
+        # Columns whose length is a power of two would evict one another from the cache as they are turned into rows.
+        size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS) | 16
         for path, sizes in self._groups:
             ends = np.cumsum([0, *sizes])
             group = int(np.searchsorted(ends[1:], first_row, side="right"))
@@ -58,11 +59,9 @@ class ParquetFiles:
             if group == len(sizes):
                 continue
             with _opened(path) as file:
-                for batch in (
-                    [file.read(names)] if is_whole else file.iter_batches(size, range(group, len(sizes)), names)
-                ):
-                    table = pa.table(batch.slice(min(first_row, len(batch))))
-                    first_row = max(first_row - len(batch), 0)
+                for whole in [file.read(names)] if is_whole else _tables(file, size, range(group, len(sizes)), names):
+                    table = whole.slice(min(first_row, len(whole))) if first_row else whole
+                    first_row = max(first_row - len(whole), 0)
                     if len(table):
                         table = table if table.schema == schema else table.select(schema.names).cast(schema, safe=False)
                         yield table if names is not None else self._with_keys(table, path)
@@ -85,6 +84,7 @@ class ParquetMatrix:
         self.columns = every if columns is None else [columns] if isinstance(columns, str) else list(columns)
         kinds = [_kind(files, name) for name in self.columns]
         self.dtype = np.dtype(np.float32 if all(kind in (pa.float16(), pa.float32()) for kind in kinds) else np.float64)
+        self._schema = pa.schema([(name, pa.from_numpy_dtype(self.dtype)) for name in self.columns])
         self.shape = files.n_rows, len(self.columns)
         self._turn, self._next_row = threading.Lock(), -1
         self._blocks: Iterator[HostArray]
@@ -112,10 +112,15 @@ class ParquetMatrix:
         return result[::step]
 
     def _numbers(self, table: pa.Table) -> HostArray:
-        kind, batch = pa.from_numpy_dtype(self.dtype), table.combine_chunks().to_batches()[0]
-        if any(field.type != kind for field in batch.schema):
-            batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
-        return batch.to_tensor(null_to_nan=True).to_numpy()
+        """They stay in column order, because NumPy turns them into rows several times faster than Arrow does."""
+        (batch,) = table.combine_chunks().to_batches()
+        if batch.schema != self._schema:
+            batch = batch.cast(self._schema, safe=False)
+        return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def _tables(file: Any, size: int, groups: range, names: Sequence[str] | None) -> Iterator[pa.Table]:
+    return (pa.Table.from_batches([batch]) for batch in file.iter_batches(size, groups, names))
 
 
 def _keys_of(path: Path, folder: Path) -> dict[str, str]:
