@@ -14,6 +14,7 @@ from xpcluster.engine.cpu.kernels.formulas import SQUARES
 from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_pairs, pair_zeros, store_pairs
 from xpcluster.engine.cpu.kernels.jit import helper, kernel
 from xpcluster.engine.cpu.kernels.vectors import (
+    has_room_for_eight_sums,
     lanes,
     lanes_not_above,
     load,
@@ -78,6 +79,46 @@ def _round_centers(table: HostArray, origin: HostArray, integers: HostArray, ter
 
 
 @helper
+def _add_four(sums: Any, x: Any, pairs: HostArray, at: int) -> Any:
+    """Adds the products of a vector of the rows' pairs with one pair of each of four consecutive centres."""
+    width = pairs.shape[1]
+    return (
+        add_products(sums[0], x, value_at(pairs, at)),
+        add_products(sums[1], x, value_at(pairs, at + width)),
+        add_products(sums[2], x, value_at(pairs, at + 2 * width)),
+        add_products(sums[3], x, value_at(pairs, at + 3 * width)),
+    )
+
+
+@helper
+def _store_four(sums: Any, totals: HostArray, slot: int) -> None:
+    step, like = lanes(totals), zeros(totals)
+    store(as_floats(like, sums[0]), totals, slot * step)
+    store(as_floats(like, sums[1]), totals, (slot + 1) * step)
+    store(as_floats(like, sums[2]), totals, (slot + 2) * step)
+    store(as_floats(like, sums[3]), totals, (slot + 3) * step)
+
+
+@helper
+def _multiply(tile: HostArray, pairs: HostArray, totals: HostArray) -> None:
+    """Each slot's products with the rounded rows. With eight sums at once, no product waits for the one before."""
+    (n_slots, width), zero = pairs.shape, pair_zeros(tile)
+    in_eights = n_slots - n_slots % 8 if has_room_for_eight_sums() else 0
+    for slot in range(0, in_eights, 8):
+        low = high = zero, zero, zero, zero
+        for j in range(width):
+            x, at = load_pairs(tile, j), slot * width + j
+            low, high = _add_four(low, x, pairs, at), _add_four(high, x, pairs, at + 4 * width)
+        _store_four(low, totals, slot)
+        _store_four(high, totals, slot + 4)
+    for slot in range(in_eights, n_slots, 4):
+        sums = zero, zero, zero, zero
+        for j in range(width):
+            sums = _add_four(sums, load_pairs(tile, j), pairs, slot * width + j)
+        _store_four(sums, totals, slot)
+
+
+@helper
 def screen_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, screen: Screen, tile: HostArray) -> bool:
     """As `measure_tile`, but a centre that cannot be nearest gets a lower bound, and a sure one an upper.
 
@@ -100,17 +141,7 @@ def screen_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, scr
     for j in range(0, 2 * n_pairs, 2):
         low = (load(zero, tile, j * step, step) - value_at(origin, j)) * factors
         store_pairs(low, (load(zero, tile, (j + 1) * step, step) - value_at(origin, j + 1)) * factors, tile, j // 2)
-    for slot in range(0, len(pairs), 4):
-        a = b = c = e = pair_zeros(X)
-        for j in range(n_pairs):
-            x, at = load_pairs(tile, j), slot * n_pairs + j
-            a, b = add_products(a, x, value_at(pairs, at)), add_products(b, x, value_at(pairs, at + n_pairs))
-            c = add_products(c, x, value_at(pairs, at + 2 * n_pairs))
-            e = add_products(e, x, value_at(pairs, at + 3 * n_pairs))
-        store(as_floats(zero, a), totals, slot * step)
-        store(as_floats(zero, b), totals, (slot + 1) * step)
-        store(as_floats(zero, c), totals, (slot + 2) * step)
-        store(as_floats(zero, e), totals, (slot + 3) * step)
+    _multiply(tile, pairs, totals)
     ceiling = least = second = zero + np.inf
     for slot in range(len(pairs)):
         both = squares + value_at(terms, 2 * slot)

@@ -15,6 +15,7 @@ from xpcluster.engine.cpu.kernels.formulas import add_term, finish, fold
 from xpcluster.engine.cpu.kernels.jit import helper, kernel, subroutine
 from xpcluster.engine.cpu.kernels.vectors import (
     VECTOR_BYTES,
+    has_room_for_eight_sums,
     if_less,
     keep_order,
     lane_numbers,
@@ -80,22 +81,44 @@ def fetch_ahead(X: HostArray, rows: HostArray, first: int) -> None:
 
 
 @helper
+def _add_column(formula: Formula, sums: Any, x: Any, table: HostArray, at: int) -> Any:
+    """Adds the terms between one column of a tile and that column of four consecutive centres."""
+    width = table.shape[1]
+    a = add_term(formula, sums[0], x, value_at(table, at))
+    b = add_term(formula, sums[1], x, value_at(table, at + width))
+    keep_order()
+    c = add_term(formula, sums[2], x, value_at(table, at + 2 * width))
+    e = add_term(formula, sums[3], x, value_at(table, at + 3 * width))
+    keep_order()
+    return a, b, c, e
+
+
+@helper
+def _store_four(sums: Any, totals: HostArray, slot: int) -> None:
+    step = lanes(totals)
+    store(sums[0], totals, slot * step)
+    store(sums[1], totals, (slot + 1) * step)
+    store(sums[2], totals, (slot + 2) * step)
+    store(sums[3], totals, (slot + 3) * step)
+
+
+@helper
 def measure_transposed(formula: Formula, tile: HostArray, d: int, table: HostArray, totals: HostArray) -> None:
-    step, width = lanes(tile), table.shape[1]
-    for slot in range(0, table.shape[0], 4):
-        a = b = c = e = zeros(tile)
+    """With eight sums at once, no addition waits for the one before."""
+    (n_slots, width), step, zero = table.shape, lanes(tile), zeros(tile)
+    in_eights = n_slots - n_slots % 8 if has_room_for_eight_sums() else 0
+    for slot in range(0, in_eights, 8):
+        low = high = zero, zero, zero, zero
         for j in range(d):
-            x, offset = load(a, tile, j * step, step), slot * width + j
-            a = add_term(formula, a, x, value_at(table, offset))
-            b = add_term(formula, b, x, value_at(table, offset + width))
-            keep_order()
-            c = add_term(formula, c, x, value_at(table, offset + 2 * width))
-            e = add_term(formula, e, x, value_at(table, offset + 3 * width))
-            keep_order()
-        store(a, totals, slot * step)
-        store(b, totals, (slot + 1) * step)
-        store(c, totals, (slot + 2) * step)
-        store(e, totals, (slot + 3) * step)
+            x, at = load(zero, tile, j * step, step), slot * width + j
+            low, high = _add_column(formula, low, x, table, at), _add_column(formula, high, x, table, at + 4 * width)
+        _store_four(low, totals, slot)
+        _store_four(high, totals, slot + 4)
+    for slot in range(in_eights, n_slots, 4):
+        sums = zero, zero, zero, zero
+        for j in range(d):
+            sums = _add_column(formula, sums, load(zero, tile, j * step, step), table, slot * width + j)
+        _store_four(sums, totals, slot)
 
 
 @subroutine

@@ -15,6 +15,7 @@ from xpcluster.engine.cpu.kernels.distances import exact_total, measure_four, me
 from xpcluster.engine.cpu.kernels.formulas import root
 from xpcluster.engine.cpu.kernels.jit import helper, kernel
 from xpcluster.engine.cpu.kernels.vectors import (
+    has_room_for_eight_sums,
     if_less,
     lanes,
     lanes_not_above,
@@ -30,6 +31,9 @@ from xpcluster.engine.cpu.screen import Screen, screen_tile
 
 BLOCK_ROWS = 2048  # their bounds stay in the cache from one step to the next
 _FEW_SLOTS, _TILES_AFTER_A_MISS = 8, 8
+# In a tile, a row is measured against about so many centres in the time that one takes for a row by itself: directly,
+# through the screen, and through the screen with wide registers. A row with more open centres goes into a tile.
+_TILE_GAIN, _SCREEN_GAIN, _WIDE_SCREEN_GAIN = 3, 10, 24
 
 
 class Bounds(NamedTuple):
@@ -176,9 +180,10 @@ def _search_crossed(
     """Measure each row against its own centre and the groups whose bounds cross. List the rows with too
     many of those, or near a tie."""
     labels, upper, lower = bounds
-    table, label_of, slot_of, size, formula, _ = layout
+    table, label_of, slot_of, size, formula, screen = layout
     n_left, step, width, like = 0, lanes(X), lower.shape[1], zeros(X)
-    most = _FEW_SLOTS + label_of.size // 3
+    screen_gain = _WIDE_SCREEN_GAIN if has_room_for_eight_sums() else _SCREEN_GAIN
+    most = _FEW_SLOTS + label_of.size // (screen_gain if screen.pairs.size else _TILE_GAIN)
     for item in range(rows.size):
         row, ahead = np.uintp(value_at(rows, item)), value_at(rows, min(item + 2, rows.size - 1))
         own, start, count = value_at(slot_of, value_at(labels, row)), np.intp(row) * width, 1

@@ -93,6 +93,17 @@ def lanes(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes_of(array))
 
 
+@intrinsic
+def has_room_for_eight_sums(_: Any) -> Any:
+    """Whether a vector fits one register. Elsewhere eight vectors of sums would not all stay in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, _, features = context.codegen().magic_tuple()
+        return context.get_constant(types.boolean, "+avx512bw" in features)
+
+    return types.boolean(), emit
+
+
 def zeros_of(dtype: Any, array: Any) -> Any:
     """The body of an intrinsic that gives zeros of this type, in as many lanes as the array's values fill."""
     vector = Vector(dtype, lanes_of(array))
