@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 from xpcluster.runtime.threads import is_alone, run_all, waves
 
 T = TypeVar("T")
+Task = TypeVar("Task")
 
 _PENDING_VALUES = 1 << 22
 
@@ -56,8 +57,8 @@ class _Blas:
             if had_turn:
                 self._take_turn()
 
-    def run_all(self, function: Callable[[slice], T], tasks: list[slice]) -> list[T]:
-        def limited(task: slice) -> T:
+    def run_all(self, function: Callable[[Task], T], tasks: list[Task]) -> list[T]:
+        def limited(task: Task) -> T:
             with self._libraries.limit(limits=1):
                 return function(task)
 

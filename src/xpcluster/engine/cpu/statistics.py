@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, round_up, spans
+from xpcluster.backend.arrays import HostArray, cdiv, round_up, spans
 from xpcluster.engine.cpu.kernels import algebra, columns
 from xpcluster.engine.cpu.kernels.jit import read_only
 from xpcluster.engine.cpu.linalg import BLOCK_VALUES, CpuLinalg, standardized
@@ -38,7 +38,9 @@ class CpuStatistics(PortableStatistics, CpuLinalg):
         def centered(rows: slice) -> HostArray:
             return standardized(X[rows], mean, 1 / spread, np.empty(X[rows].shape, dtype))
 
-        matrix, blocks = np.zeros((d, d)), list(spans(len(X), min(max(BLOCK_VALUES // d, 2048), 1 << 13)))
+        # Even a few thousand rows give several blocks of equal size, for the threads to share.
+        height = min(max(min(BLOCK_VALUES // d, cdiv(len(X), 4)), 2048), 1 << 13)
+        matrix, blocks = np.zeros((d, d)), list(spans(len(X), height))
         if d > algebra.WIDEST_FOR_ONE_THREAD:
             parts: Iterable[HostArray] = (self.gram(centered(rows).T) for rows in blocks)
         else:

@@ -2,9 +2,19 @@
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.engine.cpu.kernels.jit import kernel
-from xpcluster.engine.cpu.kernels.vectors import add_lanes, lanes, load, store, value_at, wide_zeros, zeros
+from xpcluster.engine.cpu.kernels.vectors import (
+    add_lanes,
+    copy_transposed,
+    lanes,
+    load,
+    store,
+    value_at,
+    wide_zeros,
+    zeros,
+)
 
 _ROWS_AT_ONCE = 8
+_STRIP_ROWS = 128
 
 
 @kernel
@@ -45,13 +55,33 @@ def standardize(X: HostArray, shift: HostArray, factor: HostArray, result: HostA
 
 @kernel
 def transpose_rows(by_column: HostArray, start: int, result: HostArray) -> None:
-    """Transposes the rows from `start` on, in squares that read and write whole cache lines."""
-    (n, d), height = result.shape, by_column.shape[1]
-    for first in range(0, n, 256):
-        for left in range(0, d, 8):
-            for row in range(first, min(first + 256, n)):
-                for j in range(left, min(left + 8, d)):
-                    store(value_at(by_column, j * height + start + row), result, row * d + j)
+    """Transposes the rows from `start` on, in strips that stay in the cache. Squares at the edges overlap others."""
+    (n, d), height, side = result.shape, by_column.shape[1], lanes(result) // 2
+    if n < side or d < side:
+        for row in range(n):
+            for j in range(d):
+                store(value_at(by_column, j * height + start + row), result, row * d + j)
+        return
+    for first in range(0, n, _STRIP_ROWS):
+        for left in range(0, d, side):
+            for top in range(first, min(first + _STRIP_ROWS, n), side):
+                row, j = min(top, n - side), min(left, d - side)
+                copy_transposed(by_column, j * height + start + row, result, row * d + j)
+
+
+@kernel
+def add_offset(offset: HostArray, left: int, result: HostArray) -> bool:
+    """Adds `offset` in float64 to the columns from `left` on. Returns whether they are then finite."""
+    width, count, step, wide = result.shape[1], offset.size, lanes(result), wide_zeros(result)
+    poison, tail_poison, whole = wide, 0.0, count - count % step
+    for start in range(left, result.size, width):
+        for j in range(0, whole, step):
+            store(load(wide, result, start + j, step) + load(wide, offset, j, step), result, start + j)
+            poison = poison + load(wide, result, start + j, step) * 0.0
+        for j in range(whole, count):
+            store(value_at(result, start + j) + value_at(offset, j), result, start + j)
+            tail_poison += value_at(result, start + j) * 0.0
+    return add_lanes(poison) + tail_poison == 0
 
 
 @kernel
@@ -66,7 +96,10 @@ def add_products(X: HostArray, mean: HostArray, gaps: HostArray, sums: HostArray
         for j in range(0, d, step):
             a, b = load(zero, gaps, j, step), load(zero, gaps, width + j, step)
             c, e = load(zero, gaps, 2 * width + j, step), load(zero, gaps, 3 * width + j, step)
-            for row in range(d):
+            for row in range(j, d):
                 some = a * value_at(gaps, row) + b * value_at(gaps, width + row)
                 some = some + c * value_at(gaps, 2 * width + row) + e * value_at(gaps, 3 * width + row)
                 store(load(zero, sums, row * width + j, step) + some, sums, row * width + j)
+    for row in range(d):  # The matrix is symmetric, so only its lower triangle was added up.
+        for j in range(row):
+            sums[j, row] = sums[row, j]

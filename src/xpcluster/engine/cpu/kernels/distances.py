@@ -29,6 +29,8 @@ from xpcluster.engine.cpu.kernels.vectors import (
     zeros,
 )
 
+_STRIP_COLUMNS = 320
+
 
 @partial(kernel, nogil=False)  # giving up the lock would take far longer than this does
 def _bytes_to_a_line(memory: HostArray) -> Any:
@@ -103,22 +105,37 @@ def _store_four(sums: Any, totals: HostArray, slot: int) -> None:
 
 
 @helper
+def _sums_so_far(totals: HostArray, slot: int, n_columns: int) -> Any:
+    step, zero = lanes(totals), zeros(totals)
+    if n_columns == 0:
+        return zero, zero, zero, zero
+    a, b = load(zero, totals, slot * step, step), load(zero, totals, (slot + 1) * step, step)
+    return a, b, load(zero, totals, (slot + 2) * step, step), load(zero, totals, (slot + 3) * step, step)
+
+
+@helper
 def measure_transposed(formula: Formula, tile: HostArray, d: int, table: HostArray, totals: HostArray) -> None:
-    """With eight sums at once, no addition waits for the one before."""
+    """Wide rows are taken a strip of columns at a time, which stays in the first-level cache while centres pass by.
+
+    With eight sums at once, no addition waits for the one before.
+    """
     (n_slots, width), step, zero = table.shape, lanes(tile), zeros(tile)
     in_eights = n_slots - n_slots % 8 if has_room_for_eight_sums() else 0
-    for slot in range(0, in_eights, 8):
-        low = high = zero, zero, zero, zero
-        for j in range(d):
-            x, at = load(zero, tile, j * step, step), slot * width + j
-            low, high = _add_column(formula, low, x, table, at), _add_column(formula, high, x, table, at + 4 * width)
-        _store_four(low, totals, slot)
-        _store_four(high, totals, slot + 4)
-    for slot in range(in_eights, n_slots, 4):
-        sums = zero, zero, zero, zero
-        for j in range(d):
-            sums = _add_column(formula, sums, load(zero, tile, j * step, step), table, slot * width + j)
-        _store_four(sums, totals, slot)
+    for left in range(0, d, _STRIP_COLUMNS):
+        strip = range(left, min(left + _STRIP_COLUMNS, d))
+        for slot in range(0, in_eights, 8):
+            low, high = _sums_so_far(totals, slot, left), _sums_so_far(totals, slot + 4, left)
+            for j in strip:
+                x, at = load(zero, tile, j * step, step), slot * width + j
+                low = _add_column(formula, low, x, table, at)
+                high = _add_column(formula, high, x, table, at + 4 * width)
+            _store_four(low, totals, slot)
+            _store_four(high, totals, slot + 4)
+        for slot in range(in_eights, n_slots, 4):
+            sums = _sums_so_far(totals, slot, left)
+            for j in strip:
+                sums = _add_column(formula, sums, load(zero, tile, j * step, step), table, slot * width + j)
+            _store_four(sums, totals, slot)
 
 
 @subroutine

@@ -27,6 +27,7 @@ from xpcluster.engine.protocols.pairwise import Runs
 from xpcluster.runtime.threads import row_tasks, run_all
 
 _TABLE_VALUES = 1 << 15  # a table stays in the second-level cache while rows pass by
+_LARGEST_TABLE_VALUES = 1 << 20
 _BLOCK_VALUES = 1 << 16
 _NOWHERE = np.empty((0, 0))
 
@@ -103,7 +104,9 @@ def _precise(X: HostArray) -> HostArray:
 
 
 def _table_spans(Y: HostArray) -> list[slice]:
-    return list(spans(len(Y), round_up(min(max(_TABLE_VALUES // Y.shape[1], 32), 128), 8)))
+    """Each table transposes all rows anew, so many wide rows get large tables even though those outgrow the cache."""
+    large = min(len(Y) // 6, _LARGEST_TABLE_VALUES // Y.shape[1])
+    return list(spans(len(Y), round_up(min(max(_TABLE_VALUES // Y.shape[1], large, 32), 128), 8)))
 
 
 @kernel

@@ -174,6 +174,38 @@ def keep_order(_: Any) -> Any:
     return types.void(), emit
 
 
+def _transposed(builder: Any, square: list[Any]) -> list[Any]:
+    """The columns of a square of vectors."""
+    side = len(square)
+    for bit in (1 << level for level in range(side.bit_length() - 1)):
+        # Swap this bit of the row's number with the same bit of the column's.
+        pairs = [(square[i & ~bit], square[i | bit], i & bit) for i in range(side)]
+        square = [
+            builder.shuffle_vector(low, high, indices((j & ~bit | own) + side * bool(j & bit) for j in range(side)))
+            for low, high, own in pairs
+        ]
+    return square
+
+
+@intrinsic
+def copy_transposed(_: Any, source: Any, start: Any, target: Any, corner: Any) -> Any:
+    """Copy the square of side lanes / 2 at `start` in one matrix, transposed, to `corner` in another."""
+    side = lanes_of(source) // 2
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(kind: Any, array: Any, offset: Any) -> list[Any]:
+            width = builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
+            offsets = [builder.add(offset, builder.mul(width, width.type(i))) for i in range(side)]
+            return [pointer_to(context, builder, kind, array, offset) for offset in offsets]
+
+        vector = ir.VectorType(context.get_value_type(source.dtype), side).as_pointer()
+        square = [builder.load(builder.bitcast(line, vector), align=1) for line in lines(source, *values[:2])]
+        for line, column in zip(lines(target, *values[2:]), _transposed(builder, square), strict=True):
+            _write(builder, line, column)
+
+    return types.void(source, types.intp, target, types.intp), emit
+
+
 @intrinsic
 def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: Any, tile: Any) -> Any:
     """tile[column + j, lane + i] = X[rows[first + lane + i], column + j], for i and j below lanes / 2.
@@ -194,15 +226,8 @@ def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: A
             row = builder.sext(builder.load(pointer_to(context, builder, rows, listed, item)), number)
             pointer = pointer_to(context, builder, X, source, builder.add(builder.mul(row, width), column))
             square.append(_read(builder, pointer, kind, builder.sub(width, column)))
-        for bit in (1 << level for level in range(side.bit_length() - 1)):
-            # Swap this bit of the row's number with the same bit of the column's.
-            pairs = [(square[i & ~bit], square[i | bit], i & bit) for i in range(side)]
-            square = [
-                builder.shuffle_vector(low, high, indices((j & ~bit | own) + side * bool(j & bit) for j in range(side)))
-                for low, high, own in pairs
-            ]
         corner = builder.add(builder.mul(column, number(2 * side)), lane)
-        for j, line in enumerate(square):
+        for j, line in enumerate(_transposed(builder, square)):
             _write(builder, pointer_to(context, builder, tile, target, builder.add(corner, number(2 * side * j))), line)
 
     return types.void(X, rows, types.intp, types.intp, types.intp, tile), emit
