@@ -16,6 +16,7 @@ The class's name and its field names are the file format. Once they are released
 
 import inspect
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -90,10 +91,16 @@ class Saveable:
     @classmethod
     def field_attributes(cls) -> dict[str, str]:
         """The name of the attribute that holds each field."""
-        attributes = {name: name for name in inspect.signature(cls).parameters}
+        attributes = {name: name for name in _parameter_names(cls)}
         for fields in cls._declarations():
             attributes |= fields.attributes
         return attributes
+
+
+@cache
+def _parameter_names(cls: type) -> tuple[str, ...]:
+    """Reading a signature would otherwise take a fifth of the time of loading a model."""
+    return tuple(inspect.signature(cls).parameters)
 
 
 SaveableClass = TypeVar("SaveableClass", bound=type[Saveable])

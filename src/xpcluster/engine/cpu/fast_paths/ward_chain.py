@@ -58,7 +58,7 @@ def merge_along(
     neighbour at a finite distance.
     """
     query, neighbor, limit, probes, states, nodes = one_query
-    count = start = np.intp(0)
+    count = start = 0
     for _ in range(most_searches):
         if count == merged_at.size:
             break
