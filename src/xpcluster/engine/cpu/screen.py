@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, cdiv
-from xpcluster.engine.cpu.kernels.distances import exact_total, fetch_ahead, transpose_tile
+from xpcluster.engine.cpu.kernels.addresses import NO_ADDRESS, address_of
+from xpcluster.engine.cpu.kernels.distances import exact_total, fetch_ahead, make_tile, transpose_tile
 from xpcluster.engine.cpu.kernels.formulas import SQUARES
 from xpcluster.engine.cpu.kernels.int16_pairs import add_products, as_floats, load_pairs, pair_zeros, store_pairs
 from xpcluster.engine.cpu.kernels.jit import helper, kernel
@@ -57,6 +58,13 @@ def make_screen(table: HostArray, k: int, shape: tuple[int, int], is_wanted: boo
         return _OFF[table.itemsize]
     share = moved * (2 + moved) + (d + 16) * np.finfo(table.dtype).eps
     return Screen(integers.view(np.int32), terms, origin, table.dtype.type(share))
+
+
+def screen_address(X: HostArray, table: HostArray, screen: Screen) -> int:
+    """The address of `screen_tile`, which is compiled only once some rows are screened."""
+    if not screen.pairs.size:
+        return NO_ADDRESS
+    return address_of(screen_tile, X.dtype, lambda: (X, np.empty(0, np.int32), 0, table, screen, make_tile(table)))
 
 
 _OFF = {
@@ -118,7 +126,7 @@ def _multiply(tile: HostArray, pairs: HostArray, totals: HostArray) -> None:
         _store_four(sums, totals, slot)
 
 
-@helper
+@kernel
 def screen_tile(X: HostArray, rows: HostArray, first: int, table: HostArray, screen: Screen, tile: HostArray) -> bool:
     """As `measure_tile`, but a centre that cannot be nearest gets a lower bound, and a sure one an upper.
 

@@ -12,7 +12,7 @@ from xpcluster.engine.cpu.kernels.distances import aligned_empty, make_table, ma
 from xpcluster.engine.cpu.kernels.formulas import SQUARES
 from xpcluster.engine.cpu.kernels.jit import read_only
 from xpcluster.engine.cpu.kernels.vectors import VECTOR_BYTES
-from xpcluster.engine.cpu.screen import Screen, make_screen
+from xpcluster.engine.cpu.screen import Screen, make_screen, screen_address
 from xpcluster.engine.cpu.sums import ClusterSums
 from xpcluster.engine.portable.tracker import checked_labels, order_by_group
 from xpcluster.engine.protocols.assignment import Clusters
@@ -122,11 +122,12 @@ class CpuTracker:
         lower = aligned_empty((len(X), 1 if n_groups == 1 else round_up(n_groups, self._lanes)), X.dtype)
         bounds = self._bounds = search.Bounds(np.zeros(len(X), np.int32), np.empty(len(X), X.dtype), lower)
         precise = read_only(None if distances is None else np.ascontiguousarray(centers, np.float64))
+        screen_at = screen_address(X, table, layout.screen)
 
         def search_span(span: slice) -> None:
             if distances is None or len(centers) > 1:
                 self._rows[span] = np.arange(span.start, span.stop, dtype=np.int32)
-                search.search_all(X, self._rows[span], bounds, layout, self._rounding, make_tile(table))
+                search.search_all(X, self._rows[span], bounds, layout, self._rounding, make_tile(table), screen_at)
             if distances is not None:  # now, while the rows are in the cache
                 own_distances(self._formula, X[span], precise, read_only(bounds.labels[span]), distances[span])
 
@@ -138,12 +139,15 @@ class CpuTracker:
         layout.table[: len(centers), : X.shape[1]] = centers[layout.label_of]
         if layout.screen.pairs.size:
             layout = layout._replace(screen=self._screen(layout.table, len(centers)))
+        addresses = search.search_address(X, bounds, layout, rounding), screen_address(X, layout.table, layout.screen)
 
         def follow_span(span: slice) -> tuple[HostArray, HostArray]:
             rows, were = self._rows[span], self._were[span]
             if (buffers := self._buffers.get(thread := threading.get_ident())) is None:
                 buffers = self._buffers[thread] = make_tile(layout.table), search.make_spare(layout)
-            count = search.follow(X, bounds, layout, rounding, self._moves, span.start, rows, were, *buffers)
+            count = search.follow(
+                X, bounds, layout, rounding, self._moves, span.start, rows, were, *buffers, *addresses
+            )
             return rows[:count], were[:count]
 
         search.measure_moves(shifts, layout.label_of, layout.group_size, rounding.of_distance, *self._moves)

@@ -11,7 +11,8 @@ import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.distances.formulas import Formula
-from xpcluster.engine.cpu.kernels.distances import exact_total, measure_four, measure_tile
+from xpcluster.engine.cpu.kernels.addresses import address_of, ask_at, run_at
+from xpcluster.engine.cpu.kernels.distances import exact_total, make_tile, measure_four, measure_tile
 from xpcluster.engine.cpu.kernels.formulas import root
 from xpcluster.engine.cpu.kernels.jit import helper, kernel
 from xpcluster.engine.cpu.kernels.vectors import (
@@ -27,7 +28,7 @@ from xpcluster.engine.cpu.kernels.vectors import (
     value_at,
     zeros,
 )
-from xpcluster.engine.cpu.screen import Screen, screen_tile
+from xpcluster.engine.cpu.screen import Screen
 
 BLOCK_ROWS = 2048  # their bounds stay in the cache from one step to the next
 _FEW_SLOTS, _TILES_AFTER_A_MISS = 8, 8
@@ -79,6 +80,15 @@ def make_spare(layout: Layout) -> HostArray:
     return np.empty(len(layout.table) + layout.group_size + _FEW_SLOTS + 4 + BLOCK_ROWS, np.int32)
 
 
+def search_address(X: HostArray, bounds: Bounds, layout: Layout, rounding: Rounding) -> int:
+    """The address of `search_all`."""
+    return address_of(
+        search_all,
+        (X.dtype, type(layout.formula), type(layout.formula.p)),
+        lambda: (X, np.empty(0, np.int32), bounds, layout, rounding, make_tile(layout.table), 0),
+    )
+
+
 @kernel
 def measure_moves(
     shifts: HostArray, label_of: HostArray, size: int, allowance: float, own: HostArray, groups: HostArray
@@ -117,8 +127,13 @@ def follow(
     were: HostArray,
     tile: HostArray,
     spare: HostArray,
+    search_at: int,
+    screen_at: int,
 ) -> int:
-    """Relabel len(rows) rows from `start` on. Returns how many changed: they lead `rows`, their old labels `were`."""
+    """Relabel len(rows) rows from `start` on. Returns how many changed: they lead `rows`, their old labels `were`.
+
+    The last two arguments are the addresses of `search_all` and `screen_tile`.
+    """
     n_moved, n_slots = 0, spare.size - BLOCK_ROWS
     for first in range(0, rows.size, BLOCK_ROWS):
         last = min(first + BLOCK_ROWS, rows.size)
@@ -128,7 +143,7 @@ def follow(
         if bounds.lower.shape[1] > 1:
             left_over = spare[n_slots:]
             doubtful = left_over[: _search_crossed(X, crossed, bounds, layout, rounding, spare, tile, left_over)]
-        search_all(X, doubtful, bounds, layout, rounding, tile)
+        run_at(search_at, (X, doubtful, bounds, layout, rounding, tile, screen_at))
         for item in range(first, first + crossed.size):
             row, was = value_at(rows, item), value_at(were, item)
             if value_at(bounds.labels, row) != was:
@@ -228,7 +243,7 @@ def _search_crossed(
 
 @kernel
 def search_all(
-    X: HostArray, rows: HostArray, bounds: Bounds, layout: Layout, rounding: Rounding, tile: HostArray
+    X: HostArray, rows: HostArray, bounds: Bounds, layout: Layout, rounding: Rounding, tile: HostArray, screen_at: int
 ) -> None:
     """Measure each row against every centre, and decide near ties in float64."""
     labels, upper, lower = bounds
@@ -236,7 +251,7 @@ def search_all(
     k, step, zero, squared = label_of.size, lanes(X), zeros(X), tile[table.shape[1] :]
     next_screened = 0 if screen.pairs.size else rows.size
     for first in range(0, rows.size, step):
-        if first < next_screened or not screen_tile(X, rows, first, table, screen, tile):
+        if first < next_screened or not ask_at(screen_at, (X, rows, first, table, screen, tile)):
             measure_tile(formula, X, rows, first, table, tile)
             next_screened = first + _TILES_AFTER_A_MISS * step if first >= next_screened else next_screened
         best, least, second = zero, zero + np.inf, zero + np.inf
