@@ -16,6 +16,7 @@ from xpcluster.tables.folders import files_in
 
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
 _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
+_MOST_BATCH_VALUES = 1 << 23
 
 
 class ParquetFiles:
@@ -46,12 +47,16 @@ class ParquetFiles:
         self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
 
     def batches(
-        self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False
+        self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False, n_values: int = 0
     ) -> Iterator[pa.Table]:
-        """Without `names`, all columns and then the keys. If `is_whole`, one for each file."""
+        """Without `names`, all columns and then the keys. If `is_whole`, one for each file.
+
+        A caller that will hold `n_values` at once anyway gets larger batches, as each has a cost for every column.
+        """
         schema = self.schema if names is None else pa.schema([self.schema.field(name) for name in names])
         # Columns whose length is a power of two would evict one another from the cache as they are turned into rows.
-        size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS) | 16
+        n_values = min(max(n_values, _BATCH_VALUES), _MOST_BATCH_VALUES)
+        size = max(n_values // max(len(schema), 1), _LEAST_BATCH_ROWS) | 16
         for path, sizes in self._groups:
             ends = np.cumsum([0, *sizes])
             group = int(np.searchsorted(ends[1:], first_row, side="right"))
@@ -101,7 +106,8 @@ class ParquetMatrix:
         result, done = np.empty((max(stop - start, 0), self.shape[1]), self.dtype), 0
         with self._turn:
             if start != self._next_row:
-                self._blocks, self._left = map(self._numbers, self._files.batches(self.columns, start)), result[:0]
+                batches = self._files.batches(self.columns, start, n_values=result.size)
+                self._blocks, self._left = map(self._numbers, batches), result[:0]
             self._next_row = -1  # in case of an error
             while done < len(result):
                 if (block := self._left if len(self._left) else next(self._blocks, None)) is None:
