@@ -68,7 +68,8 @@ def _superkmeans(X, k, iterations):
     every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X)}
     model = SuperKMeans(k, X.shape[1], hierarchical=False, iters=iterations, early_termination=False, **every_row)
     centers = model.train(X)
-    return centers, model.assign_training_points(X, centers).astype(np.intp)
+    assign = model.assign_training_points if k > 256 else model.assign  # With fewer centres it cannot prune, and warns.
+    return centers, assign(X, centers).astype(np.intp)
 
 
 def _flashlib(X, start, iterations, half):

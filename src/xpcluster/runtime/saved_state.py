@@ -15,7 +15,7 @@ The class's name and its field names are the file format. Once they are released
 """
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -24,6 +24,9 @@ import numpy as np
 FLOATS = ("float32", "float64")
 FLOAT64 = ("float64",)
 INTEGERS = ("int32", "int64")
+
+# Reading a signature anew would take a fifth of the time of loading a model.
+_signature: Callable[[type], inspect.Signature] = cache(inspect.signature)
 
 
 class Fields:
@@ -91,16 +94,10 @@ class Saveable:
     @classmethod
     def field_attributes(cls) -> dict[str, str]:
         """The name of the attribute that holds each field."""
-        attributes = {name: name for name in _parameter_names(cls)}
+        attributes = {name: name for name in _signature(cls).parameters}
         for fields in cls._declarations():
             attributes |= fields.attributes
         return attributes
-
-
-@cache
-def _parameter_names(cls: type) -> tuple[str, ...]:
-    """Reading a signature would otherwise take a fifth of the time of loading a model."""
-    return tuple(inspect.signature(cls).parameters)
 
 
 SaveableClass = TypeVar("SaveableClass", bound=type[Saveable])

@@ -3,7 +3,7 @@
 Called by name, it would be compiled again inside its caller, even for input that never reaches it.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from numba import typeof, types
@@ -12,10 +12,10 @@ from numba.extending import intrinsic
 
 NO_ADDRESS = 0
 
-_addresses: dict[tuple[Any, Hashable], int] = {}
+_addresses: dict[tuple[Any, Any], int] = {}
 
 
-def address_of(kernel: Any, variant: Hashable, make_arguments: Callable[[], tuple[Any, ...]]) -> int:
+def address_of(kernel: Any, variant: Any, make_arguments: Callable[[], tuple[Any, ...]]) -> int:
     """The kernel's machine code for arguments of these types, compiled if need be. It is valid in this process only.
 
     `variant` must differ whenever the types do, because the arguments are made only once for each.
