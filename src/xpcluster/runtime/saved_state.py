@@ -15,7 +15,8 @@ The class's name and its field names are the file format. Once they are released
 """
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -23,6 +24,9 @@ import numpy as np
 FLOATS = ("float32", "float64")
 FLOAT64 = ("float64",)
 INTEGERS = ("int32", "int64")
+
+# Reading a signature anew would take a fifth of the time of loading a model.
+_signature: Callable[[type], inspect.Signature] = cache(inspect.signature)
 
 
 class Fields:
@@ -90,7 +94,7 @@ class Saveable:
     @classmethod
     def field_attributes(cls) -> dict[str, str]:
         """The name of the attribute that holds each field."""
-        attributes = {name: name for name in inspect.signature(cls).parameters}
+        attributes = {name: name for name in _signature(cls).parameters}
         for fields in cls._declarations():
             attributes |= fields.attributes
         return attributes

@@ -16,6 +16,7 @@ from xpcluster.tables.folders import files_in
 
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
 _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
+_MOST_BATCH_VALUES = 1 << 23
 
 
 class ParquetFiles:
@@ -46,11 +47,16 @@ class ParquetFiles:
         self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
 
     def batches(
-        self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False
+        self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False, n_values: int = 0
     ) -> Iterator[pa.Table]:
-        """Without `names`, all columns and then the keys. If `is_whole`, one for each file."""
+        """Without `names`, all columns and then the keys. If `is_whole`, one for each file.
+
+        A caller that will hold `n_values` at once anyway gets larger batches, as each has a cost for every column.
+        """
         schema = self.schema if names is None else pa.schema([self.schema.field(name) for name in names])
-        size = max(_BATCH_VALUES // max(len(schema), 1), _LEAST_BATCH_ROWS)
+        # Columns whose length is a power of two would evict one another from the cache as they are turned into rows.
+        n_values = min(max(n_values, _BATCH_VALUES), _MOST_BATCH_VALUES)
+        size = max(n_values // max(len(schema), 1), _LEAST_BATCH_ROWS) | 16
         for path, sizes in self._groups:
             ends = np.cumsum([0, *sizes])
             group = int(np.searchsorted(ends[1:], first_row, side="right"))
@@ -58,11 +64,9 @@ class ParquetFiles:
             if group == len(sizes):
                 continue
             with _opened(path) as file:
-                for batch in (
-                    [file.read(names)] if is_whole else file.iter_batches(size, range(group, len(sizes)), names)
-                ):
-                    table = pa.table(batch.slice(min(first_row, len(batch))))
-                    first_row = max(first_row - len(batch), 0)
+                for whole in [file.read(names)] if is_whole else _tables(file, size, range(group, len(sizes)), names):
+                    table = whole.slice(min(first_row, len(whole))) if first_row else whole
+                    first_row = max(first_row - len(whole), 0)
                     if len(table):
                         table = table if table.schema == schema else table.select(schema.names).cast(schema, safe=False)
                         yield table if names is not None else self._with_keys(table, path)
@@ -85,6 +89,7 @@ class ParquetMatrix:
         self.columns = every if columns is None else [columns] if isinstance(columns, str) else list(columns)
         kinds = [_kind(files, name) for name in self.columns]
         self.dtype = np.dtype(np.float32 if all(kind in (pa.float16(), pa.float32()) for kind in kinds) else np.float64)
+        self._schema = pa.schema([(name, pa.from_numpy_dtype(self.dtype)) for name in self.columns])
         self.shape = files.n_rows, len(self.columns)
         self._turn, self._next_row = threading.Lock(), -1
         self._blocks: Iterator[HostArray]
@@ -101,7 +106,8 @@ class ParquetMatrix:
         result, done = np.empty((max(stop - start, 0), self.shape[1]), self.dtype), 0
         with self._turn:
             if start != self._next_row:
-                self._blocks, self._left = map(self._numbers, self._files.batches(self.columns, start)), result[:0]
+                batches = self._files.batches(self.columns, start, n_values=result.size)
+                self._blocks, self._left = map(self._numbers, batches), result[:0]
             self._next_row = -1  # in case of an error
             while done < len(result):
                 if (block := self._left if len(self._left) else next(self._blocks, None)) is None:
@@ -112,10 +118,15 @@ class ParquetMatrix:
         return result[::step]
 
     def _numbers(self, table: pa.Table) -> HostArray:
-        kind, batch = pa.from_numpy_dtype(self.dtype), table.combine_chunks().to_batches()[0]
-        if any(field.type != kind for field in batch.schema):
-            batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
-        return batch.to_tensor(null_to_nan=True).to_numpy()
+        """They stay in column order, because NumPy turns them into rows several times faster than Arrow does."""
+        (batch,) = table.combine_chunks().to_batches()
+        if batch.schema != self._schema:
+            batch = batch.cast(self._schema, safe=False)
+        return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def _tables(file: Any, size: int, groups: range, names: Sequence[str] | None) -> Iterator[pa.Table]:
+    return (pa.Table.from_batches([batch]) for batch in file.iter_batches(size, groups, names))
 
 
 def _keys_of(path: Path, folder: Path) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 VECTOR_BYTES = 64
 _INT = ir.IntType(32)
@@ -93,6 +93,17 @@ def lanes(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes_of(array))
 
 
+@intrinsic
+def has_room_for_eight_sums(_: Any) -> Any:
+    """Whether a vector fits one register. Elsewhere eight vectors of sums would not all stay in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, _, features = context.codegen().magic_tuple()
+        return context.get_constant(types.boolean, "+avx512bw" in features)
+
+    return types.boolean(), emit
+
+
 def zeros_of(dtype: Any, array: Any) -> Any:
     """The body of an intrinsic that gives zeros of this type, in as many lanes as the array's values fill."""
     vector = Vector(dtype, lanes_of(array))
@@ -163,6 +174,38 @@ def keep_order(_: Any) -> Any:
     return types.void(), emit
 
 
+def _transposed(builder: Any, square: list[Any]) -> list[Any]:
+    """The columns of a square of vectors."""
+    side = len(square)
+    for bit in (1 << level for level in range(side.bit_length() - 1)):
+        # Swap this bit of the row's number with the same bit of the column's.
+        pairs = [(square[i & ~bit], square[i | bit], i & bit) for i in range(side)]
+        square = [
+            builder.shuffle_vector(low, high, indices((j & ~bit | own) + side * bool(j & bit) for j in range(side)))
+            for low, high, own in pairs
+        ]
+    return square
+
+
+@intrinsic
+def copy_transposed(_: Any, source: Any, start: Any, target: Any, corner: Any) -> Any:
+    """Copy the square of side lanes / 2 at `start` in one matrix, transposed, to `corner` in another."""
+    side = lanes_of(source) // 2
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(kind: Any, array: Any, offset: Any) -> list[Any]:
+            width = builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
+            offsets = [builder.add(offset, builder.mul(width, width.type(i))) for i in range(side)]
+            return [pointer_to(context, builder, kind, array, offset) for offset in offsets]
+
+        vector = ir.VectorType(context.get_value_type(source.dtype), side).as_pointer()
+        square = [builder.load(builder.bitcast(line, vector), align=1) for line in lines(source, *values[:2])]
+        for line, column in zip(lines(target, *values[2:]), _transposed(builder, square), strict=True):
+            _write(builder, line, column)
+
+    return types.void(source, types.intp, target, types.intp), emit
+
+
 @intrinsic
 def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: Any, tile: Any) -> Any:
     """tile[column + j, lane + i] = X[rows[first + lane + i], column + j], for i and j below lanes / 2.
@@ -183,37 +226,35 @@ def transpose_square(_: Any, X: Any, rows: Any, first: Any, lane: Any, column: A
             row = builder.sext(builder.load(pointer_to(context, builder, rows, listed, item)), number)
             pointer = pointer_to(context, builder, X, source, builder.add(builder.mul(row, width), column))
             square.append(_read(builder, pointer, kind, builder.sub(width, column)))
-        for bit in (1 << level for level in range(side.bit_length() - 1)):
-            # Swap this bit of the row's number with the same bit of the column's.
-            pairs = [(square[i & ~bit], square[i | bit], i & bit) for i in range(side)]
-            square = [
-                builder.shuffle_vector(low, high, indices((j & ~bit | own) + side * bool(j & bit) for j in range(side)))
-                for low, high, own in pairs
-            ]
         corner = builder.add(builder.mul(column, number(2 * side)), lane)
-        for j, line in enumerate(square):
+        for j, line in enumerate(_transposed(builder, square)):
             _write(builder, pointer_to(context, builder, tile, target, builder.add(corner, number(2 * side * j))), line)
 
     return types.void(X, rows, types.intp, types.intp, types.intp, tile), emit
 
 
+def _on_lanes(kinds: Any, build: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Any:
+    """The body of an intrinsic on vectors or on plain floats. A number beside a vector stands for every lane."""
+    common = next((kind for kind in kinds if isinstance(kind, Vector)), kinds[0])
+    element = getattr(common, "dtype", common)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = []
+        for kind, value in zip(kinds, values, strict=True):
+            if not isinstance(kind, Vector):
+                value = context.cast(builder, value, kind, element)
+                value = repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
+            operands.append(value)
+        return build(builder, *operands)
+
+    return result(common)(*kinds), emit
+
+
 def _lanewise(count: int, build: Callable[..., Any], result: Callable[[Any], Any] = lambda kind: kind) -> Any:
-    """An operation on vectors or on plain floats. A number beside a vector stands for every lane."""
+    """An intrinsic with so many arguments."""
 
     def resolve(*kinds: Any) -> Any:
-        common = next((kind for kind in kinds if isinstance(kind, Vector)), kinds[0])
-        element = getattr(common, "dtype", common)
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            operands = []
-            for kind, value in zip(kinds, values, strict=True):
-                if not isinstance(kind, Vector):
-                    value = context.cast(builder, value, kind, element)
-                    value = repeat(builder, value, common.lanes) if isinstance(common, Vector) else value
-                operands.append(value)
-            return build(builder, *operands)
-
-        return result(common)(*kinds), emit
+        return _on_lanes(kinds, build, result)
 
     by_count: dict[int, Callable[..., Any]] = {
         1: lambda _, a: resolve(a),
@@ -277,12 +318,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    # "contract" lets a product and a sum become one fused instruction.
-    operation = _lanewise(2, lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        # "contract" lets a product and a sum become one fused instruction.
+        return getattr(builder, instruction)(a, b, flags=["contract"])
 
-    @overload(symbol, jit_options={"forceinline": True})
-    def for_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return (lambda a, b: operation(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _on_lanes(signature.args, build)[1](context, builder, signature, values)
+
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Vector) else b if isinstance(b, Vector) else None
+
+    for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(symbol, *kinds)(emit)
 
 
 _define_operator(operator.add, "fadd")
