@@ -1,3 +1,5 @@
+import sys
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -87,6 +89,27 @@ def test_files_keep_depth_and_transparency(tmp_path, channels, dtype, suffix):
     if (channels, dtype, suffix) != (2, np.uint16, ".tif"):  # which Pillow cannot open
         assert run(out, 300, tmp_path / "again.png") == 0
         np.testing.assert_array_equal(imagecodecs.imread(tmp_path / "again.png"), imagecodecs.imread(out))
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(3, np.uint8), (4, np.uint8), (0, np.uint16)])
+def test_ordinary_files_do_not_need_the_images_extra(tmp_path, monkeypatch, channels, dtype):
+    pixels, source, out = picture(channels, dtype), tmp_path / "in.png", tmp_path / "out.png"
+    source.write_bytes(imagecodecs.png_encode(pixels))
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    assert run(source, 1200, out) == 0
+    np.testing.assert_array_equal(Image.open(out), pixels)
+
+
+@pytest.mark.parametrize("name", ["rgb.png", "rgb.tif", "grey_and_alpha.png", "grey_with_a_clear_value.png"])
+def test_16_bit_colour_is_refused_without_the_images_extra(tmp_path, monkeypatch, capsys, name):
+    (tmp_path / "rgb.png").write_bytes(imagecodecs.png_encode(picture(3, np.uint16)))
+    (tmp_path / "rgb.tif").write_bytes(imagecodecs.tiff_encode(picture(3, np.uint16), photometric="rgb"))
+    (tmp_path / "grey_and_alpha.png").write_bytes(imagecodecs.png_encode(picture(2, np.uint16)))
+    Image.fromarray(picture(0, np.uint16)).save(tmp_path / "grey_with_a_clear_value.png", transparency=0)
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    assert run(tmp_path / name, 9, tmp_path / "out.png") == 1
+    assert "pip install '.[images]'" in capsys.readouterr().err
+    assert not (tmp_path / "out.png").exists()
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])

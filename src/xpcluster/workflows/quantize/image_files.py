@@ -1,8 +1,9 @@
-"""Reading and writing image files. Pillow does not support 16-bit colour, so imagecodecs handles that."""
+"""Reading and writing image files. Pillow does not support 16-bit colour, so the optional imagecodecs handles that."""
 
 import io
 import warnings
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -66,18 +67,31 @@ def upright_pixels(image: Any) -> HostArray:
     return np.asarray(image.convert(mode + "A" * image.has_transparency_data))
 
 
+def _imagecodecs() -> ModuleType:
+    """The library for 16-bit colour. It takes 80 MB, so only the `images` extra installs it."""
+    try:
+        import imagecodecs
+    except ModuleNotFoundError:
+        raise ValueError(
+            "16-bit colour or transparency needs the images extra: "
+            "in the xpcluster folder, run `pip install '.[images]'`."
+        ) from None
+    return imagecodecs
+
+
 def _pixels_of_16_bits(image: Any) -> HostArray | None:
-    """The pixels of a 16-bit file, which Pillow would reduce to 8 bits; None for any other file."""
-    import imagecodecs
+    """The pixels of a 16-bit file that Pillow would reduce to 8 bits or make opaque; None for any other file."""
 
     def content(size: int = -1) -> bytes:
         image.fp.seek(0)
         return image.fp.read(size)
 
+    if image.mode == "I;16" and not image.has_transparency_data:  # Pillow reads plain 16-bit grey exactly.
+        return None
     if image.format == "PNG" and content(25)[24] == 16:
-        return imagecodecs.png_decode(content())
+        return _imagecodecs().png_decode(content())
     if image.format == "TIFF" and image.mode in ("RGB", "RGBA") and max(image.tag_v2.get(_BITS_PER_SAMPLE, [8])) == 16:
-        pixels: HostArray = imagecodecs.tiff_decode(content())
+        pixels: HostArray = _imagecodecs().tiff_decode(content())
         return np.moveaxis(pixels, 0, -1) if image.tag_v2.get(_PLANAR) == 2 else pixels
     return None
 
@@ -115,11 +129,9 @@ def encoded(palette: HostArray, indices: HostArray, profile: bytes | None, name:
     pixels = palette[indices]
     channels = palette.size // len(palette)
     if palette.itemsize > 1 and channels > 1:
-        import imagecodecs
-
         if name == "PNG":
-            return imagecodecs.png_encode(pixels)
-        return imagecodecs.tiff_encode(
+            return _imagecodecs().png_encode(pixels)
+        return _imagecodecs().tiff_encode(
             pixels, photometric="rgb" if channels > 2 else "minisblack", extrasample=2 if channels % 2 == 0 else None,
             compression="deflate",
         )  # fmt: skip
