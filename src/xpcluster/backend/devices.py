@@ -26,9 +26,27 @@ class GpuUnavailableError(RuntimeError):
 
 
 def devices() -> list[Device]:
-    """List the CPU and each CUDA GPU.
+    """List the CPU and each CUDA GPU that this machine can compute on.
 
-    Where no GPU works, one entry with ``available=False`` says why, and what to install.
+    Use it to find the values that `backend` can take, or to learn why a GPU is not used. If no GPU works, one entry
+    that is not available says why, and what to install.
+
+    Returns
+    -------
+    list of Device
+        The CPU first, and then the GPUs. Each entry has these attributes:
+
+        - `backend` is the value that selects the device, such as "numpy" or "cupy:0".
+        - `name` describes the hardware.
+        - `available` says whether the device can be used.
+        - `note` says what is missing, and is empty if nothing is.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> cpu = xc.devices()[0]
+    >>> cpu.backend, cpu.available
+    ('numpy', True)
     """
     found = [Device("numpy", f"{platform.machine()} CPU", True)]
     try:

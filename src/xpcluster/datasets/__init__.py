@@ -1,4 +1,4 @@
-"""Sample data."""
+"""Sample data: generated readings with known states, and a reader for one public data set."""
 
 from xpcluster.datasets.har import load_har
 from xpcluster.datasets.sensor import make_sensor_data

@@ -14,11 +14,39 @@ from xpcluster.backend.arrays import HostArray
 
 
 def load_har(path: str | os.PathLike[str]) -> Bunch:
-    """Read the "UCI HAR Dataset" folder, a folder that holds it, or the zip as downloaded.
+    """Read your copy of the UCI data set Human Activity Recognition Using Smartphones.
 
-    Returns `X_train` (float64), `y_train` (activities from 1) and `subject_train`, the same three for `test`,
-    `feature_names`, and `activity_names`, to be indexed by y − 1. Its authors (Anguita, Ghio, Oneto, Parra and
-    Reyes-Ortiz, 2012) ask for a citation and exclude commercial use.
+    Each row holds 561 features of a short window of a phone's accelerometer and gyroscope, recorded during one of six
+    activities. The data does not come with xpcluster, and this function does not download it. It is data set 240 of the
+    UCI Machine Learning Repository. Its authors ask for a citation and exclude commercial use.
+
+    Parameters
+    ----------
+    path : str or path
+        The zip file as it was downloaded, the unpacked folder "UCI HAR Dataset", or a folder that holds that one.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        A dictionary whose entries are also attributes:
+
+        - `X_train` and `X_test` hold the features, as float64.
+        - `y_train` and `y_test` hold the activity of each row, from 1 to 6.
+        - `subject_train` and `subject_test` hold the number of the person who was recorded.
+        - `feature_names` names the columns.
+        - `activity_names[y - 1]` is the name of activity y.
+
+    References
+    ----------
+    - D. Anguita, A. Ghio, L. Oneto, X. Parra and J. L. Reyes-Ortiz, "Human activity recognition on smartphones using a
+      multiclass hardware-friendly support vector machine", International Workshop on Ambient Assisted Living, 2012.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> har = xc.datasets.load_har("UCI HAR Dataset.zip")  # doctest: +SKIP
+    >>> har.X_train.shape  # doctest: +SKIP
+    (7352, 561)
     """
     try:
         root = _find(_opened(Path(path)))

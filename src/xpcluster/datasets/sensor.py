@@ -15,13 +15,39 @@ _MEAN_STAY = 100  # The mean number of rows for which a state lasts.
 def make_sensor_data(
     n_samples: int = 20_000, n_features: int = 120, n_states: int = 5, *, random_state: Any = None
 ) -> tuple[HostArray, HostArray]:
-    """Correlated channels in very different units, far from zero, as real sensors give them.
+    """Generate the readings of a machine that passes through a few operating states.
+
+    Like real sensors, the channels are correlated, have very different units, and lie far from zero. They are noisy
+    mixtures of twelve hidden factors whose means depend on the state. Scale them before you cluster them.
+
+    Parameters
+    ----------
+    n_samples : int, default=20000
+        The number of rows.
+    n_features : int, default=120
+        The number of channels.
+    n_states : int, default=5
+        The number of states, which are the true clusters.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
 
     Returns
     -------
     X : float32 array of shape (n_samples, n_features)
+        The readings, in time order.
     states : int array of shape (n_samples,)
-        The state behind each row, from 0. A state lasts for a run of rows.
+        The true state of each row, numbered from 0. A state lasts for a run of rows, typically about 100.
+
+    See Also
+    --------
+    make_signal : A raw signal, whose states show only over time.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, states = xc.datasets.make_sensor_data(n_samples=500, n_features=8, n_states=3, random_state=0)
+    >>> X.shape, sorted(set(states.tolist()))
+    ((500, 8), [0, 1, 2])
     """
     n, d = positive_count(n_samples, "n_samples"), positive_count(n_features, "n_features")
     k, rng = positive_count(n_states, "n_states"), as_generator(random_state)

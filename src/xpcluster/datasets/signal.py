@@ -16,16 +16,41 @@ _NOISE = 0.5
 def make_signal(
     n_samples: int = 60_000, n_channels: int = 3, n_states: int = 4, *, random_state: Any = None
 ) -> tuple[HostArray, HostArray]:
-    """Raw vibration whose pitch, loudness and overtone depend on a hidden state.
+    """Generate raw vibration whose frequency, amplitude and overtone depend on a hidden state.
 
-    Every state has the same mean, so single rows say little about it. The channels have different units and offsets.
+    Every state has the same mean, so a single row says little about it. The states show only in windows of rows, which
+    makes this a sample for `WindowFeatures` and for `AutoCluster(over_time=True)`. The channels have different units
+    and offsets.
+
+    Parameters
+    ----------
+    n_samples : int, default=60000
+        The number of rows, each of which is one instant.
+    n_channels : int, default=3
+        The number of channels.
+    n_states : int, default=4
+        The number of states.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
 
     Returns
     -------
     X : float32 array of shape (n_samples, n_channels)
+        The signal, in time order.
     states : int array of shape (n_samples,)
-        The state behind each row, from 0. A state lasts for about 5,000 rows, or less if the signal is too short for
-        each state to appear.
+        The true state of each row, numbered from 0. A state lasts for about 5,000 rows, or for fewer if the signal
+        would otherwise be too short for every state to appear.
+
+    See Also
+    --------
+    make_sensor_data : A table whose rows can be clustered one by one.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, states = xc.datasets.make_signal(n_samples=2000, n_channels=2, n_states=3, random_state=0)
+    >>> X.shape, sorted(set(states.tolist()))
+    ((2000, 2), [0, 1, 2])
     """
     n = positive_count(n_samples, "n_samples")
     d = positive_count(n_channels, "n_channels")

@@ -113,7 +113,27 @@ def _place_of(x: Any, c: Any) -> Place:
 
 
 def minkowski(p: float = 2) -> BuiltIn:
-    """(Σ|x − c|ᵖ)^(1/p), for p from 1 to 20."""
+    """Make the Minkowski distance, `(Σ |x − c|ᵖ)^(1/p)`.
+
+    The higher the power is, the more the column with the largest difference decides.
+
+    Parameters
+    ----------
+    p : float, default=2
+        The power, from 1 to 20, or infinity. 1 gives the Manhattan distance, 2 the Euclidean distance, and infinity the
+        Chebyshev distance.
+
+    Returns
+    -------
+    Distance
+        The distance, to pass as a `metric` or a `distance`. The name "minkowski:3" gives the same as `minkowski(3)`.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> round(float(xc.distances.minkowski(3).value([0.0, 0.0], [3.0, 4.0])), 2)
+    4.5
+    """
     if p == math.inf:
         return CHEBYSHEV
     if not 1 <= (p := real_number(p, "Minkowski's p")) <= _LARGEST_POWER:
@@ -123,20 +143,93 @@ def minkowski(p: float = 2) -> BuiltIn:
 
 
 def huber(delta: float = 1) -> BuiltIn:
-    """In each column, half the squared gap up to `delta` (in the data's units), and a straight line beyond."""
+    """Make the Huber distance, which is quadratic for small differences and linear for large ones.
+
+    A centre then acts like a mean for the rows near it, while outliers pull on it no more than they would on a median.
+    A column with the difference g adds `g² / 2` if `|g|` is at most `delta`, and otherwise `delta (|g| − delta / 2)`.
+
+    Parameters
+    ----------
+    delta : float, default=1
+        The difference at which the distance turns linear, in the data's units. The default suits scaled columns.
+
+    Returns
+    -------
+    Distance
+        The distance, to pass as a `metric` or a `distance`. The name "huber:0.5" gives the same as `huber(0.5)`.
+
+    References
+    ----------
+    - P. J. Huber, "Robust estimation of a location parameter", Annals of Mathematical Statistics 35, 1964.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> xc.distances.huber(1).value([[1.0], [10.0]], [0.0]).tolist()
+    [0.5, 9.5]
+    """
     delta = real_number(delta, "Huber's delta", positive=True)
     return BuiltIn(_named("huber", delta), formulas.Huber(delta), preprocessing="scaling")
 
 
 def periodic(period: float = math.tau) -> BuiltIn:
-    """Σ 1 − cos(2π (x − c) / period), for angles. Use 360 for degrees and 24 for hours."""
+    """Make a distance for angles and other values that wrap around.
+
+    Under it, 359° lies close to 1°, and 23:00 close to 01:00. Each column adds `1 − cos(2π (x − c) / period)`, which is
+    0 for equal angles and 2 for opposite ones.
+
+    Parameters
+    ----------
+    period : float, default=2π
+        The length of a full turn, which is the same for every column. Use 360 for degrees and 24 for hours.
+
+    Returns
+    -------
+    Distance
+        The distance, to pass as a `metric` or a `distance`. The name "periodic:360" gives the same as `periodic(360)`.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> xc.distances.periodic(360).value([[350.0], [180.0]], [0.0]).round(3).tolist()
+    [0.015, 2.0]
+    """
     period = real_number(period, "The period", positive=True)
     circle = transforms.Circle(period)
     return BuiltIn(_named("periodic", period), formulas.HalfSquares(), circle, mean_is_best=True, has_mean=False)
 
 
 def mahalanobis(covariance: Any = None) -> BuiltIn:
-    """√((x − c)ᵀ Σ⁻¹ (x − c)). Without a covariance, that of the fitted rows is used."""
+    """Make the Mahalanobis distance, `√((x − c)ᵀ Σ⁻¹ (x − c))`.
+
+    This is the Euclidean distance after whitening. It does not depend on the columns' units, and several correlated
+    columns count no more than one. Directions in which nothing varies are ignored.
+
+    Parameters
+    ----------
+    covariance : array of shape (d, d), optional
+        The covariance Σ, and not its inverse. By default, the covariance of all fitted rows is used. That includes the
+        differences between the clusters, so pass the covariance within a cluster if you know it.
+
+    Returns
+    -------
+    Distance
+        The distance, to pass as a `metric` or a `distance`.
+
+    References
+    ----------
+    - P. C. Mahalanobis, "On the generalised distance in statistics", Proceedings of the National Institute of Sciences
+      of India 2, 1936.
+
+    Examples
+    --------
+    The columns have standard deviations of 1 and 10, so these rows are 3 and 4 standard deviations apart.
+
+    >>> import xpcluster as xc
+    >>> distance = xc.distances.mahalanobis([[1.0, 0.0], [0.0, 100.0]])
+    >>> round(float(distance.value([0.0, 0.0], [3.0, 40.0])), 2)
+    5.0
+    """
     distance = BuiltIn("mahalanobis", formulas.Euclidean(), needs_covariance=True)
     if covariance is None:
         return distance
@@ -201,7 +294,28 @@ NAMES = (*_PLAIN, *_WITH_NUMBER)
 
 
 def get(distance: Any) -> Distance:
-    """The distance with a name such as "cosine" or "huber:0.5". A `Distance` is returned as it is."""
+    """Find a built-in distance by its name.
+
+    Estimators do this themselves, so you need it only to evaluate a distance directly.
+
+    Parameters
+    ----------
+    distance : str or Distance
+        One of `NAMES`, with a number after a colon if it takes one, as in "huber:0.5". "cityblock" and "l1" also mean
+        "manhattan", "l2" means "euclidean", and "kl" means "kullback_leibler". A `Distance` is returned as it is.
+
+    Returns
+    -------
+    Distance
+        The distance. Its `value(x, c)` measures from rows x to centres c, and `gradient(x, c)` gives the derivative
+        with respect to c.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> float(xc.distances.get("manhattan").value([0.0, 0.0], [3.0, 4.0]))
+    7.0
+    """
     if isinstance(distance, Distance):
         return distance
     if callable(distance):

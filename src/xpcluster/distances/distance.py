@@ -20,14 +20,40 @@ class UndefinedDistanceError(ValueError):
 class Distance:
     """Your own distance, written with array operations.
 
+    Pass it as the `distance` of `GradientKMeans`, or as the `metric` of a tree or a score. The functions are called on
+    whole blocks of rows, and not on one pair at a time, so they run at the speed of the array library. The built-in
+    distances of `xpcluster.distances` are faster still, because they are compiled.
+
     Parameters
     ----------
     value : callable
-        ``value(x, c)`` for float64 arrays on the data's device. It broadcasts x against c and reduces the
-        last axis, as ``abs(x - c).sum(axis=-1)`` does. It is called on bounded blocks, and must not change them.
+        `value(x, c)` gives the distances from rows x to centres c. Both are float64 arrays of the data's own library,
+        with the columns on their last axis. The function must broadcast x against c and reduce only that axis, as
+        `abs(x - c).sum(axis=-1)` does.
     gradient : callable, optional
-        ``gradient(x, c)``: the derivative with respect to c, in the broadcast shape. Only `GradientKMeans`
-        uses it. Without it, central differences cost two calls of `value` for each column.
+        `gradient(x, c)` gives the derivative of the distance with respect to c, in the broadcast shape of x and c. Only
+        `GradientKMeans` uses it. Without it, the derivative is estimated by central differences, which takes two calls
+        of `value` for each column.
+
+    Attributes
+    ----------
+    value, gradient : callable
+        The functions that were given. `gradient` may be None.
+
+    See Also
+    --------
+    GradientKMeans : K-means for any distance.
+    xpcluster.distances.get : Finds a built-in distance by its name.
+
+    Examples
+    --------
+    This distance is the Manhattan distance with the second column counted ten times.
+
+    >>> import xpcluster as xc
+    >>> distance = xc.Distance(lambda x, c: (abs(x - c) * [1, 10]).sum(axis=-1))
+    >>> X = [[0.0, 0.0], [0.0, 1.0], [3.0, 0.0], [3.0, 1.0]]
+    >>> xc.AgglomerativeClustering(2, "average", metric=distance).fit_predict(X).tolist()
+    [0, 1, 0, 1]
     """
 
     name = "custom"

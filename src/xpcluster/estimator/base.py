@@ -194,6 +194,22 @@ class Clusterer(ClusterMixin, Estimator):
     saved_fields = Fields("labels_", optional=("labels_",))  # A user may delete them, to keep the file small.
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Cluster X, and return the cluster of each row.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row.
+        """
         return self.fit(X, sample_weight=sample_weight).labels_
 
 

@@ -35,36 +35,92 @@ from xpcluster.runtime.progress import Progress
 
 @saveable
 class AgglomerativeClustering(PathOverK, Clusterer):
-    """Merge the closest clusters until a stop is reached. With no stop given, two clusters are left.
+    """Hierarchical clustering that repeatedly merges the two closest clusters.
+
+    Each row starts as a cluster of its own. The merges form a tree that holds a clustering for every K, so you can look
+    at a dendrogram before you choose one. The fit builds the whole tree, and cuts it at the first limit that is
+    reached: `n_clusters`, `distance_threshold` or `max_error`. If none is given, two clusters are left.
+
+    The time can grow with the square of the number of rows. For large data, set `n_prototypes`.
 
     Parameters
     ----------
     n_clusters : int, optional
-    linkage, metric, reg, covariance
-        As `method`, `metric`, `reg` and `covariance` of `xpcluster.linkage`.
+        Stop when this many clusters are left.
+    linkage : str, default="ward"
+        How the distance between two clusters is measured: "ward", "single", "complete", "average", "weighted",
+        "centroid", "median" or "bhattacharyya". `xpcluster.linkage` defines them. Ward linkage finds compact clusters,
+        much as k-means does.
+    metric : str or Distance, default="euclidean"
+        The distance between two rows: any symmetric one from `xpcluster.distances`, your own `Distance`, or
+        "precomputed". Ward, median and Bhattacharyya linkage need Euclidean distances.
     distance_threshold : float, optional
         Stop before the first merge at or above this height.
     max_error : float, optional
-        Stop before the first merge that would lift the clustering error above this.
+        Stop before the first merge that would raise the clustering error above this value. That error is the mean
+        distance from a row to its cluster's mean. Measuring it at every merge can take longer than building the tree.
+    reg : float, default=1
+        The regularisation of the covariances in Bhattacharyya linkage. See `xpcluster.linkage`.
+    covariance : {"auto", "full", "diagonal"}, default="auto"
+        The form of the covariances in Bhattacharyya linkage. "auto" is "full" for up to 16 columns.
     n_prototypes : int, optional
-        Use this for more rows than a tree can take. The leaves are then this many k-means centres, weighted by
-        their rows, and each row gets the label of its nearest centre. X may then be streamed, or a Dask array.
-    random_state, backend, progress
-        As for `KMeans`. Only prototypes are drawn at random.
+        If it is given, the rows are first reduced to this many k-means centres, called prototypes. The tree is built
+        over those, weighted by their rows, and each row gets the label of its nearest prototype. The result is an
+        approximation, but X may then be a stream or a Dask array.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed for finding the prototypes. Nothing else is random.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     labels_ : int32 array of shape (N,)
-        Numbered by falling total weight, then by first row. Equal rows are always in the same cluster.
+        The cluster of each training row. Clusters are numbered by falling total weight, and then by their first rows.
+        Equal rows are always in the same cluster.
     n_clusters_ : int
-    linkage_matrix_ : NumPy array of shape (N − 1, 4)
-        The whole tree, for `xpcluster.cut` and for SciPy.
-    children_, distances_, n_leaves_
-        The same tree under scikit-learn's names.
-    prototypes_, prototype_weights_, prototype_labels_ : arrays, or None
-        With `n_prototypes`, the tree's leaves.
+        The number of clusters that were left.
+    linkage_matrix_ : NumPy array of shape (`n_leaves_` − 1, 4)
+        The whole tree in SciPy's format. Pass it to `xpcluster.cut` to try another K without fitting again.
+    children_ : NumPy array of shape (`n_leaves_` − 1, 2)
+        The two clusters that each merge joined, as in scikit-learn.
+    distances_ : NumPy array of shape (`n_leaves_` − 1,)
+        The height of each merge.
+    n_leaves_ : int
+        The number of leaves of the tree, which are the rows or the prototypes.
+    prototypes_, prototype_weights_, prototype_labels_ : array or None
+        The prototypes, the total weight of each one's rows, and each one's cluster. They are None without
+        `n_prototypes`.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    linkage : Builds the same tree, with SciPy's interface.
+    DivisiveClustering : Builds a tree from the top down, in time that is linear in the rows.
+    xpcluster.plot.dendrogram : Draws the tree.
+
+    References
+    ----------
+    - J. H. Ward, "Hierarchical grouping to optimize an objective function", Journal of the American Statistical
+      Association 58, 1963.
+    - D. Müllner, "Modern hierarchical, agglomerative clustering algorithms", arXiv:1109.2378, 2011.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [1.0], [3.0], [10.0], [14.0]]
+    >>> model = xc.AgglomerativeClustering(n_clusters=2, linkage="single").fit(X)
+    >>> model.labels_.tolist()
+    [0, 0, 0, 1, 1]
+    >>> model.distances_.round(2).tolist()
+    [1.0, 2.0, 4.0, 7.0]
+    >>> xc.cut(model.linkage_matrix_, n_clusters=3).tolist()
+    [0, 0, 0, 1, 2]
     """
 
     saved_fields = Fields(
@@ -109,7 +165,24 @@ class AgglomerativeClustering(PathOverK, Clusterer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d), or (N, N) if precomputed. The model keeps a copy of the tree's leaves."""
+        """Build the tree and cut it.
+
+        The model keeps a copy of the training rows, or of the prototypes, because `predict` needs them.
+
+        Parameters
+        ----------
+        X : array of shape (N, d) or (N, N)
+            The training rows, or the distances between them if `metric` is "precomputed".
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         method = checked_method(self.linkage, self.metric, self.reg, self.covariance)
         k = self._checked_stops()
         with Progress(self.progress) as progress:
@@ -122,7 +195,20 @@ class AgglomerativeClustering(PathOverK, Clusterer):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The label of each row's nearest training row, or prototype."""
+        """Give each row the label of its nearest training row, or of its nearest prototype.
+
+        A model that was fitted on precomputed distances cannot predict.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row.
+        """
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
         n_known = len(self._row_labels)

@@ -11,26 +11,41 @@ from xpcluster.numbering import falling_weight_numbers
 
 
 def cut(Z: Any, n_clusters: int | None = None, height: float | None = None, *, sample_weight: Any = None) -> HostArray:
-    """The clusters that a tree has once it stops merging.
+    """Cut a tree into clusters, and return the cluster of each leaf.
 
-    Merges are taken in order, so the cut is also correct for trees whose heights can fall.
+    The merges are repeated in order until `n_clusters` or `height` is reached, whichever comes first. If neither is
+    given, two clusters are left. Going by the order keeps the cut correct for centroid, median and Bhattacharyya
+    linkage, where a merge can be lower than the one before it.
 
     Parameters
     ----------
     Z : array of shape (N − 1, 4)
         A linkage matrix, from `linkage` or from SciPy.
     n_clusters : int, optional
-        Stop with this many clusters left.
+        Stop when this many clusters are left.
     height : float, optional
-        Stop before the first merge above it. If both are given, the first that is reached applies. If neither
-        is given, two clusters are left.
+        Stop before the first merge above this height. A merge at exactly this height is made, as in SciPy.
     sample_weight : array of shape (N,), optional
-        Used only to number the clusters.
+        The weight of each leaf. It affects only how the clusters are numbered.
 
     Returns
     -------
     labels : int32 NumPy array of shape (N,)
-        Numbered from 0 by falling total weight, then by first row.
+        The cluster of each leaf. Clusters are numbered from 0 by falling total weight, and then by their first leaves.
+
+    See Also
+    --------
+    linkage : Builds the tree.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [1.0], [3.0], [10.0], [14.0]]
+    >>> Z = xc.linkage(X, method="single")
+    >>> xc.cut(Z, n_clusters=2).tolist()
+    [0, 0, 0, 1, 1]
+    >>> xc.cut(Z, height=2.5).tolist()
+    [0, 0, 0, 1, 2]
     """
     tree = checked_tree(Z)
     n = count = len(tree) + 1

@@ -54,33 +54,74 @@ class Splits(Saveable):
 
 @saveable
 class DivisiveClustering(PathOverK, Clusterer):
-    """Split the worst cluster in two until a stop is reached. With no stop given, there are two clusters.
+    """Hierarchical clustering that repeatedly splits the worst cluster in two.
+
+    All rows start in one cluster, and each split is made by k-means with two centres. Time and memory are linear in the
+    number of rows, so this gives a tree for data that is too large for `AgglomerativeClustering`. It takes the place of
+    scikit-learn's `BisectingKMeans`.
+
+    The splitting stops at `n_clusters` or at `max_error`, whichever is reached first. If neither is given, there are
+    two clusters.
 
     Parameters
     ----------
     n_clusters : int, optional
+        Stop when there are this many clusters.
     max_error : float, optional
-        Stop once the clustering error, the mean distance from a row to its cluster's mean, is at most this.
+        Stop once the clustering error is at most this value. That error is the mean distance from a row to its
+        cluster's mean.
     split : {"total_error", "mean_error"}, default="total_error"
-        The worst cluster has the greatest sum, or the greatest mean, of those distances. The mean tends to
-        split off outliers.
+        Which cluster is split next: the one whose rows have the greatest sum of distances to their mean, or the one
+        with the greatest mean distance. "mean_error" tends to split off outliers.
     metric : str or Distance, default="euclidean"
-        Measures the errors, and so chooses among eight 2-means splits, tried on at most 1,024 sampled rows.
-    random_state, backend, progress
-        As for `KMeans`.
+        The distance that measures the errors. Eight splits are tried on at most 1,024 sampled rows of a cluster, and
+        the one that leaves the least error is then run on all its rows.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     labels_ : int32 array of shape (N,)
-        Numbered by falling total weight, then by first row.
+        The cluster of each training row. Clusters are numbered by falling total weight, and then by their first rows.
     cluster_centers_ : array of shape (K, d)
-        The clusters' means.
+        The mean of each cluster.
     n_clusters_ : int
+        The number of clusters, K.
     clustering_error_ : float
+        The clustering error after the last split.
     linkage_matrix_ : NumPy array of shape (K − 1, 4)
-        The tree over the clusters, last split first. A height is the clustering error before that split.
+        The tree in SciPy's format, with the K clusters as its leaves and the last split first. A height is the
+        clustering error just before that split. For a coarser clustering of the rows, use
+        `xpcluster.cut(model.linkage_matrix_, k)[model.labels_]`.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    AgglomerativeClustering : Builds a tree from the bottom up.
+    xpcluster.metrics.clustering_error : The error that `max_error` limits.
+
+    References
+    ----------
+    - M. Steinbach, G. Karypis and V. Kumar, "A comparison of document clustering techniques", KDD Workshop on Text
+      Mining, 2000.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [1.0], [2.0], [10.0], [12.0], [30.0]]
+    >>> model = xc.DivisiveClustering(max_error=1.0, random_state=0).fit(X)
+    >>> model.labels_.tolist()
+    [0, 0, 0, 1, 1, 2]
+    >>> round(float(model.clustering_error_), 2)
+    0.67
     """
 
     saved_fields = Fields(
@@ -113,7 +154,22 @@ class DivisiveClustering(PathOverK, Clusterer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
+        """Split the rows until a limit is reached.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         k = self._checked_stops()
         distance = as_distance(self.metric, None)
         rng = as_generator(self.random_state)
@@ -138,7 +194,20 @@ class DivisiveClustering(PathOverK, Clusterer):
         return self
 
     def predict(self, X: Any) -> Array:
-        """Send each row down the splits, to the nearer centre of each."""
+        """Send each row down the tree, to the nearer of the two centres at each split.
+
+        The cluster that a row reaches is not always the one with the nearest mean.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row.
+        """
         with self._predicting(X, measuring.workload(self._distance, 16)) as rows:
             return like_input(rows.output(partial(_descend, self._distance, self._splits, self._numbers), None), X)
 

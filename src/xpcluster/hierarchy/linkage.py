@@ -43,37 +43,79 @@ def linkage(
     backend: str = "auto",
     progress: bool | str = "auto",
 ) -> HostArray:
-    """Start with one cluster for each row, and merge the closest two until one is left.
+    """Build the tree of agglomerative clustering, as a SciPy linkage matrix.
+
+    Each row starts as a cluster of its own, and the two closest clusters are merged until one is left. The tree holds a
+    clustering for every K, and `cut` takes one of them. SciPy's `dendrogram`, `fcluster` and `cophenet` also accept the
+    result. Note that the default method is "ward", while SciPy's is "single".
+
+    Complete, average and weighted linkage hold all distances between rows, which takes 8 N² bytes. If those do not fit,
+    a `MemoryError` is raised at once. The other methods need memory that is linear in the rows.
 
     Parameters
     ----------
     X : array of shape (N, d)
-        With ``metric="precomputed"``, the (N, N) distances or SciPy's condensed form of them.
+        The rows. If `metric` is "precomputed", X holds their distances, as an (N, N) matrix or in SciPy's condensed
+        form.
     method : str, default="ward"
-        The distance between clusters A and B, with means μ and weights w:
+        The distance between two clusters A and B, which have means μ and total weights w:
 
-        - "single", "complete", "average": the least, greatest or mean d(a, b).
-        - "weighted": the plain mean of the distances to the two parts that a cluster was merged from.
-        - "centroid": d(μ_A, μ_B). "median": the same, with a union's centre midway between its parts'.
-        - "ward": ‖μ_A − μ_B‖ √(2 w_A w_B / (w_A + w_B)).
-        - "bhattacharyya": ⅛ Δᵀ Σ⁻¹ Δ + ½ ln(det Σ / √(det Σ_A det Σ_B)), Δ = μ_A − μ_B, Σ = (Σ_A + Σ_B) / 2.
+        - "ward" is `‖μ_A − μ_B‖ √(2 w_A w_B / (w_A + w_B))`. It picks the merge that adds least to the inertia, and so
+          finds compact clusters.
+        - "single" is the least distance from a row of A to a row of B. It follows chains of rows.
+        - "complete" is the greatest of those distances, and "average" is their mean.
+        - "weighted" is the plain mean of the distances to the two parts that a cluster was merged from.
+        - "centroid" is the distance between the means.
+        - "median" is like "centroid", but the centre of a merged cluster lies midway between those of its parts.
+        - "bhattacharyya" compares normal distributions that are fitted to the clusters, so it tells them apart by shape
+          as well as by position. It is `⅛ Δᵀ Σ⁻¹ Δ + ½ ln(det Σ / √(det Σ_A det Σ_B))`, where `Δ = μ_A − μ_B` and
+          `Σ = (Σ_A + Σ_B) / 2`.
     metric : str or Distance, default="euclidean"
-        Any symmetric distance. Ward, median and Bhattacharyya linkage take only "euclidean".
-        Ward, centroid and median linkage also take "precomputed", and assume that those distances are Euclidean.
+        The distance between two rows: any symmetric one from `xpcluster.distances`, your own `Distance`, or
+        "precomputed". Ward, median and Bhattacharyya linkage need Euclidean distances. Ward, centroid and median
+        linkage assume that precomputed distances are Euclidean, and Bhattacharyya linkage needs the rows themselves.
     sample_weight : array of shape (N,), optional
-        A row of weight w counts as w copies of it. One of weight 0 joins its nearest row at height 0.
+        The weight of each row. A row of weight w counts as w copies of it. A row of weight 0 joins its nearest row at
+        height 0.
     reg : float, default=1
-        For Bhattacharyya linkage: a cluster of weight w has `reg / w` times each column's variance added to its own.
+        The regularisation of Bhattacharyya linkage, which gives even a single row a covariance. A cluster of weight w
+        has `reg / w` times each column's overall variance added to its own. A lower value follows thin shapes better,
+        but lets outliers stay apart for longer.
     covariance : {"auto", "full", "diagonal"}, default="auto"
-        For Bhattacharyya linkage. "auto" is full up to 16 columns.
-    backend, progress
-        As for `KMeans`.
+        The form of the covariances in Bhattacharyya linkage. "auto" is "full" for up to 16 columns.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Returns
     -------
     Z : float64 NumPy array of shape (N − 1, 4)
-        SciPy's linkage matrix: row i merges clusters Z[i, 0] and Z[i, 1], at height Z[i, 2], into
-        cluster N + i of Z[i, 3] rows. It is in merge order.
+        The merges in the order in which they were made. Row i merges the clusters `Z[i, 0]` and `Z[i, 1]` at height
+        `Z[i, 2]`. The new cluster has the number N + i and holds `Z[i, 3]` rows. Numbers below N are single rows.
+
+    See Also
+    --------
+    cut : Turns the tree into labels.
+    AgglomerativeClustering : The same method as an estimator, which can also label new rows.
+    xpcluster.plot.dendrogram : Draws the tree.
+
+    References
+    ----------
+    - J. H. Ward, "Hierarchical grouping to optimize an objective function", Journal of the American Statistical
+      Association 58, 1963.
+    - D. Müllner, "Modern hierarchical, agglomerative clustering algorithms", arXiv:1109.2378, 2011.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [1.0], [3.0], [10.0], [14.0]]
+    >>> xc.linkage(X, method="single").round(2)
+    array([[0., 1., 1., 2.],
+           [2., 5., 2., 3.],
+           [3., 4., 4., 2.],
+           [6., 7., 7., 5.]])
     """
     checked = checked_method(method, metric, reg, covariance)
     matrix = as_square(X) if is_precomputed(metric) else _as_rows(opened(X))

@@ -39,6 +39,22 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, PathOverK, Clusterer, Tra
     saved_fields = Fields("cluster_centers_", "n_iter_")
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Cluster X, and return the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        distances : array of shape (N, K)
+            What `transform` gives for X.
+        """
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def __sklearn_tags__(self) -> Any:
@@ -78,12 +94,34 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, PathOverK, Clusterer, Tra
 
 class EuclideanCenters(CenterEstimator):
     def predict(self, X: Any) -> Array:
-        """The number of each row's nearest centre."""
+        """Assign each row to its nearest centre.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row. A tie goes to the cluster with the lowest number.
+        """
         with self._predicting(X, self._workload()) as rows:
             return like_input(rows.output(partial(nearest_centers, rows.place.put(self.cluster_centers_)), None), X)
 
     def transform(self, X: Any) -> Array:
-        """The Euclidean distance from each row to each centre, shape (N, K)."""
+        """Measure the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        distances : array of shape (N, K)
+            The Euclidean distances, which are not squared.
+        """
         with self._predicting(X, self._workload(to_all=True)) as rows:
             centers = rows.place.put(self.cluster_centers_)
             result = rows.output(
@@ -92,7 +130,22 @@ class EuclideanCenters(CenterEstimator):
             return like_input(result, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X."""
+        """Score how well the centres fit X. Higher is better.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        float
+            The negative inertia: minus the weighted sum of squared distances from the rows to their nearest centres.
+        """
         with self._predicting(X, self._workload(), sample_weight) as rows:
             return -rows.reduce(partial(inertia, rows.place.put(self.cluster_centers_)), add)
 

@@ -19,44 +19,95 @@ _PASS_OPERATIONS, _MEASURED_SHARE = 4, 1 / 8
 
 @saveable
 class KMeans(EuclideanCenters):
-    """K-means by Lloyd's algorithm, with exact labels on every device.
+    """K-means clustering by Lloyd's algorithm.
+
+    K-means looks for K centres that make the inertia small. The inertia is the sum of the squared distances from the
+    rows to their nearest centres. The method suits compact clusters of similar spread. Scale the columns first if they
+    have different units.
+
+    Lloyd's algorithm ends in a local optimum that depends on its start, so by default the fit goes on to search for a
+    better one. The labels are exact on every device: each row gets the centre that float64 arithmetic finds nearest,
+    even if the data is float32 and lies far from zero.
 
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters, K. If you do not know it, use `select_k`.
     init : str or array, default="k-means++"
-        "k-means++", "k-means||", "random" (rows), "gaussian" (draws with the data's mean and
-        covariance), centres of shape (K, d), or a partition of shape (N,) numbered from 0.
+        How the first centres are chosen:
+
+        - "k-means++" draws rows that lie far apart. It suits most data.
+        - "k-means||" does the same in a few passes over the rows, which suits Dask.
+        - "random" draws K different rows.
+        - "gaussian" draws from a normal distribution with the data's mean and covariance.
+        - An array of shape (K, d) gives the centres.
+        - An array of shape (N,) gives each row a cluster from 0 to K − 1, and the clusters' means are the centres.
     n_init : int or "auto", default="auto"
-        The number of runs, of which the best is kept. "auto" is 10 for "random" and "gaussian", otherwise 1.
-        Given centres or a partition run once.
+        The number of runs from different starts. The run with the lowest inertia is kept. "auto" is 10 for "random" and
+        "gaussian", and otherwise 1. If `init` is an array, there is always one run.
     refine : bool or "auto", default="auto"
-        Once the best run has converged, search for a better optimum. It never ends worse than it began.
-        "auto" searches unless centres or a partition are given.
+        Whether to search for a better optimum once the best run has converged. The search adds centres where the
+        inertia is high, merges the closest clusters again, and keeps the result only if it is better. On many rows it
+        works on a sample, and its result is then run and judged on all rows. "auto" searches unless `init` is an array.
+        False gives a plain run, as in scikit-learn, and is faster.
     max_iter : int, default=300
+        The greatest number of iterations in one run.
     tol : float, default=1e-4
-        Stop once the centres' summed squared moves are at most `tol` times the inertia per unit of
-        weight. 0 runs until no row moves.
-    random_state : int, Generator, RandomState or None
+        A run stops once the squared moves of the centres add up to at most `tol` times the inertia divided by the total
+        weight. With 0, it goes on until no row changes its cluster.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
     backend : str, default="auto"
-        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
     progress : bool or "auto", default="auto"
-        "auto" shows a bar after two seconds, in a terminal or a notebook.
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     cluster_centers_ : array of shape (K, d)
-        Unless a start is given, in order of falling total weight, then of first row.
+        The centres. Unless `init` is an array, cluster 0 has the greatest total weight, cluster 1 the next, and so on.
+        Clusters of equal weight are in the order of their first rows.
     labels_ : int32 array of shape (N,)
-        Each row's nearest centre; a tie goes to the lowest number.
+        The nearest centre of each training row. A tie goes to the lowest number.
     inertia_ : float
-        Weighted sum of squared distances from the rows to those centres.
-    cost_history_ : NumPy array of shape (n_iter_ + 1,)
-        The inertia of the start and after each iteration. A better optimum adds its own iterations.
+        The weighted sum of the squared distances from the rows to their centres.
+    cost_history_ : NumPy array of shape (`n_iter_` + 1,)
+        The inertia at the start and after each iteration, including the iterations that led to a better optimum.
     n_iter_ : int
-        How many times the centres were moved.
+        The number of times that the centres were moved.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    MiniBatchKMeans : K-means from batches, also for data that keeps arriving.
+    GradientKMeans : K-means for other distances.
+    GaussianMixture : Clusters that differ in shape and spread.
+    select_k : Chooses the number of clusters.
+
+    References
+    ----------
+    - S. P. Lloyd, "Least squares quantization in PCM", IEEE Transactions on Information Theory 28, 1982.
+    - D. Arthur and S. Vassilvitskii, "k-means++: The advantages of careful seeding", ACM-SIAM Symposium on Discrete
+      Algorithms, 2007.
+    - B. Bahmani, B. Moseley, A. Vattani, R. Kumar and S. Vassilvitskii, "Scalable k-means++", Proceedings of the VLDB
+      Endowment 5, 2012.
+    - B. Fritzke, "Breathing k-means", arXiv:2006.15666, 2020. The search for a better optimum follows its idea.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[1.0, 1.0], [1.0, 2.0], [1.0, 3.0], [9.0, 8.0], [9.0, 10.0]]
+    >>> model = xc.KMeans(n_clusters=2, random_state=0).fit(X)
+    >>> model.labels_.tolist()
+    [0, 0, 0, 1, 1]
+    >>> model.cluster_centers_.round(2).tolist()
+    [[1.0, 2.0], [9.0, 9.0]]
+    >>> model.predict([[0.0, 0.0], [8.0, 8.0]]).tolist()
+    [0, 1]
     """
 
     saved_fields = Fields("inertia_", "cost_history_")
@@ -85,7 +136,22 @@ class KMeans(EuclideanCenters):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
+        """Find the centres, and the cluster of each row.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows. They may also be a stream or a Dask array.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         k, n_runs, stopping = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=1), self._stopping()
         if not (isinstance(self.refine, bool | np.bool_) or self.refine == "auto"):
             raise ValueError(f"refine must be True, False or 'auto'; got {self.refine!r}.")

@@ -31,10 +31,46 @@ def cluster_distance(
     covariance: str = "auto",
     backend: str = "auto",
 ) -> float:
-    """The height at which `linkage` would merge the rows of A with those of B, had it formed both.
+    """Measure the distance between two clusters, as a linkage defines it.
 
-    Weighted and median linkage depend on how a cluster was merged, so they first build the tree of each.
-    For Bhattacharyya linkage `reg` refers to the variances of A and B together, and may be 0.
+    This is the height at which `xpcluster.linkage` would merge the two clusters, if it had formed both. Weighted and
+    median linkage depend on how a cluster was merged, so for those the tree of each cluster is built first.
+
+    Parameters
+    ----------
+    A : array of shape (N, d)
+        The rows of one cluster.
+    B : array of shape (M, d)
+        The rows of the other. If both are data frames, their columns are matched by name.
+    method : str
+        "ward", "single", "complete", "average", "weighted", "centroid", "median" or "bhattacharyya".
+        `xpcluster.linkage` defines them.
+    metric : str or Distance, default="euclidean"
+        The distance between two rows, as in `xpcluster.linkage`. It cannot be "precomputed".
+    reg : float, default=1
+        The regularisation of Bhattacharyya linkage. A cluster of n rows has `reg / n` times each column's variance over
+        A and B together added to its own. Pass 0 for the plain Bhattacharyya distance.
+    covariance : {"auto", "full", "diagonal"}, default="auto"
+        The form of the covariances in Bhattacharyya linkage. "auto" is "full" for up to 16 columns.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+
+    Returns
+    -------
+    float
+        The distance between the clusters.
+
+    See Also
+    --------
+    xpcluster.linkage : Merges clusters by these distances.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> A, B = [[0.0], [2.0]], [[10.0], [14.0]]
+    >>> [round(xc.metrics.cluster_distance(A, B, method), 2) for method in ("single", "average", "complete")]
+    [8.0, 11.0, 14.0]
     """
     if is_precomputed(metric):
         raise ValueError("cluster_distance takes rows, not a precomputed matrix.")

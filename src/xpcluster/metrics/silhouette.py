@@ -29,12 +29,52 @@ def silhouette_samples(
     backend: str = "auto",
     progress: bool | str = "auto",
 ) -> Array:
-    """(b − a) / max(a, b) for each row, in float64.
+    """Compute the silhouette of each row, which says how well the row fits its cluster.
 
-    a is its mean distance to the other rows of its cluster, and b the least mean distance to the rows of
-    another. A row alone in its cluster gets 0. `metric` may be "precomputed", with X of shape (N, N).
+    The silhouette is `(b − a) / max(a, b)`. Here a is the row's mean distance to the other rows of its cluster, and b
+    is its mean distance to the rows of the nearest other cluster. A value near 1 means that the row lies well inside
+    its cluster, 0 that it lies on a border, and a negative value that another cluster is closer.
 
-    A row of weight w counts as w copies of it, so its own cluster holds w − 1 other copies, or none if w < 1.
+    Every pair of rows is measured, so the time grows with N². The memory grows only with N.
+
+    Parameters
+    ----------
+    X : array of shape (N, d) or (N, N)
+        The rows that were clustered, or the distances between them if `metric` is "precomputed".
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text. There must be at least two clusters, and fewer clusters than rows.
+    metric : str or Distance, default="euclidean"
+        The distance between two rows: a name from `xpcluster.distances`, your own `Distance`, or "precomputed".
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it, so its own cluster holds w − 1 other copies,
+        or none if w is below 1.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
+
+    Returns
+    -------
+    silhouettes : float64 array of shape (N,)
+        Values from −1 to 1. A row that is alone in its cluster gets 0.
+
+    See Also
+    --------
+    silhouette_score : The mean of these values.
+    xpcluster.plot.silhouettes : Draws them, cluster by cluster.
+
+    References
+    ----------
+    - P. J. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis", Journal
+      of Computational and Applied Mathematics 20, 1987.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> xc.metrics.silhouette_samples(X, [0, 0, 1, 1]).round(2).tolist()
+    [0.83, 0.8, 0.56, 0.69]
     """
     return like_input(_silhouettes_of(X, labels, metric, sample_weight, None, None, backend, progress)[0], X)
 
@@ -50,7 +90,55 @@ def silhouette_score(
     backend: str = "auto",
     progress: bool | str = "auto",
 ) -> float:
-    """The weighted mean of `silhouette_samples`: of all rows, or among `sample_size` random ones."""
+    """Compute the mean silhouette of the rows. Higher is better.
+
+    A row's silhouette compares its distance to its own cluster with its distance to the nearest other one, as
+    `silhouette_samples` explains. A mean near 1 shows clusters that lie well apart, and a mean near 0 shows clusters
+    that overlap. The time grows with N², so set `sample_size` on large data.
+
+    Parameters
+    ----------
+    X : array of shape (N, d) or (N, N)
+        The rows that were clustered, or the distances between them if `metric` is "precomputed".
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text. There must be at least two clusters, and fewer clusters than rows.
+    metric : str or Distance, default="euclidean"
+        The distance between two rows: a name from `xpcluster.distances`, your own `Distance`, or "precomputed".
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it.
+    sample_size : int, optional
+        If it is given, the score is computed among this many random rows, and X may be a stream or a Dask array. By
+        default all rows are used.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed for drawing that sample.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
+
+    Returns
+    -------
+    float
+        The weighted mean of the silhouettes, from −1 to 1.
+
+    See Also
+    --------
+    silhouette_samples : The silhouette of each row.
+    xpcluster.select_k : Chooses K, by this score or by another criterion.
+
+    References
+    ----------
+    - P. J. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis", Journal
+      of Computational and Applied Mathematics 20, 1987.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> round(xc.metrics.silhouette_score(X, [0, 0, 1, 1]), 2)
+    0.72
+    """
     values, weights = _silhouettes_of(X, labels, metric, sample_weight, sample_size, random_state, backend, progress)
     return float(np.average(values, weights=weights))
 

@@ -20,7 +20,40 @@ from xpcluster.rows.partition import Partition
 def cluster_error(
     X: Any, labels: Any, metric: str | Distance = "euclidean", *, sample_weight: Any = None, backend: str = "auto"
 ) -> Array:
-    """Each cluster's mean distance from its rows to their mean, in the order of the sorted labels."""
+    """Compute each cluster's error: the mean distance from its rows to their mean.
+
+    The errors are in the units of the distance, and show which clusters are tight and which are loose.
+
+    Parameters
+    ----------
+    X : array of shape (N, d)
+        The rows that were clustered.
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text.
+    metric : str or Distance, default="euclidean"
+        The distance from a row to a mean. `xpcluster.distances` lists the names.
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+
+    Returns
+    -------
+    errors : array of shape (K,)
+        The error of each cluster, in the order of the sorted labels.
+
+    See Also
+    --------
+    clustering_error : One error for the whole clustering.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> xc.metrics.cluster_error(X, ["idle", "idle", "running", "running"]).round(2).tolist()
+    [1.0, 2.0]
+    """
     sums, weights = _error_sums(X, labels, metric, sample_weight, backend)
     return like_input(sums / np.where(weights > 0, weights, 1), X)
 
@@ -28,23 +61,123 @@ def cluster_error(
 def clustering_error(
     X: Any, labels: Any, metric: str | Distance = "euclidean", *, sample_weight: Any = None, backend: str = "auto"
 ) -> float:
-    """The mean distance from a row to its cluster's mean: the clusters' errors, weighted by their sizes."""
+    """Compute the mean distance from a row to its cluster's mean. Lower is better.
+
+    This is the mean of the clusters' errors, weighted by their sizes. It nearly always falls as clusters are added, so
+    use it to compare clusterings with the same K. The `max_error` of the hierarchical estimators is a limit on it.
+
+    Parameters
+    ----------
+    X : array of shape (N, d)
+        The rows that were clustered.
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text.
+    metric : str or Distance, default="euclidean"
+        The distance from a row to a mean. `xpcluster.distances` lists the names.
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+
+    Returns
+    -------
+    float
+        The error, in the units of the distance.
+
+    See Also
+    --------
+    cluster_error : The error of each cluster.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> round(xc.metrics.clustering_error(X, [0, 0, 1, 1]), 2)
+    1.5
+    """
     sums, weights = _error_sums(X, labels, metric, sample_weight, backend)
     return float(sums.sum() / weights.sum())
 
 
 @retrying
 def scatter_ratio(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
-    """K Σ‖x − μ_g‖² / (N Σ_g ‖μ_g − μ_0‖²), the criterion of linear discriminant analysis. Lower is better."""
+    """Compute the ratio of the scatter within clusters to the scatter between them. Lower is better.
+
+    The numerator is the mean squared distance from a row to its cluster's mean. The denominator is the mean squared
+    distance from a cluster's mean to the mean of all rows, where every cluster counts equally. Linear discriminant
+    analysis uses a ratio of this kind. It tends to fall as clusters are added, so to choose K, look for a bend in it.
+
+    Parameters
+    ----------
+    X : array of shape (N, d)
+        The rows that were clustered.
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text.
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+
+    Returns
+    -------
+    float
+        The ratio. It is infinite if all clusters have the same mean.
+
+    See Also
+    --------
+    calinski_harabasz_score : A related ratio that corrects for the number of clusters.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> round(xc.metrics.scatter_ratio(X, [0, 0, 1, 1]), 3)
+    0.083
+    """
     with labelled_rows(X, labels, sample_weight, backend) as (_, partition):
         return partition_scatter_ratio(partition)
 
 
 @retrying
 def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
-    """Scatter between clusters over scatter within them, each per degree of freedom. Higher is better.
+    """Compute the Calinski-Harabasz score, or variance ratio. Higher is better.
 
-    It is infinite where clusters differ and have no spread.
+    The score divides the scatter between the clusters by the scatter within them, each per degree of freedom. Its time
+    is linear in the number of rows, so it suits data that is too large for silhouettes.
+
+    Parameters
+    ----------
+    X : array of shape (N, d)
+        The rows that were clustered.
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text.
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+
+    Returns
+    -------
+    float
+        The score. It is infinite if the clusters differ and have no spread, where scikit-learn gives 1.
+
+    See Also
+    --------
+    davies_bouldin_score, silhouette_score
+
+    References
+    ----------
+    - T. Caliński and J. Harabasz, "A dendrite method for cluster analysis", Communications in Statistics 3, 1974.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> round(xc.metrics.calinski_harabasz_score(X, [0, 0, 1, 1]), 2)
+    24.2
     """
     with labelled_rows(X, labels, sample_weight, backend) as (_, partition):
         return partition_calinski_harabasz(partition)
@@ -52,9 +185,45 @@ def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, b
 
 @retrying
 def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, backend: str = "auto") -> float:
-    """The mean, over clusters, of the greatest (E_g + E_h) / ‖μ_g − μ_h‖, with E as in `cluster_error`.
+    """Compute the Davies-Bouldin score. Lower is better.
 
-    Lower is better. It is infinite where two clusters have the same mean.
+    The similarity of two clusters is the sum of their errors, as `cluster_error` gives them, divided by the distance
+    between their means. The score is the mean similarity of each cluster to the one that is most like it. It therefore
+    rises when any cluster overlaps a neighbour.
+
+    Parameters
+    ----------
+    X : array of shape (N, d)
+        The rows that were clustered.
+    labels : array of shape (N,)
+        The cluster of each row, as numbers or text.
+    sample_weight : array of shape (N,), optional
+        The weight of each row. A row of weight w counts as w copies of it.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+
+    Returns
+    -------
+    float
+        The score, which is 0 at best. It is infinite if two clusters have the same mean, where scikit-learn ignores
+        that pair.
+
+    See Also
+    --------
+    calinski_harabasz_score, silhouette_score
+
+    References
+    ----------
+    - D. L. Davies and D. W. Bouldin, "A cluster separation measure", IEEE Transactions on Pattern Analysis and Machine
+      Intelligence 1, 1979.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [2.0], [10.0], [14.0]]
+    >>> round(xc.metrics.davies_bouldin_score(X, [0, 0, 1, 1]), 3)
+    0.273
     """
     with labelled_rows(X, labels, sample_weight, backend) as (rows, partition):
         return partition_davies_bouldin(rows, partition)

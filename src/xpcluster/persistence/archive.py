@@ -26,9 +26,33 @@ _JSON_GROWTH = 64  # the most bytes of Python objects that one byte of JSON can 
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, or a `Pipeline` of them, to `path`. An earlier file stays if the writing fails.
+    """Save a fitted model to a file.
 
-    Your own `Distance` is not stored, so `load` asks for it again. Objects of other libraries are refused by name.
+    The file is an .npz archive of plain arrays and JSON. Unlike a pickle, it runs no code when it is loaded, and it
+    opens in every later release of xpcluster, with or without a GPU.
+
+    Some models need their training rows to predict, and their files therefore hold those rows. The manual's page on
+    model files lists what each model keeps.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        A fitted estimator of xpcluster, or a `Pipeline` of them. An object of another library is refused with an error
+        that names it. Your own `Distance` is not stored, so `load` asks for it again.
+    path : str or path
+        The file to write, usually with the suffix .npz. An existing file is replaced only once the new one is complete.
+
+    See Also
+    --------
+    load : Reads the file.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[1.0, 1.0], [1.0, 2.0], [1.0, 3.0], [9.0, 8.0], [9.0, 10.0]]
+    >>> xc.save(xc.KMeans(n_clusters=2, random_state=0).fit(X), "model.npz")
+    >>> xc.load("model.npz").predict([[8.0, 8.0]]).tolist()
+    [1]
     """
     with replacing(Path(path)) as (partial,):
         write_model(model, partial)
@@ -45,14 +69,40 @@ def write_model(model: Any, path: Path) -> None:
 
 
 def load(path: str | os.PathLike[str], *, distance: Distance | None = None, backend: str | None = None) -> Any:
-    """Read a model that `save` or ``xpcluster fit`` wrote. It has NumPy arrays, and predicts on any device.
+    """Load a model that `save` or the command `xpcluster fit` wrote.
+
+    Loading runs no code from the file, and checks the model's contents.
 
     Parameters
     ----------
+    path : str or path
+        The model file.
     distance : Distance, optional
-        Needed if the model was fitted with your own.
+        Your own `Distance`, if the model was fitted with one. A file cannot hold its functions.
     backend : str, optional
-        Replaces the saved backend. By default, a saved GPU backend becomes "auto" and any other is kept.
+        Where the model is to compute, such as "numpy" or "cupy". By default the saved backend is kept, except that a
+        GPU backend becomes "auto", so that the model also works on a machine without a GPU.
+
+    Returns
+    -------
+    estimator or Pipeline
+        The fitted model. Its attributes are NumPy arrays, and it predicts on any device.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or comes from a newer xpcluster. The message says which.
+
+    See Also
+    --------
+    save : Writes the file.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> xc.save(xc.StandardScaler().fit([[1.0], [3.0]]), "scaler.npz")
+    >>> xc.load("scaler.npz").transform([[4.0]]).round(2).tolist()
+    [[2.0]]
     """
     if backend is not None:
         Backend.parse(backend)

@@ -37,31 +37,70 @@ _FROM_THE_AXES = (*_PUBLIC_AXIS_ATTRIBUTES, "_whitening_scales")
 
 @saveable
 class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
-    """Project centred rows on the leading eigenvectors of their covariance.
+    """Principal component analysis: project the rows on the directions in which they vary most.
+
+    Sensors often measure a few underlying causes many times over. A few principal components then keep most of the
+    variance, which makes clustering faster and removes some noise. PCA centres the columns but does not scale them, so
+    apply `StandardScaler` first if they have different units.
+
+    There is no solver to choose. The method follows from the shape of the data, and none is randomised or approximate.
 
     Parameters
     ----------
     n_components : int, float or None, default=None
-        A count; a share of the variance to reach, between 0 and 1; or None for min(N, d).
+        How many components to keep. An int is their number. A float between 0 and 1 keeps as many as are needed to
+        explain that fraction of the variance. None keeps min(N, d).
     whiten : bool, default=False
-        Give each component unit variance. A component that holds only rounding noise stays small.
+        Whether to scale each component to unit variance. A component that holds only rounding noise stays small.
     backend : str, default="auto"
-        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
     progress : bool or "auto", default="auto"
-        A bar for the passes of a long iterative fit.
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
-    components_ : array of shape (n_components_, d)
-        Each axis's largest loading is positive.
-    explained_variance_, explained_variance_ratio_, singular_values_ : float64, shape (n_components_,)
-        Variances have divisor N − 1.
+    components_ : array of shape (`n_components_`, d)
+        The principal axes, in order of falling variance. Each one's sign makes its largest loading positive.
+    explained_variance_ : float64 array of shape (`n_components_`,)
+        The variance along each axis, with divisor N − 1.
+    explained_variance_ratio_ : float64 array of shape (`n_components_`,)
+        The fraction of the total variance that lies along each axis.
+    singular_values_ : float64 array of shape (`n_components_`,)
+        The singular values of the centred rows.
     mean_ : float64 array of shape (d,)
+        The mean of each column.
     noise_variance_ : float
-        The mean variance of the components left out.
-    n_components_, n_samples_ : int
+        The mean variance of the components that were left out.
+    n_components_ : int
+        The number of components that were kept.
+    n_samples_ : int
+        The number of rows that were fitted.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    StandardScaler : Puts the columns on one scale.
+    xpcluster.plot.explained_variance : Shows how much variance the components explain.
+
+    References
+    ----------
+    - I. T. Jolliffe, "Principal Component Analysis", second edition, Springer, 2002.
+
+    Examples
+    --------
+    The second column is about twice the first, so one component is enough.
+
+    >>> import xpcluster as xc
+    >>> X = [[1.0, 2.1], [2.0, 3.9], [3.0, 6.1], [4.0, 7.9]]
+    >>> pca = xc.PCA(n_components=0.95).fit(X)
+    >>> pca.components_.round(2).tolist()
+    [[0.45, 0.89]]
+    >>> pca.transform(X).round(1).tolist()
+    [[-3.3], [-1.2], [1.2], [3.3]]
     """
 
     _scatter: HostArray | None  # `partial_fit` keeps the d × d scatter matrix of all rows so far.
@@ -90,12 +129,42 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal axes of X.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows. They may also be a stream or a Dask array.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting(X, _FIT_WORK) as rows:
             self._fit(rows, X)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add these rows to those seen so far. The model keeps their d × d scatter, so nothing is approximated."""
+        """Add a batch to the rows that were seen so far.
+
+        The result is that of one `fit` on all the rows, because the model keeps their d × d scatter matrix. The axes
+        are computed when they are first used. This method can follow `fit` only if that kept every component.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The batch. The first one needs at least two rows, and at least `n_components` if that is an int.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting(X, _FIT_WORK, partial=True) as rows:
             moments = scatter_of(rows, precise=True)
             moments = self._moments_so_far(rows).merge(moments) if self._is_fitted() else moments
@@ -118,15 +187,53 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
         return object.__getattribute__(self, name)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Find the principal axes of X, and project X on them.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+
+        Returns
+        -------
+        array of shape (N, `n_components_`)
+            The coordinates of each row along the axes.
+        """
         with self._fitting(X, _FIT_WORK) as rows:
             self._fit(rows, X)
             return like_input(self._project(rows), X)
 
     def transform(self, X: Any) -> Array:
+        """Centre the rows, and project them on the principal axes.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        array of shape (N, `n_components_`)
+            The coordinates of each row along the axes.
+        """
         with self._predicting(X, Workload(self.n_components_)) as rows:
             return like_input(self._project(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
+        """Map projected rows back to the original columns.
+
+        Parameters
+        ----------
+        X : array of shape (N, `n_components_`)
+            Projected rows, or cluster centres that were found among them.
+
+        Returns
+        -------
+        array of shape (N, d)
+            The rows in the original columns, without the variation along the components that were left out.
+        """
         workload = Workload(self.n_features_in_, lambda n, _: 8 * n * self.n_features_in_)
         with self._predicting(X, workload, n_columns=self.n_components_) as rows:
             mean, axes, origin = rows.place.put(self.mean_), self._scaled_axes(rows, 1), np.zeros(self.n_components_)

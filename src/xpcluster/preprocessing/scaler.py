@@ -23,22 +23,50 @@ ROUNDING_NOISE = 2.0**-50  # a column that varies by less than this share of its
 
 @saveable
 class StandardScaler(OneToOneFeatureMixin, Transformer):
-    """Centre each column and divide it by its population standard deviation.
+    """Scale each column to mean 0 and standard deviation 1.
+
+    Clustering compares rows by distance, so a column with large numbers would otherwise outweigh the rest, only because
+    of its unit. The statistics are computed in float64, which keeps them accurate for float32 readings that lie far
+    from zero. Unlike scikit-learn's scaler, this one refuses missing values. `AutoCluster` takes tables that have them.
 
     Parameters
     ----------
-    with_mean, with_std : bool, default=True
+    with_mean : bool, default=True
+        Whether to subtract each column's mean.
+    with_std : bool, default=True
+        Whether to divide each column by its population standard deviation, which has divisor N.
     backend : str, default="auto"
-        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
 
     Attributes
     ----------
-    mean_, var_, scale_ : float64 arrays of shape (d,)
-        `scale_` is 1 for a constant column. Without `with_std`, `var_` and `scale_` are None; with
-        neither option, so is `mean_`.
-    n_samples_seen_ : int, or the total weight
+    mean_ : float64 array of shape (d,) or None
+        The mean of each column. It is None if both options are False.
+    var_ : float64 array of shape (d,) or None
+        The variance of each column. It is None if `with_std` is False.
+    scale_ : float64 array of shape (d,) or None
+        What each column is divided by: its standard deviation, or 1 if it is constant. It is None if `with_std` is
+        False.
+    n_samples_seen_ : int or float
+        The number of rows that were fitted, or their total weight if they had weights.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    PCA : Reduces the scaled columns to a few components.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> scaler = xc.StandardScaler().fit([[1.0, 1000.0], [3.0, 1400.0]])
+    >>> scaler.mean_.round(2).tolist(), scaler.scale_.round(2).tolist()
+    ([2.0, 1200.0], [1.0, 200.0])
+    >>> scaler.transform([[4.0, 1100.0]]).round(2).tolist()
+    [[2.0, -0.5]]
     """
 
     saved_fields = Fields("mean_", "var_", "scale_", "n_samples_seen_")
@@ -49,12 +77,45 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         self.backend = backend
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Compute the mean and the standard deviation of each column.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows. They may also be a stream or a Dask array.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting(X, _WORK, sample_weight) as rows:
             self._learn(rows.moments(), rows.is_weighted, X)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add these rows to those seen so far. The result is that of one `fit` on them all."""
+        """Add a batch to the rows that were seen so far.
+
+        The result is that of one `fit` on all the rows.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The batch.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting(X, _WORK, sample_weight, partial=True) as rows:
             moments = rows.moments()
             is_weighted = rows.is_weighted
@@ -65,15 +126,55 @@ class StandardScaler(OneToOneFeatureMixin, Transformer):
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Compute the statistics of X, and scale X with them.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        array of shape (N, d)
+            The scaled rows.
+        """
         with self._fitting(X, _WORK, sample_weight) as rows:
             self._learn(rows.moments(), rows.is_weighted, X)
             return like_input(self._apply(rows), X)
 
     def transform(self, X: Any) -> Array:
+        """Scale rows with the fitted statistics.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        array of shape (N, d)
+            The scaled rows.
+        """
         with self._predicting(X, _WORK) as rows:
             return like_input(self._apply(rows), X)
 
     def inverse_transform(self, X: Any) -> Array:
+        """Map scaled rows back to their original units.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Scaled rows, or cluster centres that were found among them.
+
+        Returns
+        -------
+        array of shape (N, d)
+            The rows in the original units.
+        """
         with self._predicting(X, _WORK, n_columns=self.n_features_in_) as rows:
             return like_input(self._apply(rows, inverse=True), X)
 

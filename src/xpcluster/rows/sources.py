@@ -19,9 +19,40 @@ FOR_LARGE_TREES = "AgglomerativeClustering(n_prototypes=...), or --prototypes, t
 
 
 def stream(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -> Any:
-    """The rows of a Parquet file, a folder of Parquet files, or an .npy file, for any estimator or score.
+    """Open a file so that estimators read its rows in blocks, as they need them.
 
-    Nothing is read yet. A bare path does the same; use this to choose `columns` of Parquet, in the order given.
+    This lets the scaler, PCA, k-means, mixtures and most scores work on data that does not fit in memory. They still
+    use every row. A method that cannot stream loads all the rows, or raises a `MemoryError` if they do not fit.
+
+    You can also pass a path directly as X. Call this function when you need only some of a Parquet file's columns.
+
+    Parameters
+    ----------
+    path : str or path
+        A Parquet file, a folder of Parquet files, or an .npy file. The files of a folder follow one another in the
+        order of their names.
+    columns : list of str, optional
+        The Parquet columns to read, in the order in which you want them. By default all are read, except a pandas
+        index. They must hold numbers, with no missing values.
+
+    Returns
+    -------
+    array-like of shape (N, d)
+        An object to pass as X. No rows have been read yet.
+
+    See Also
+    --------
+    memory_limit : Limits the memory that a job plans to use.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> import pandas as pd
+    >>> log = pd.DataFrame({"site": "north", "flow": [1.0, 3.0], "pressure": [10.0, 30.0]})
+    >>> log.to_parquet("log.parquet")
+    >>> rows = xc.stream("log.parquet", columns=["flow", "pressure"])
+    >>> xc.StandardScaler().fit(rows).mean_.round(2).tolist()
+    [2.0, 20.0]
     """
     if Path(path).suffix.lower() == ".npy":
         from xpcluster.tables.npy import open_npy

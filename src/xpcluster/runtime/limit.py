@@ -16,10 +16,37 @@ _LEAST_BYTES, _WATCH_SECONDS = 100_000_000, 0.005
 
 @contextmanager
 def memory_limit(size: float | str | None) -> Iterator[None]:
-    """Within it, this thread's jobs plan as if only so much more host memory were free.
+    """Limit the main memory that xpcluster plans to use within a `with` block.
 
-    `size` is in bytes, or text such as "500MB" or "8 GiB"; None sets no limit. Large arrays then go to temporary
-    files, and a job that cannot be streamed is refused with a `MemoryError`.
+    By default a job plans with all the memory that is free. Set a limit to leave room for other programs, or to stay
+    within what a job scheduler allows. Large arrays then go to temporary files, and a job that cannot work within the
+    limit is refused with a `MemoryError`.
+
+    The limit applies to the calls of the current thread. It is not enforced by the operating system, so a peak can pass
+    it briefly. It does not cover the memory of a GPU.
+
+    Parameters
+    ----------
+    size : int, float, str or None
+        How much memory may be used, beyond what the process already holds. Give a number of bytes, or text such as
+        "500MB" or "8 GiB". The least is 100 MB. None sets no limit.
+
+    Returns
+    -------
+    context manager
+        The limit holds until its block ends.
+
+    See Also
+    --------
+    stream : Reads a file in blocks.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> with xc.memory_limit("2GB"):
+    ...     scaled = xc.StandardScaler().fit_transform([[1.0], [3.0]])
+    >>> scaled.round(2).tolist()
+    [[-1.0], [1.0]]
     """
     if size is None:
         yield

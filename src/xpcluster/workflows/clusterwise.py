@@ -25,23 +25,44 @@ from xpcluster.estimator import (
 
 @saveable
 class ClusterwiseClassifier(ClassifierMixin, Estimator):
-    """Cluster the rows, then fit a classifier inside each cluster.
+    """Cluster the rows, and then fit a separate classifier in each cluster.
+
+    The link between the readings and a class can differ from one operating state to another. A simple classifier for
+    each state can then do better than one for all rows. A new row is first assigned to a cluster, and that cluster's
+    classifier predicts its class.
+
+    `save` does not take this model, because it holds classifiers of another library. Use `pickle` to store it.
 
     Parameters
     ----------
     clusterer : estimator
-        Anything with `fit_predict` and `predict`, or a `Pipeline` that ends in one.
+        Any estimator with `fit_predict` and `predict`, or a `Pipeline` that ends in one. It does not see the classes.
     classifier : scikit-learn classifier
-        Gets the rows as they were given, on the host. A cluster that holds one class always predicts it.
+        It is cloned for each cluster, and runs on the CPU. It gets the rows as they were given, without the
+        transformations of the clusterer's pipeline. A cluster that holds only one class always predicts that class.
     backend : str, default="auto"
-        Unless "auto", replaces the clusterer's.
+        Where the clusterer computes, as in `KMeans`. Any value but "auto" replaces the clusterer's own.
 
     Attributes
     ----------
-    clusterer_ : the fitted clusterer
+    clusterer_ : estimator
+        The fitted clone of `clusterer`.
     classifiers_ : dict
-        The fitted classifier of each cluster, by its number.
-    classes_ : NumPy array
+        The fitted classifier of each cluster, with the cluster's number as its key.
+    classes_ : NumPy array of shape (n_classes,)
+        The classes, in sorted order.
+
+    Examples
+    --------
+    Faults have high readings in one state and low readings in the other, so one linear classifier would fail.
+
+    >>> import xpcluster as xc
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X = [[0.0], [1.0], [4.0], [5.0], [100.0], [101.0], [104.0], [105.0]]
+    >>> y = ["ok", "ok", "fault", "fault", "fault", "fault", "ok", "ok"]
+    >>> model = xc.ClusterwiseClassifier(xc.KMeans(2, random_state=0), LogisticRegression()).fit(X, y)
+    >>> model.predict([[4.5], [104.5]]).tolist()
+    ['fault', 'ok']
     """
 
     saved_fields = Fields("clusterer_", "classifiers_", "classes_", fallback="_fallback")
@@ -52,6 +73,22 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         self.backend = backend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Cluster X, and fit a classifier on the rows of each cluster.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : array of shape (N,)
+            The class of each row.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. It is passed to both the clusterer and the classifiers.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if not (hasattr(self.clusterer, "fit_predict") and hasattr(self.clusterer, "predict")):
             raise ValueError(
                 f"The clusterer, which comes first, needs fit_predict and predict; got {self.clusterer!r}."
@@ -89,7 +126,20 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The class that the classifier of each row's cluster gives it."""
+        """Predict the class of each row with the classifier of its cluster.
+
+        A row that falls in a cluster with no training rows gets the most common class.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        classes : array of shape (N,)
+            The predicted classes.
+        """
         parts = [(rows, model.predict(table)) for rows, table, model in self._by_cluster(X)]
         rows, classes = zip(*parts, strict=True)
         result = np.concatenate(classes).astype(self.classes_.dtype)[np.argsort(np.concatenate(rows))]
@@ -97,7 +147,20 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
 
     @available_if(lambda self: hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, X: Any) -> Array:
-        """Shape (N, len(classes_)). A class that a cluster never saw has probability 0 in it."""
+        """Predict the probability of each class with the classifier of each row's cluster.
+
+        This method exists only if the classifier has it.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        probabilities : array of shape (N, n_classes)
+            The columns are in the order of `classes_`. A class that a cluster never saw has probability 0 in it.
+        """
         self._require_fitted()  # `available_if` hides this method from the base class, which checks for the others.
         parts = list(self._by_cluster(X))
         result = np.zeros((sum(len(rows) for rows, _, _ in parts), len(self.classes_)))
@@ -106,7 +169,22 @@ class ClusterwiseClassifier(ClassifierMixin, Estimator):
         return like_input(result, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classified rightly."""
+        """Compute the accuracy of the predictions for X.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+        y : array of shape (N,)
+            The true class of each row.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        float
+            The weighted fraction of the rows that are classified correctly.
+        """
         predicted, classes = _on_host(self.predict(X)), column_or_1d(_on_host(y))
         _require_one_each(classes, len(predicted))
         return float(np.average(predicted == classes, weights=as_weights(sample_weight, len(predicted))))

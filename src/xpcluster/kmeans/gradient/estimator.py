@@ -42,43 +42,87 @@ _GRADIENT_OPERATIONS = 8  # Estimated multiply-adds for each value of X in an it
 
 @saveable
 class GradientKMeans(CenterEstimator):
-    """K-means for any distance f: gradient descent on J = Σ min f(x, c) over the centres c.
+    """K-means for any distance, fitted by gradient descent.
+
+    Ordinary k-means moves each centre to the mean of its rows, which is the best centre for the squared Euclidean
+    distance, but not for most others. This estimator minimises the cost J, the sum of the distances from the rows to
+    their nearest centres, for a distance of your choice. Use "manhattan" or "huber" to resist outliers, "cosine" to
+    compare directions, and "periodic" for angles.
 
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters, K.
     distance : str or Distance, default="sqeuclidean"
-        One of `xpcluster.distances.NAMES`, such as "manhattan" or "huber:0.5", or your own.
+        A name from `xpcluster.distances`, such as "manhattan" or "huber:0.5", or your own `Distance`.
     optimizer : {"auto", "gd"}, default="auto"
-        "auto" needs no tuning, and its full-batch cost never rises. "gd" is the textbook step,
-        c ← c − learning_rate · gradient / N.
+        "auto" chooses its own step sizes, and never raises J unless `batch_size` is set. "gd" is textbook gradient
+        descent, which subtracts `learning_rate * gradient / N` from the centres at each step.
     learning_rate : float or "auto", default="auto"
-        Used by "gd" alone. "auto" is estimated from a sample: 1 for half the squared distance.
+        The step size of "gd". The other optimiser ignores it. "auto" estimates it from a sample of the rows, and gives
+        1 for half the squared distance.
     batch_size : int, optional
-        Take a step for each so many shuffled rows. An iteration is still one pass over all.
+        If it is given, the rows are shuffled, and the centres take a step after each batch of this many rows. An
+        iteration is still one pass over all rows.
     init : str or array, default="k-means++"
-        As for `KMeans`; k-means++ draws and judges by `distance`.
+        How the first centres are chosen, with the same choices as in `KMeans`. Here k-means++ measures with `distance`.
     n_init : int or "auto", default="auto"
-        "auto" is 10 for "random" and "gaussian", otherwise 3. Given centres or a partition run once.
+        The number of runs from different starts. The run with the lowest cost is kept. "auto" is 10 for "random" and
+        "gaussian", and otherwise 3. If `init` is an array, there is always one run.
     max_iter : int, default=300
+        The greatest number of iterations in one run.
     tol : float, default=1e-4
-        Stop once J changes by at most this share of itself and the centres have come to rest.
-    random_state, backend, progress
-        As for `KMeans`.
+        A run stops once J changes by at most this fraction of itself and the centres have come to rest.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     cluster_centers_ : array of shape (K, d)
-        Unless a start is given, in order of falling total weight, then of first row.
+        The centres. Unless `init` is an array, they are in order of falling total weight.
     labels_ : int32 array of shape (N,)
+        The nearest centre of each training row.
     cost_ : float
-        J for those centres and labels.
-    cost_history_ : NumPy array of shape (n_iter_ + 1,)
-        J at the start and after each iteration.
+        The cost J of those centres and labels.
+    cost_history_ : NumPy array of shape (`n_iter_` + 1,)
+        The cost at the start and after each iteration.
     distance_ : Distance
-        With what it learned from the rows.
+        The distance, with anything that it learned from the rows, such as the covariance for "mahalanobis".
     n_iter_ : int
+        The number of iterations of the run that was kept.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    KMeans : The faster choice for the squared Euclidean distance.
+    Distance : Defines your own distance.
+
+    References
+    ----------
+    - L. Bottou and Y. Bengio, "Convergence properties of the k-means algorithms", Advances in Neural Information
+      Processing Systems 7, 1995.
+    - A. Banerjee, S. Merugu, I. S. Dhillon and J. Ghosh, "Clustering with Bregman divergences", Journal of Machine
+      Learning Research 6, 2005.
+
+    Examples
+    --------
+    Under the Manhattan distance the best centre is the median, so the reading of 12 does not pull its centre away.
+
+    >>> import xpcluster as xc
+    >>> X = [[1.0], [2.0], [3.0], [4.0], [12.0], [50.0], [51.0], [52.0]]
+    >>> model = xc.GradientKMeans(n_clusters=2, distance="manhattan", random_state=0).fit(X)
+    >>> model.labels_.tolist()
+    [0, 0, 0, 0, 0, 1, 1, 1]
+    >>> model.cluster_centers_.round(1).tolist()
+    [[3.0], [51.0]]
     """
 
     saved_fields = Fields("cost_", "cost_history_", "distance_")
@@ -113,7 +157,22 @@ class GradientKMeans(CenterEstimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d). A row of weight w counts as w copies of it."""
+        """Find the centres, and the cluster of each row.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows. They may also be a stream or a Dask array.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         k, n_runs, plan = positive_count(self.n_clusters, "n_clusters"), self._n_runs(usual=3), self._plan()
         operations = n_runs * plan.stopping.usual_iterations * (_GRADIENT_OPERATIONS + k)
         workload = measuring.workload(plan.distance, operations)
@@ -135,13 +194,35 @@ class GradientKMeans(CenterEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The number of each row's nearest centre."""
+        """Assign each row to the centre that is nearest under the model's distance.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row.
+        """
         with self._predicting(X, self._workload()) as rows:
             label = partial(_labels, self.distance_, self._transformed_centers(rows))
             return like_input(rows.output(label, None), X)
 
     def transform(self, X: Any) -> Array:
-        """The distance from each row to each centre, shape (N, K)."""
+        """Measure the model's distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+
+        Returns
+        -------
+        distances : array of shape (N, K)
+            The distances. With the default, "sqeuclidean", they are squared, unlike those of `KMeans`.
+        """
         with self._predicting(X, self._workload(to_all=True)) as rows:
             distance, centers = self.distance_, self._transformed_centers(rows)
 
@@ -151,7 +232,22 @@ class GradientKMeans(CenterEstimator):
             return like_input(rows.output(measure, centers.shape[0]), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the cost of X."""
+        """Score how well the centres fit X. Higher is better.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the columns that were fitted.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        float
+            The negative cost: minus the weighted sum of the distances from the rows to their nearest centres.
+        """
         with self._predicting(X, self._workload(), sample_weight) as rows:
             closest = partial(_closest, self.distance_, self._transformed_centers(rows))
             return -rows.reduce(lambda block: total_cost(block, closest(block)[1]), add)

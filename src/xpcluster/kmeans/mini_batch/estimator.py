@@ -35,36 +35,78 @@ def _one_pass(k: int) -> Workload:
 
 @saveable
 class MiniBatchKMeans(EuclideanCenters):
-    """K-means from random batches of rows: each centre is the running mean of the rows that it has drawn.
+    """K-means that learns from small batches of rows.
+
+    Each step assigns one batch to the nearest centres, and moves each centre to the running mean of the rows that it
+    has received. On many rows this takes less work than `KMeans`, and ends with a slightly higher inertia. With
+    `partial_fit`, the model can also learn from data that keeps arriving.
 
     Parameters
     ----------
-    n_clusters, init, n_init
-        As for `KMeans`. A random start is a short k-means fit of `init_size` sampled rows.
+    n_clusters : int, default=8
+        The number of clusters, K.
+    init : str or array, default="k-means++"
+        How the first centres are chosen, with the same choices as in `KMeans`. A named method starts a short k-means
+        fit of `init_size` sampled rows, and the batches go on from its centres.
+    n_init : int or "auto", default="auto"
+        The number of runs of that short fit. "auto" is 10 for "random" and "gaussian", and otherwise 1.
     batch_size : int, default=1024
+        The number of rows in each batch of `fit`. Larger batches give steadier steps.
     init_size : int, optional
-        By default three batches, and at least 16 rows a cluster.
+        The number of rows that are sampled for the start. The default is three batches, and at least 16 rows for each
+        cluster.
     max_iter : int, default=100
-        At most as many batches as so many passes have.
+        The limit on the work of `fit`, counted in passes over the data. A pass is about N / `batch_size` batches.
     max_no_improvement : int or None, default=10
-        Stop after so many batches in a row that do not lower the smoothed cost.
+        Stop after this many batches in a row have not lowered the smoothed cost. None turns this rule off.
     tol : float, default=0
-        If above 0, also stop once a batch's summed squared moves are at most `tol` times its cost for each row.
+        If it is above 0, also stop once the squared moves of the centres in one step add up to at most `tol` times the
+        batch's mean cost.
     compute_labels : bool, default=True
-        Whether to set `labels_` and `inertia_`. In `fit` that takes a pass over all rows, which also moves the
-        centres to their means; bounds make it cheap to label the rows again.
-    random_state, backend, progress
-        As for `KMeans`.
+        Whether to set `labels_` and `inertia_`. In `fit` this takes a pass over all rows, which also moves each centre
+        to the mean of its rows.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     cluster_centers_ : array of shape (K, d)
-        After `fit` from a random start, in order of falling weight. `partial_fit` never renumbers them.
-    labels_, inertia_
-        Of the rows last given, for those centres.
-    n_steps_, n_iter_ : int
-        The batches taken, and the passes that they amount to.
+        The centres. After `fit` they are in order of falling weight, unless `init` is an array. `partial_fit` never
+        renumbers them, so a label keeps its meaning from one batch to the next.
+    labels_ : int32 array of shape (N,)
+        The nearest centre of each row that was given in the last call.
+    inertia_ : float
+        The weighted sum of the squared distances from those rows to their centres.
+    n_steps_ : int
+        The number of batches that were used.
+    n_iter_ : int
+        The number of passes over the data that the batches of `fit` amount to.
+    n_features_in_ : int
+        The number of columns of X. If they had text names, `feature_names_in_` holds those.
     device_, engine_ : str
+        The device and the engine that the fit ran on.
+
+    See Also
+    --------
+    KMeans : Uses all rows in every iteration, and also takes data that does not fit in memory.
+
+    References
+    ----------
+    - D. Sculley, "Web-scale k-means clustering", International Conference on World Wide Web, 2010.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> model = xc.MiniBatchKMeans(n_clusters=2, random_state=0)
+    >>> model = model.partial_fit([[0.0], [1.0], [2.0], [10.0]])
+    >>> model = model.partial_fit([[5.0], [12.0]])
+    >>> model.cluster_centers_.round(2).tolist()
+    [[2.0], [11.0]]
     """
 
     saved_fields = Fields(
@@ -101,7 +143,22 @@ class MiniBatchKMeans(EuclideanCenters):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d). Rows are drawn in proportion to their weights."""
+        """Find the centres from random batches of X, until the cost stops falling.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows. They may also be a stream or a Dask array.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. Rows are drawn into the batches in proportion to their weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         k, plan, rng = positive_count(self.n_clusters, "n_clusters"), self._plan(), as_generator(self.random_state)
         with Progress(self.progress) as progress, self._fitting(X, _one_pass(k), sample_weight) as rows:
             checked_n_clusters(k, rows.n_rows)
@@ -122,11 +179,46 @@ class MiniBatchKMeans(EuclideanCenters):
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Cluster X, and return the cluster of each row, even if `compute_labels` is False.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The training rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row, as in `fit`.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row.
+        """
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take one step with all of X. Unless centres are given, the first call needs at least K rows."""
+        """Update the centres with one more batch.
+
+        The first batch also gives the start, so it should hold rows of every cluster. A centre does not leave its rows
+        for a cluster that first appears later.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The batch. All of it is used in one step. Unless `init` gives the centres, the first batch needs at least K
+            rows.
+        y : None
+            Ignored. It is accepted so that the estimator works in a `Pipeline`.
+        sample_weight : array of shape (N,), optional
+            The weight of each row. A row of weight w counts as w copies of it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         k, plan = positive_count(self.n_clusters, "n_clusters"), self._plan()
         with self._fitting(X, _one_pass(k), sample_weight, partial=True) as rows:
             if self._is_fitted():

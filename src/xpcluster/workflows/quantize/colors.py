@@ -32,17 +32,51 @@ class Quantized:
 def quantize(
     image: Any, n_colors: int, random_state: Any = None, *, backend: str = "auto", progress: bool | str = "auto"
 ) -> Quantized:
-    """Reduce an image to at most `n_colors` colours, by k-means on its distinct colours weighted by their counts.
+    """Reduce an image to a small palette of colours.
+
+    The palette comes from k-means on the image's distinct colours, each weighted by its number of pixels. Every pixel
+    then gets its nearest colour of the palette, with no dithering. Transparent pixels stay transparent and opaque ones
+    stay opaque, and the error of a colour counts in proportion to its opacity.
 
     Parameters
     ----------
     image : uint8 or uint16 array of shape (H, W) or (H, W, C), or a Pillow image
-        Grey, grey with alpha, RGB or RGBA. With no more colours than asked for, it comes back unchanged.
-        Transparent pixels stay transparent and opaque ones opaque. A colour's error is weighted by its opacity.
+        A grey, grey with alpha, RGB or RGBA image. Pillow opens 16-bit colour files with only 8 bits, so pass those as
+        arrays, or use the command `xpcluster quantize` with the `images` extra installed.
     n_colors : int
-        At most 65,536, unless the image has no more.
-    random_state, backend, progress
-        As for `KMeans`.
+        The greatest number of colours in the result. An image that has no more than this comes back unchanged.
+        Otherwise the limit is 65,536.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random draws. Pass an int to get the same result every time.
+    backend : str, default="auto"
+        Where to compute: "numpy" for the CPU, or "cupy" or "cupy:N" for a GPU. "auto" leaves GPU arrays where they are,
+        and moves other data to a GPU only if that should be faster. Append "+portable" for the portable engine.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
+
+    Returns
+    -------
+    Quantized
+        An object with these attributes:
+
+        - `image` is the result, with the shape and the type of the original. It equals `palette[indices]`.
+        - `palette` has a row for each colour that is used, the most common first.
+        - `indices` has the shape (H, W), and gives each pixel's row in the palette.
+
+    See Also
+    --------
+    KMeans : The clustering that finds the palette.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> import numpy as np
+    >>> grey = np.array([[10, 12, 14], [12, 200, 210]], dtype=np.uint8)
+    >>> result = xc.quantize(grey, n_colors=2, random_state=0)
+    >>> result.palette.tolist()
+    [12, 205]
+    >>> result.image.tolist()
+    [[12, 12, 12], [12, 205, 205]]
     """
     pixels = _checked_pixels(image)
     n_colors = positive_count(n_colors, "n_colors")

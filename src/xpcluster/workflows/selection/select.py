@@ -46,38 +46,89 @@ def select_k(
     backend: str = "auto",
     progress: bool | str = "auto",
 ) -> Selection:
-    """Raise K step by step, judge each on rows held out from its fit, and fit the best on all rows.
+    """Choose the number of clusters by cross-validation, and fit a model with that number.
+
+    The error of a clustering falls as K rises, even on data that has no clusters, so the error alone cannot choose K.
+    This function fits each K on part of the rows, and looks for evidence of real clusters in the rows that were held
+    out. It can also conclude that there are none. Print the result to read why a K was chosen.
+
+    The criteria look for compact clusters, and do not count rings or chains. Scale the columns first.
 
     Parameters
     ----------
     X : array of shape (N, d)
-    ks : whole numbers, default=range(1, 21)
-        Values that are too large for the number of rows are left out.
+        The rows. They may also be a stream or a Dask array.
+    ks : iterable of int, default=range(1, 21)
+        The numbers of clusters to try. Include 1 to allow the answer that there are no clusters. Values that are too
+        large for the number of rows are left out.
     criterion : str, default="auto"
-        "auto" takes the most clusters that all have a valley in the density between them, or more if the gap clearly
-        finds them. "gap" is how much more the held-out error falls than it does on structureless rows of the same
-        spread. The others are "silhouette", "calinski_harabasz", "davies_bouldin", "scatter_ratio", "stability",
-        and for mixtures "bic".
-    estimator : clusterer, default=KMeans()
-        Any with scikit-learn's protocol and a parameter `n_clusters` or `n_components`, or a `Pipeline` that ends in
-        one. A pipeline's other steps are fitted once, on all rows.
+        How K is chosen:
+
+        - "auto" takes the largest K at which all neighbouring clusters have a valley in the density between them. It
+          takes a larger K if the gap clearly shows more clusters.
+        - "gap" uses the gap alone. The gap is how much further the held-out error falls than it does on structureless
+          rows with the same spread.
+        - "silhouette", "calinski_harabasz", "davies_bouldin" and "scatter_ratio" use the scores of `xpcluster.metrics`.
+        - "stability" takes the K on which the models of the splits agree best, or the largest of several that tie.
+        - "bic" takes the lowest Bayesian information criterion, and is only for mixtures.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the splits and the fits. If it is None, the estimator's own seed is used.
+    estimator : clusterer, optional
+        The model to fit. The default is `KMeans()`. It may be any clusterer that follows scikit-learn's protocol and
+        has a parameter `n_clusters` or `n_components`, or a `Pipeline` that ends in one. The earlier steps of a
+        pipeline are fitted once, on all rows.
     cv : int, float or scikit-learn splitter, default=5
-        A number of folds, or the share of rows to hold out (in each of three random splits).
+        How rows are held out. An int is a number of folds. A float is the fraction to hold out in each of three random
+        splits.
     groups : array of shape (N,), optional
-        Rows of one group, such as a subject or a machine, are held out together.
+        The group of each row, such as its subject or its machine. The rows of one group are held out together.
     max_rows : int or None, default=20000
-        More rows than this are sampled for the choice.
+        If X has more rows, a sample of this size is used to choose K. None uses all rows. The final model is always
+        fitted on all rows.
     resolution : "auto", None or array of shape (d,) or (m, d), default="auto"
-        The step in which each column is logged, or 0. The space within one step is not a valley. "auto" finds the
-        columns whose readings lie on an even grid. For projected rows, give how far a step in each of the m original
-        columns moves a row.
-    random_state, backend, progress
-        As for `KMeans`. Unless left at their defaults, the first two replace the estimator's.
+        The step in which each column is logged, or 0 for a continuous column. A coarse sensor leaves empty space
+        between its values, which must not be taken for a valley. "auto" finds the columns whose readings lie on an even
+        grid. Pass None if values that are one step apart are real states. For projected rows, give an (m, d) array that
+        says how far one step in each of the m original columns moves a row.
+    backend : str, default="auto"
+        Where to compute, as in `KMeans`. Any value but "auto" replaces the estimator's own.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Returns
     -------
     Selection
-        `best_k`, the fitted `model`, the `scores` of each K, and `notes` that give the reason.
+        An object with these attributes:
+
+        - `best_k` is the chosen number of clusters, and `model` is the estimator fitted with it on all rows.
+        - `has_structure` is False if the data shows no clusters. `best_k` is then the least of `ks`.
+        - `at_end_of_range` is True if `best_k` lies at an end of `ks`, so that a value beyond it may be better.
+        - `runners_up` lists up to three other values that stand out, the best first.
+        - `levels` lists each K at which there is structure, such as [2, 6] for two groups of three clusters.
+        - `scores` is a data frame with a row for each K. It holds the held-out error, each criterion, and their
+          standard errors. `criterion` names the column that decided.
+        - `n_rows_used` is the number of rows that the scores come from.
+        - `notes` is a list of sentences that give the reason for the choice, and its limits.
+
+    See Also
+    --------
+    xpcluster.plot.selection : Draws the scores against K.
+    AutoCluster : Chooses K after cleaning and scaling a table.
+
+    References
+    ----------
+    - R. Tibshirani, G. Walther and T. Hastie, "Estimating the number of clusters in a data set via the gap statistic",
+      Journal of the Royal Statistical Society B 63, 2001.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X, states = xc.datasets.make_sensor_data(n_samples=600, n_features=12, n_states=3, random_state=0)
+    >>> result = xc.select_k(xc.StandardScaler().fit_transform(X), ks=range(1, 7), random_state=0)
+    >>> result.best_k, result.has_structure
+    (3, True)
+    >>> result.model.cluster_centers_.shape
+    (3, 12)
     """
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(map(repr, CRITERIA))}; got {criterion!r}.")
