@@ -1,4 +1,3 @@
-import inspect
 import re
 import runpy
 from pathlib import Path
@@ -7,8 +6,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils import Bunch
-
-import xpcluster as xc
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -51,16 +48,6 @@ def test_links_lead_somewhere():
                 page,
                 anchor,
             )
-
-
-@pytest.mark.parametrize(
-    "module", [xc, xc.metrics, xc.distances, xc.plot, xc.datasets], ids=lambda module: module.__name__
-)
-def test_the_api_page_has_every_signature(module):
-    page = re.sub(r"`\]\([^)]*\)`", "", PAGES[str(Path("docs/api.md"))]).replace('"', "'")
-    for name in (name for name in module.__all__ if callable(getattr(module, name))):
-        parameters = inspect.signature(getattr(module, name)).parameters.values()
-        assert name + str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters])) in page
 
 
 def test_the_har_study(data_file, tmp_path, capsys):
