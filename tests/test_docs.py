@@ -20,22 +20,20 @@ def run_examples(page):
     return names
 
 
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "X, states =" in text])
-def test_the_examples_run_and_find_the_states(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
+def test_the_examples_find_the_states_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = run_examples(page)
     assert adjusted_rand_score(names["states"], names["labels"]) > 0.95
+    printed = " ".join(capsys.readouterr().out.split())
+    for shown in re.findall(r"```\n\n```text\n(.*?)```", PAGES[page], re.DOTALL):
+        assert " ".join(shown.split()) in printed
 
 
-def test_the_devices_example(capsys):
-    run_examples("docs/devices.md")
-    assert capsys.readouterr().out.startswith("numpy ")
-
-
-def test_no_example_is_left_out():
-    assert [Path(page).name for page, text in PAGES.items() if "```python" in text and "X, states =" not in text] == [
-        "devices.md"
-    ]
+def test_the_gpu_example_gives_the_labels_of_the_cpu(gpu, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/example-gpu.md")
+    assert capsys.readouterr().out.endswith("Rows whose label differs: 0\n")
 
 
 def test_links_lead_somewhere():
