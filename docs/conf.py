@@ -11,6 +11,7 @@ extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autos
 html_theme = "furo"
 html_title = f"{project} {release}"
 html_show_copyright = False
+smartquotes = False  # Quoted values and --options must stay as they are typed.
 
 # The manual's pages are also read on GitHub, so their links use the anchors that GitHub gives to headings.
 myst_heading_anchors = 4

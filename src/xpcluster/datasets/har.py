@@ -38,8 +38,8 @@ def load_har(path: str | os.PathLike[str]) -> Bunch:
 
     References
     ----------
-    - D. Anguita, A. Ghio, L. Oneto, X. Parra and J. L. Reyes-Ortiz, "Human activity recognition on smartphones using a
-      multiclass hardware-friendly support vector machine", International Workshop on Ambient Assisted Living, 2012.
+    - Anguita, Ghio, Oneto, Parra and Reyes-Ortiz, "Human activity recognition on smartphones using a multiclass
+      hardware-friendly support vector machine", International Workshop on Ambient Assisted Living, 2012.
 
     Examples
     --------

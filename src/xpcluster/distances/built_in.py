@@ -160,7 +160,7 @@ def huber(delta: float = 1) -> BuiltIn:
 
     References
     ----------
-    - P. J. Huber, "Robust estimation of a location parameter", Annals of Mathematical Statistics 35, 1964.
+    - Huber, "Robust estimation of a location parameter", Annals of Mathematical Statistics 35, 1964.
 
     Examples
     --------
@@ -218,8 +218,8 @@ def mahalanobis(covariance: Any = None) -> BuiltIn:
 
     References
     ----------
-    - P. C. Mahalanobis, "On the generalised distance in statistics", Proceedings of the National Institute of Sciences
-      of India 2, 1936.
+    - Mahalanobis, "On the generalised distance in statistics", Proceedings of the National Institute of Sciences of
+      India 2, 1936.
 
     Examples
     --------

@@ -110,8 +110,7 @@ class DivisiveClustering(PathOverK, Clusterer):
 
     References
     ----------
-    - M. Steinbach, G. Karypis and V. Kumar, "A comparison of document clustering techniques", KDD Workshop on Text
-      Mining, 2000.
+    - Steinbach, Karypis and Kumar, "A comparison of document clustering techniques", KDD Workshop on Text Mining, 2000.
 
     Examples
     --------

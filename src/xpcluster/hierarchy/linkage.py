@@ -103,9 +103,9 @@ def linkage(
 
     References
     ----------
-    - J. H. Ward, "Hierarchical grouping to optimize an objective function", Journal of the American Statistical
-      Association 58, 1963.
-    - D. Müllner, "Modern hierarchical, agglomerative clustering algorithms", arXiv:1109.2378, 2011.
+    - Ward, "Hierarchical grouping to optimize an objective function", Journal of the American Statistical Association
+      58, 1963.
+    - Müllner, "Modern hierarchical, agglomerative clustering algorithms", arXiv:1109.2378, 2011.
 
     Examples
     --------

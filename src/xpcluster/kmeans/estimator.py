@@ -90,12 +90,12 @@ class KMeans(EuclideanCenters):
 
     References
     ----------
-    - S. P. Lloyd, "Least squares quantization in PCM", IEEE Transactions on Information Theory 28, 1982.
-    - D. Arthur and S. Vassilvitskii, "k-means++: The advantages of careful seeding", ACM-SIAM Symposium on Discrete
+    - Lloyd, "Least squares quantization in PCM", IEEE Transactions on Information Theory 28, 1982.
+    - Arthur and Vassilvitskii, "k-means++: The advantages of careful seeding", ACM-SIAM Symposium on Discrete
       Algorithms, 2007.
-    - B. Bahmani, B. Moseley, A. Vattani, R. Kumar and S. Vassilvitskii, "Scalable k-means++", Proceedings of the VLDB
-      Endowment 5, 2012.
-    - B. Fritzke, "Breathing k-means", arXiv:2006.15666, 2020. The search for a better optimum follows its idea.
+    - Bahmani, Moseley, Vattani, Kumar and Vassilvitskii, "Scalable k-means++", Proceedings of the VLDB Endowment 5,
+      2012.
+    - Fritzke, "Breathing k-means", arXiv:2006.15666, 2020. The search for a better optimum follows its idea.
 
     Examples
     --------

@@ -66,8 +66,8 @@ def silhouette_samples(
 
     References
     ----------
-    - P. J. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis", Journal
-      of Computational and Applied Mathematics 20, 1987.
+    - Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis", Journal of
+      Computational and Applied Mathematics 20, 1987.
 
     Examples
     --------
@@ -129,8 +129,8 @@ def silhouette_score(
 
     References
     ----------
-    - P. J. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis", Journal
-      of Computational and Applied Mathematics 20, 1987.
+    - Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster analysis", Journal of
+      Computational and Applied Mathematics 20, 1987.
 
     Examples
     --------

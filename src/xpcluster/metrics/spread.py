@@ -170,7 +170,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, b
 
     References
     ----------
-    - T. Caliński and J. Harabasz, "A dendrite method for cluster analysis", Communications in Statistics 3, 1974.
+    - Caliński and Harabasz, "A dendrite method for cluster analysis", Communications in Statistics 3, 1974.
 
     Examples
     --------
@@ -215,8 +215,8 @@ def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, back
 
     References
     ----------
-    - D. L. Davies and D. W. Bouldin, "A cluster separation measure", IEEE Transactions on Pattern Analysis and Machine
-      Intelligence 1, 1979.
+    - Davies and Bouldin, "A cluster separation measure", IEEE Transactions on Pattern Analysis and Machine Intelligence
+      1, 1979.
 
     Examples
     --------

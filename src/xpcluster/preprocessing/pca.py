@@ -88,7 +88,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     References
     ----------
-    - I. T. Jolliffe, "Principal Component Analysis", second edition, Springer, 2002.
+    - Jolliffe, "Principal Component Analysis", second edition, Springer, 2002.
 
     Examples
     --------

@@ -107,10 +107,10 @@ class GradientKMeans(CenterEstimator):
 
     References
     ----------
-    - L. Bottou and Y. Bengio, "Convergence properties of the k-means algorithms", Advances in Neural Information
-      Processing Systems 7, 1995.
-    - A. Banerjee, S. Merugu, I. S. Dhillon and J. Ghosh, "Clustering with Bregman divergences", Journal of Machine
-      Learning Research 6, 2005.
+    - Bottou and Bengio, "Convergence properties of the k-means algorithms", Advances in Neural Information Processing
+      Systems 7, 1995.
+    - Banerjee, Merugu, Dhillon and Ghosh, "Clustering with Bregman divergences", Journal of Machine Learning Research
+      6, 2005.
 
     Examples
     --------

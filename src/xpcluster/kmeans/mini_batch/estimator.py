@@ -97,7 +97,7 @@ class MiniBatchKMeans(EuclideanCenters):
 
     References
     ----------
-    - D. Sculley, "Web-scale k-means clustering", International Conference on World Wide Web, 2010.
+    - Sculley, "Web-scale k-means clustering", International Conference on World Wide Web, 2010.
 
     Examples
     --------

@@ -117,8 +117,8 @@ def select_k(
 
     References
     ----------
-    - R. Tibshirani, G. Walther and T. Hastie, "Estimating the number of clusters in a data set via the gap statistic",
-      Journal of the Royal Statistical Society B 63, 2001.
+    - Tibshirani, Walther and Hastie, "Estimating the number of clusters in a data set via the gap statistic", Journal
+      of the Royal Statistical Society B 63, 2001.
 
     Examples
     --------
