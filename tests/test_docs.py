@@ -12,6 +12,7 @@ PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+WITH_EXAMPLES = [page for page, text in PAGES.items() if "```python" in text]
 
 
 def run_examples(page):
@@ -20,7 +21,7 @@ def run_examples(page):
     return names
 
 
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
+@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if Path(page).name != "monitoring.md"])
 def test_the_examples_find_the_states_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = run_examples(page)
@@ -28,6 +29,13 @@ def test_the_examples_find_the_states_and_print_what_the_page_shows(page, tmp_pa
     printed = " ".join(capsys.readouterr().out.split())
     for shown in re.findall(r"```\n\n```text\n(.*?)```", PAGES[page], re.DOTALL):
         assert " ".join(shown.split()) in printed
+
+
+def test_the_monitoring_example_finds_its_fault(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    summary = run_examples("docs/monitoring.md")["summary"]
+    assert [alarm["column"] for alarm in summary["alarms"]] == ["pressure"]
+    assert not summary["drift"]["detected"]
 
 
 def test_the_gpu_example_gives_the_labels_of_the_cpu(gpu, tmp_path, monkeypatch, capsys):
