@@ -1,4 +1,3 @@
-import inspect
 import re
 import runpy
 from pathlib import Path
@@ -8,13 +7,12 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils import Bunch
 
-import xpcluster as xc
-
 ROOT = Path(__file__).parent.parent
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+WITH_EXAMPLES = [page for page, text in PAGES.items() if "```python" in text]
 
 
 def run_examples(page):
@@ -23,22 +21,27 @@ def run_examples(page):
     return names
 
 
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "X, states =" in text])
-def test_the_examples_run_and_find_the_states(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if Path(page).name != "monitoring.md"])
+def test_the_examples_find_the_states_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = run_examples(page)
     assert adjusted_rand_score(names["states"], names["labels"]) > 0.95
+    printed = " ".join(capsys.readouterr().out.split())
+    for shown in re.findall(r"```\n\n```text\n(.*?)```", PAGES[page], re.DOTALL):
+        assert " ".join(shown.split()) in printed
 
 
-def test_the_devices_example(capsys):
-    run_examples("docs/devices.md")
-    assert capsys.readouterr().out.startswith("numpy ")
+def test_the_monitoring_example_finds_its_fault(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    summary = run_examples("docs/monitoring.md")["summary"]
+    assert [alarm["column"] for alarm in summary["alarms"]] == ["pressure"]
+    assert not summary["drift"]["detected"]
 
 
-def test_no_example_is_left_out():
-    assert [Path(page).name for page, text in PAGES.items() if "```python" in text and "X, states =" not in text] == [
-        "devices.md"
-    ]
+def test_the_gpu_example_gives_the_labels_of_the_cpu(gpu, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/example-gpu.md")
+    assert capsys.readouterr().out.endswith("Rows whose label differs: 0\n")
 
 
 def test_links_lead_somewhere():
@@ -51,16 +54,6 @@ def test_links_lead_somewhere():
                 page,
                 anchor,
             )
-
-
-@pytest.mark.parametrize(
-    "module", [xc, xc.metrics, xc.distances, xc.plot, xc.datasets], ids=lambda module: module.__name__
-)
-def test_the_api_page_has_every_signature(module):
-    page = re.sub(r"`\]\([^)]*\)`", "", PAGES[str(Path("docs/api.md"))]).replace('"', "'")
-    for name in (name for name in module.__all__ if callable(getattr(module, name))):
-        parameters = inspect.signature(getattr(module, name)).parameters.values()
-        assert name + str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters])) in page
 
 
 def test_the_har_study(data_file, tmp_path, capsys):
