@@ -49,9 +49,36 @@ def test_a_long_table_with_a_validity_column_and_remarks(read, value):
     assert "'$RT_OFF$'" in table.skipped[0]
 
 
-def test_lines_of_unusual_quality_are_counted(read):
-    table = read(["Tag,Time,Value,Quality", *long_lines(lambda line: 0 if line < 3 else 192)])
-    assert "3 lines have another 'Quality' than the usual 192" in table.notes[-1]
+@pytest.mark.parametrize(
+    ("name", "usual", "rare", "is_bad"),
+    [
+        ("Quality", 192, 24, True),
+        ("Quality", 192, 216, False),
+        ("Quality", 192, 68, False),
+        ("Quality", 0, 1, True),
+        ("Quality", 100, 0, True),
+        ("Quality", "Good", "Bad (comm failure)", True),
+        ("Quality", "Good", "Uncertain", False),
+        ("Validity", 1, 0, True),
+        ("IsValid", "TRUE", "FALSE", True),
+        ("StatusCode", 0, 2156593152, True),
+        ("StatusCode", "0x00000000", "0x40000000", False),
+        ("Status", "Good", "BadSensorFailure", True),
+        ("Status", "Running", "Fault", False),
+        ("Status", 1, 0, False),
+    ],
+)
+def test_values_of_bad_quality_are_missing(read, name, usual, rare, is_bad):
+    table = read([f"Tag,Time,Value,{name}", *long_lines(lambda line: rare if line in (0, 1, 5) else usual)])
+    expected = np.array(VALUES, float)
+    expected.flat[[0, 1, 5] if is_bad else []] = np.nan
+    np.testing.assert_array_equal(table.values, expected)
+    assert table.notes[-1].startswith(f"3 lines have the {name!r} {rare}, {'so' if is_bad else 'and not'}")
+
+
+def test_a_line_of_bad_quality_may_hold_a_word_or_repeat_a_time(read):
+    bad = [f"temp,{TIMES[30]},I/O Timeout,0", f"flow,{TIMES[30]},-1,0"]
+    assert_readings(read(["Tag,Time,Value,Quality", *long_lines(lambda line: 192), *bad]))
 
 
 def test_a_tag_of_words_is_carried_and_stray_words_are_listed_together(read):

@@ -87,6 +87,24 @@ def test_a_folder_of_parquet_files():
     table = read_table("logs")
     np.testing.assert_array_equal(readings(table), WIDE[NAMES])
     assert table.skipped == ["file 3.csv: not Parquet, as the others are"]
+    assert table.column(table.source).tolist() == ["1.parquet"] * 30 + ["2.parq"] * 30
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "sources"),
+    [
+        ("part-0", "part-1", None),
+        ("pump=1/part-0", "pump=2/part-0", ["1", "2"]),
+        ("site=a/pump=1/part-0", "site=b/pump=2/part-0", ["site=a/pump=1", "site=b/pump=2"]),
+    ],
+)
+def test_the_parts_of_a_parquet_table_are_one_source_unless_subfolders_divide_them(first, second, sources):
+    for name, rows in {first: WIDE[:30], second: WIDE[30:]}.items():
+        Path("logs", name).parent.mkdir(parents=True, exist_ok=True)
+        rows.to_parquet(f"logs/{name}.parquet")
+    table = read_table("logs")
+    np.testing.assert_array_equal(readings(table), WIDE[NAMES])
+    assert (table.source and table.column(table.source)[[29, 30]].tolist()) == sources
 
 
 def test_the_sheets_of_a_workbook():

@@ -37,11 +37,12 @@ def without_dropouts(windows: Array) -> Array:
     return xp.take(xp.concat([windows, filled]), place.put(sources), axis=0)
 
 
-def interpolated(X: Array, lengths: HostArray) -> Array:
+def interpolated(X: Array, lengths: HostArray, longest: Array | None = None) -> Array:
     """X in float64, with each NaN on the straight line between the readings before and after it.
 
     The rows are consecutive stretches of these lengths, and each is filled by itself. At the ends of a stretch the
-    nearest reading is repeated. A column with no reading in a stretch stays NaN there.
+    nearest reading is repeated. A column with no reading in a stretch stays NaN there. So does a pause
+    between readings that is longer than the column's entry in `longest`.
     """
     place = Place.of(X)
     xp = place.xp
@@ -52,8 +53,11 @@ def interpolated(X: Array, lengths: HostArray) -> Array:
     before = _running_maximum(fill_where(rows, xp.isnan(X), -1), reach)
     after = -xp.flip(_running_maximum(xp.flip(fill_where(-rows, xp.isnan(X), -n), axis=0), reach), axis=0)
 
-    has_before = before >= place.put(np.repeat(first_rows(lengths), lengths))[:, None]
-    has_after = after < place.put(np.repeat(np.cumsum(lengths), lengths))[:, None]
+    starts = place.put(np.repeat(first_rows(lengths), lengths))[:, None]
+    stops = place.put(np.repeat(np.cumsum(lengths), lengths))[:, None]
+    has_before = before >= starts
+    has_after = after < stops
+    pauses = xp.minimum(after, stops) - xp.maximum(before, starts)
     before = xp.where(has_before, before, xp.where(has_after, after, rows))
     after = xp.where(has_after, after, before)
 
@@ -63,7 +67,8 @@ def interpolated(X: Array, lengths: HostArray) -> Array:
 
     share = as_float64(rows - before) / as_float64(fill_where(after - before, after == before, 1))
     earlier = readings(before)
-    return earlier + share * (readings(after) - earlier)
+    filled = earlier + share * (readings(after) - earlier)
+    return filled if longest is None else fill_where(filled, pauses > longest, np.nan)
 
 
 def _running_maximum(values: Array, reach: int) -> Array:

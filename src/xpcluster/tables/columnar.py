@@ -1,6 +1,7 @@
 """Tables from Parquet and Feather files, whose columns have names and types already."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,7 @@ from xpcluster.runtime import scratch
 from xpcluster.runtime.memory import require_memory
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.frames import from_pieces
+from xpcluster.tables.joining import with_source
 from xpcluster.tables.parquet import ParquetFiles, naming_damage
 from xpcluster.tables.table import Table
 
@@ -22,7 +24,12 @@ def read_parquet(path: Path, progress: Progress) -> Table:
     files = ParquetFiles(path)
     is_whole = scratch.suits_memory(3 * 8 * files.n_rows * len(files.schema))
     shape = files.n_rows, len(files.schema)
-    return _from_batches(lambda: files.batches(is_whole=is_whole), shape, path, "Parquet", progress)
+    table = _from_batches(lambda: files.batches(is_whole=is_whole), shape, path, "Parquet", progress)
+    # The subfolders of a partitioned table are its sources, so that no window or episode spans two of them.
+    keys = [name for name, values in files.keys.items() if len(values) > 1]
+    if len(keys) == 1 and keys[0] in table.others:
+        return replace(table, source=keys[0])
+    return with_source(table, *files.subfolders()) if keys else table
 
 
 def read_feather(path: Path, progress: Progress) -> Table:

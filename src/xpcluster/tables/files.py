@@ -21,7 +21,7 @@ from xpcluster.tables.folders import files_in
 from xpcluster.tables.joining import SOURCE, joined
 from xpcluster.tables.long import pivoted
 from xpcluster.tables.options import Reading
-from xpcluster.tables.parquet import PARQUET_SUFFIXES
+from xpcluster.tables.parquet import PARQUET_SUFFIXES, are_parts
 from xpcluster.tables.skipped import NoRowsError, some_of
 from xpcluster.tables.table import Table
 from xpcluster.tables.text import read_text
@@ -94,7 +94,7 @@ def _parts(given: list[Path], options: Reading, progress: Progress, skipped: lis
 
 
 def _in_folder(folder: Path, skipped: list[str]) -> list[Path]:
-    """A folder of Parquet files is read as one file is."""
+    """The files to read, or the folder itself if it is one Parquet table in several parts."""
     if not (paths := files_to_read(folder)):
         raise ValueError(
             f"The folder {folder} has no .csv, .parquet or other files of tables. Name the files themselves if they "
@@ -107,7 +107,7 @@ def _in_folder(folder: Path, skipped: list[str]) -> list[Path]:
     }
     for reason, others in reasons.items():
         skipped += _files_skipped(sorted(path.relative_to(folder).as_posix() for path in others), reason)
-    return [folder] if is_parquet else paths
+    return [folder] if is_parquet and are_parts(paths, folder) else paths
 
 
 def _files_skipped(names: list[str], reason: str) -> list[str]:

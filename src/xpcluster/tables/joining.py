@@ -23,7 +23,7 @@ def joined(parts: Iterator[tuple[str, Table]], missing: Collection[str], wants_s
     first = next(parts)
     if (second := next(parts, None)) is None:
         name, table = first
-        return _with_source(table, [name], [len(table)]) if wants_source and SOURCE not in table.names else table
+        return with_source(table, [name], [len(table)]) if wants_source and SOURCE not in table.names else table
     parts = chain(iter([first, second]), parts)
     del first, second  # so that their numbers are freed once they are stacked
     sources, tables, stacks = _stacked(parts)
@@ -45,7 +45,7 @@ def joined(parts: Iterator[tuple[str, Table]], missing: Collection[str], wants_s
         units={name: unit for table in reversed(tables) for name, unit in table.units.items()},
         skipped=_by_source(sources, [table.skipped for table in tables]),
     )
-    return _with_source(whole, sources, list(map(len, tables)))
+    return with_source(whole, sources, list(map(len, tables)))
 
 
 def _stacked(parts: Iterable[tuple[str, Table]]) -> tuple[list[str], list[Table], list[HostArray]]:
@@ -155,7 +155,7 @@ def _by_source(sources: list[str], sentences: list[list[str]]) -> list[str]:
     return result
 
 
-def _with_source(table: Table, sources: list[str], sizes: list[int]) -> Table:
+def with_source(table: Table, sources: list[str], sizes: list[int]) -> Table:
     name = unique_names([*table.names, SOURCE])[-1]
     column = pd.Series(pd.Categorical.from_codes(np.repeat(np.arange(len(sizes)), sizes), unique_names(sources)))
     others = table.others | {name: column}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.runtime import scratch
+from xpcluster.tables.quality import bad_lines
 from xpcluster.tables.shape import TIME_NAME, TIME_STAMP
 from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table, unique_names
@@ -20,7 +21,6 @@ VALUE_NAME = re.compile(
     r"(?i)_?((sensor|tag|var|variable|point|real|float|raw)[ _]?)?(val|value|reading|measurement|result|(mess)?wert)"
 )
 _UNIT_NAME = re.compile(r"(?i)((eng)[ _.]?)?units?|uom|einheit")
-_QUALITY_NAME = re.compile(r"(?i)qualit|valid|status")
 _MOST_LONE_SHARE = 0.02
 _MOST_COLUMNS, _LEAST_DISTINCT_SHARE, _LEAST_FILLED_SHARE = 10, 0.9, 0.2
 
@@ -166,12 +166,16 @@ def _without_lone_tags(table: Table, keys: list[str], tag: str) -> Table:
     )
 
 
-def _readings(table: Table, value: str, columns: HostArray, missing: Collection[str]) -> tuple[HostArray, HostArray]:
-    """Each line's number; and which tags hold only words, such as Running and Stopped."""
+def _readings(
+    table: Table, value: str, columns: HostArray, missing: Collection[str], is_bad: HostArray
+) -> tuple[HostArray, HostArray]:
+    """Each line's number, or NaN if it is marked as bad; and which tags hold only words, such as Running and Stopped."""
     n_tags = columns.max() + 1
     if value not in table.others:
-        return table.values[:, table.columns[value]], np.zeros(n_tags, bool)
+        return np.where(is_bad, np.nan, table.values[:, table.columns[value]]), np.zeros(n_tags, bool)
     numbers, is_word = table.numbers_in(value, missing)
+    numbers[is_bad] = np.nan
+    is_word &= ~is_bad
     has_numbers = np.bincount(columns, ~np.isnan(numbers), n_tags) > 0
     for line in (strays := np.flatnonzero(is_word & has_numbers[columns]))[:1]:
         words = [repr(word[:40]) for word in table.others[value].iloc[strays].astype(str).unique()]
@@ -182,22 +186,14 @@ def _readings(table: Table, value: str, columns: HostArray, missing: Collection[
     return numbers, ~has_numbers & (np.bincount(columns, is_word, n_tags) > 0)
 
 
-def _quality_notes(table: Table, names: list[str]) -> list[str]:
-    """Historians spell good and bad in many ways, so no value is dropped for it."""
-    counts = {name: table.column(name).value_counts() for name in names if _QUALITY_NAME.search(name)}
-    return [
-        f"{len(table) - count.iloc[0]:,} lines have another {name!r} than the usual {count.index[0]}. Their values are "
-        "used as they stand, so delete the lines that are marked as bad."
-        for name, count in counts.items()
-    ]
-
-
 def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collection[str]) -> Table:
     table = _without_lone_tags(table, keys, tag)
     rows = _in_time_order(table, keys)
     columns = _tag_codes(table, tag, rows)
     first_of_row, first_of_column = _firsts(rows), _firsts(columns)
-    readings, is_text_tag = _readings(table, value, columns, missing)
+    rest = [name for name in table.names if name not in (*keys, tag, value)]
+    is_bad, quality_notes = bad_lines(table, rest)
+    readings, is_text_tag = _readings(table, value, columns, missing, is_bad)
     values = scratch.empty((len(first_of_row), len(first_of_column)), readings.dtype)
     values[:] = np.nan
     filled = np.flatnonzero(~np.isnan(readings))
@@ -209,7 +205,6 @@ def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collect
             "--no-long keeps a row for each line."
         )
 
-    rest = [name for name in table.names if name not in (*keys, tag, value)]
     unit = next((name for name in rest if _UNIT_NAME.fullmatch(name) and _is_set_by(table, name, columns)), None)
     rest = [name for name in rest if name != unit]
     carried = [*keys, *(name for name in rest if _is_set_by(table, name, rows))]
@@ -220,7 +215,7 @@ def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collect
     note = f"Pivoted {len(table):,} lines into {len(values):,} rows, with a column for each {tag!r}."
     others = {name: table.column(name).iloc[first_of_row].reset_index(drop=True) for name in carried}
     for place in np.flatnonzero(is_text_tag):
-        lines = np.flatnonzero(columns == place)
+        lines = np.flatnonzero((columns == place) & ~is_bad)
         texts = table.column(value).iloc[lines].groupby(rows[lines]).last()
         others[names[len(carried) + place]] = texts.reindex(range(len(values)))
     return Table(
@@ -229,7 +224,7 @@ def _pivot(table: Table, keys: list[str], tag: str, value: str, missing: Collect
         {name: place for place, name in enumerate(names[len(carried) :]) if not is_text_tag[place]},
         others,
         aside=carried,
-        notes=[*table.notes, note, *_quality_notes(table, [name for name in rest if name not in carried])],
+        notes=[*table.notes, note, *quality_notes],
         units={name: unit for name, unit in zip(names[len(carried) :], units, strict=False) if unit},
         skipped=table.skipped + dropped,
         source=table.source if table.source in carried else None,

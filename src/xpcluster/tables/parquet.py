@@ -1,8 +1,10 @@
 """A Parquet file, or a folder of them, read a batch at a time."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +17,7 @@ from xpcluster.backend.arrays import HostArray
 from xpcluster.tables.folders import files_in
 
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
+_PART_NAME = re.compile(r"(part|data)[-_.]\d")  # As Spark, Dask, Arrow and DuckDB name them.
 _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
 
 
@@ -44,6 +47,12 @@ class ParquetFiles:
         self.keys = {name: sorted({own.get(name, "") for own in keys}) for found in keys[:1] for name in found}
         self.schema = pa.schema([field for field in self.schema if field.name not in self.keys], self.schema.metadata)
         self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
+
+    def subfolders(self) -> tuple[list[str], list[int]]:
+        """The name of each subfolder in the order of the rows, and its number of rows."""
+        runs = groupby(self._groups, lambda group: group[0].parent.relative_to(self.path).as_posix())
+        counted = [(name, sum(sum(sizes) for _, sizes in groups)) for name, groups in runs]
+        return [name for name, _ in counted], [count for _, count in counted]
 
     def batches(
         self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False
@@ -116,6 +125,12 @@ class ParquetMatrix:
         if any(field.type != kind for field in batch.schema):
             batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
         return batch.to_tensor(null_to_nan=True).to_numpy()
+
+
+def are_parts(paths: Sequence[Path], folder: Path) -> bool:
+    """Whether a program split one table into these files. Otherwise each is a table, and a recording, of its own."""
+    has_part_names = all(path.parent == paths[0].parent and _PART_NAME.match(path.name) for path in paths)
+    return has_part_names or any(_keys_of(path, folder) for path in paths)
 
 
 def _keys_of(path: Path, folder: Path) -> dict[str, str]:

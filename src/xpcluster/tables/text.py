@@ -19,6 +19,7 @@ from xpcluster.runtime import scratch
 from xpcluster.tables.batches import batches, lines_with_readings, read_head
 from xpcluster.tables.body import HAS_NUL, Batch, Body, wrong_fields
 from xpcluster.tables.dialect import Line, split_lines
+from xpcluster.tables.last_line import without_cut_number
 from xpcluster.tables.layout import Layout, layout_of
 from xpcluster.tables.options import Reading
 from xpcluster.tables.shape import TIME_STAMP, WORD, Shape
@@ -55,6 +56,7 @@ def read_text(file: IO[str], options: Reading, on_batch: Callable[[], None]) -> 
             texts = batches("".join(io.StringIO(head, newline="").readlines()[start - 1 :]), start, spool, file)
             if has_prefixes:
                 texts = ((_SERIAL_MONITOR_TIME.sub("", text), first, count) for text, first, count in texts)
+            texts = without_cut_number(texts, layout, skipped)
             parts = _parse(layout, texts if options.decimal else with_settled_commas(texts, layout), skipped, on_batch)
     except NoRowsError:
         if not n_above:

@@ -21,6 +21,7 @@ from xpcluster.workflows.over_time.runs import Runs
 _SHORT_WINDOWS_PER_WINDOW = 4
 _POSITIONS_PER_WINDOW = 32
 _WINDOWS_PER_STATE = 256
+_WIDEST_EDGE = 1.5  # In short windows.
 _SHARED_VARIANCE = 0.01  # Of a feature's variance over all states, so that no state is infinitely narrow.
 
 
@@ -32,6 +33,7 @@ class EdgeModel(Saveable):
     extractor: Extractor
     means: HostArray
     variances: HostArray
+    lasts: HostArray  # For each state, whether it outlasted a window in the fit. Only a given K keeps other states.
 
     @staticmethod
     def learn(rows: Rows, frames: Frames, path: HostArray) -> "EdgeModel":
@@ -54,9 +56,23 @@ class EdgeModel(Saveable):
             own = features[path[chosen] == state]
             means[state] = own.mean(axis=0).filled(overall_mean)
             variances[state] = own.var(axis=0).filled(overall_variance) + _SHARED_VARIANCE * overall_variance
-        return EdgeModel(extractor, means, variances)
+        return EdgeModel(extractor, means, variances, Runs.of(path, frames).lasting_states(frames, len(members)))
 
     def refine(self, rows: Rows, frames: Frames, runs: Runs, min_rows: int) -> Runs:
+        """The runs with their edges in place, and without those that are only an edge.
+
+        A window across a sharp step looks like a state that lies between the two sides. Such a run shrinks to about
+        one short window when its edges move, and then its neighbours share its rows.
+        """
+        runs = self._with_moved_edges(rows, frames, runs, min_rows)
+        is_inner = runs.follows & np.roll(runs.follows, -1)
+        is_edge = is_inner & (np.roll(runs.states, 1) != np.roll(runs.states, -1)) & self.lasts[runs.states]
+        is_edge &= runs.sizes <= _WIDEST_EDGE * self.extractor.window
+        if not is_edge.any():
+            return runs
+        return self._with_moved_edges(rows, frames, runs.without(is_edge), min_rows)
+
+    def _with_moved_edges(self, rows: Rows, frames: Frames, runs: Runs, min_rows: int) -> Runs:
         """Each edge moves by up to half a window, to where it best parts the short windows of its two states."""
         spacing = max(frames.window // _POSITIONS_PER_WINDOW, 1)
         room = np.clip((runs.sizes - min_rows) // 2, 0, frames.window // 2) // spacing
@@ -81,6 +97,7 @@ class EdgeModel(Saveable):
         check.of_type("extractor", Extractor)
         shape = check.array("means", FLOAT64, None, None).shape
         check.require("variances", (check.array("variances", FLOAT64, *shape) > 0).all())
+        check.array("lasts", ("bool",), shape[0])
 
     def _excess_costs(self, rows: Rows, starts: HostArray, pairs: HostArray) -> HostArray:
         """How much more each short window costs in the first state of its pair than in the second."""

@@ -138,8 +138,12 @@ class StatesOverTime(Clusterer):
             resolutions = np.zeros(rows.n_columns) if self._extractor is None else self._extractor.resolutions()
             self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag, resolutions)
             points = self._space.transform(rows.engine, features, frames.counts)
-            del features
             path = self._learn_states(rows, frames, points, wanted)
+            if points.outages is None:  # New recordings may have some.
+                self._chain.feature_means = self._space.feature_means(
+                    rows.engine, features, frames.counts, points, path
+                )
+            del features
 
             has_edges = self.window_ is not None and len(self._chain.means) > 1
             self._edges = EdgeModel.learn(rows, frames, path) if has_edges else None
@@ -182,8 +186,8 @@ class StatesOverTime(Clusterer):
                 extractor = self._extractor and replace(self._extractor, floors=None, rate=self.rate_)
                 plain = of_segments(frames.features(rows, extractor))
             probabilities = self._probabilities(rows, frames, points, runs)
-            features, values = of_segments(features), of_segments(points.values)
-            return Trace(self._labels(runs), probabilities, firsts, features, values, plain)
+            values = of_segments(self._chain.completed(rows.engine, points, runs.path(frames)))
+            return Trace(self._labels(runs), probabilities, firsts, of_segments(features), values, plain)
 
     def state_means(self) -> HostArray:
         """A row for each state, in the space in which the states were sought."""
@@ -213,7 +217,8 @@ class StatesOverTime(Clusterer):
         check.require("_space", n_features == width)
         k = check.count("n_clusters_")
         check.require("_chain", check.of_type("_chain", StateChain).means.shape == (k, n_axes))
-        check.labels("_numbers", k, k)
+        check.require("_chain", self._chain.feature_means.shape == (k, n_features))
+        check.require("_numbers", len(set(check.labels("_numbers", k, k))) == k)
         if self._edges is not None:
             short = check.of_type("_edges", EdgeModel).extractor
             has_shape = self._edges.means.shape == (k, short.checked_width(self.n_features_in_))

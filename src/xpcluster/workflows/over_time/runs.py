@@ -31,6 +31,23 @@ class Runs(NamedTuple):
     def path(self, frames: Frames) -> HostArray:
         return np.repeat(self.states, np.diff(self.first_frames, append=len(frames.starts)))
 
+    def lasting_states(self, frames: Frames, k: int) -> HostArray:
+        """For each of K states, whether it ever outlasts a window or fills a whole stretch."""
+        is_whole_stretch = ~self.follows & ~np.roll(self.follows, -1)
+        lasts = is_whole_stretch | (self.sizes >= frames.window + frames.step)
+        return np.bincount(self.states[lasts], minlength=k) > 0
+
+    def without(self, is_dropped: HostArray) -> "Runs":
+        """The runs on either side of each dropped span meet in its middle. No stretch may lose its first or last run."""
+        kept = np.flatnonzero(~is_dropped)
+        span_starts = np.append(0, kept[:-1] + 1)
+        starts = (self.bounds[span_starts] + self.bounds[kept]) // 2
+        first_frames = (self.first_frames[span_starts] + self.first_frames[kept]) // 2
+        states = self.states[kept]
+        follows = self.follows[kept]
+        is_new = ~follows | (states != np.roll(states, 1))
+        return Runs(states[is_new], np.append(starts[is_new], self.bounds[-1]), first_frames[is_new], follows[is_new])
+
     def frame_of_each_row(self, frames: Frames) -> HostArray:
         """The nearest frame among those of the row's own run."""
         nearest = np.repeat(np.arange(len(frames.starts)), np.diff(frames.first_rows(), append=self.bounds[-1]))

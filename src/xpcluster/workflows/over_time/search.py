@@ -1,7 +1,6 @@
 """Finding the states, their number, and the cost of a switch."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +87,7 @@ class Search:
         """How many points in a row amount to one observation, judged by the autocorrelation within the states."""
         place = self._rows.place
         xp = place.xp
-        residuals = self._points.values - self._rows.engine.take(place.put(fit.chain.means), fit.path)
+        residuals = fit.chain.residuals(self._rows.engine, self._points, fit.path)
         follows = place.put((positions_within(self._frames.counts)[1:] > 0).astype(np.float64))
         products = float(xp.sum(xp.sum(residuals[1:, :] * residuals[:-1, :], axis=1) * follows))
         correlation = products / (float(xp.sum(residuals * residuals)) + _LEAST_VARIANCE)
@@ -121,35 +120,54 @@ class Search:
             if fit.k <= fewest:
                 return
             if len(transient := self._transient_states(fit)):
-                path = self._decode(replace(fit.chain, means=np.delete(fit.chain.means, transient[0], axis=0)))
+                path = self._decode(fit.chain.with_states(np.arange(fit.k) != transient[0]))
             else:
-                first, second = _closest_pair(fit.chain.means, np.bincount(fit.path))
+                first, second = self._closest_pair(fit)
                 path = np.where(fit.path == second, first, fit.path)
 
     def _transient_states(self, fit: Candidate) -> HostArray:
         """The states that never outlast a window. Windows that straddle an edge or hold a spike form such states."""
-        runs = Runs.of(fit.path, self._frames)
-        is_whole_stretch = ~runs.follows & ~np.append(runs.follows[1:], False)
-        lasts = is_whole_stretch | (runs.sizes >= self._frames.window + self._frames.step)
-        return np.setdiff1d(np.arange(fit.k), runs.states[lasts])
+        return np.flatnonzero(~Runs.of(fit.path, self._frames).lasting_states(self._frames, fit.k))
 
     def _refit(self, path: HostArray, switch_cost: float) -> Candidate:
         """Viterbi training: the states' means and the cheapest path are found in turn."""
         n = self._n_points
         for _ in range(_MOST_ROUNDS):
             previous = _compacted(path)
-            partition = Partition.of(self._rows, previous, int(previous.max()) + 1)
-            variance = partition.scatters.sum() / n + self._least_variance
-            chain = StateChain(to_host(partition.means), float(self._weight / variance), switch_cost)
+            means, feature_means, scatter = self._moments(previous)
+            variance = scatter / n + self._least_variance
+            chain = StateChain(means, float(self._weight / variance), switch_cost, feature_means)
             path = self._decode(chain)
             if np.array_equal(path, previous):
                 break
         while not (is_visited := np.bincount(path, minlength=len(chain.means)) > 0).all():
-            chain.means = chain.means[is_visited]
+            chain = chain.with_states(is_visited)
             path = self._decode(chain)
         n_switches = len(run_starts(path, self._frames.counts)) - len(self._frames.counts)
         cost = self._weight * n * np.log(variance) / 2 + n_switches * switch_cost
         return Candidate(chain, path, float(cost))
+
+    def _moments(self, path: HostArray) -> tuple[HostArray, HostArray, float]:
+        """The states' means, their means of the features if outages call for those, and the scatter about them."""
+        k = int(path.max()) + 1
+        if (outages := self._points.outages) is None:
+            partition = Partition.of(self._rows, path, k)
+            return to_host(partition.means), np.empty((k, 0)), partition.scatters.sum()
+        feature_means = outages.feature_means(self._rows.engine, path)
+        residuals = self._points.values - outages.expected_points(self._rows.engine, feature_means, path)
+        scatter = float(self._rows.place.xp.sum(residuals * residuals))
+        return np.einsum("kf,fq->kq", feature_means, outages.axes), feature_means, scatter
+
+    def _closest_pair(self, fit: Candidate) -> tuple[int, int]:
+        """The two states whose merger adds least to the sum of squares, which is Ward's criterion."""
+        first, second = np.triu_indices(fit.k, 1)
+        if self._points.outages is None:
+            sizes = np.bincount(fit.path)
+            squares = np.sum((fit.chain.means[first] - fit.chain.means[second]) ** 2, axis=1)
+            costs = squares * sizes[first] * sizes[second] / (sizes[first] + sizes[second])
+        else:
+            costs = self._points.outages.merging_costs(fit.chain.feature_means, fit.path, first, second)
+        return int(first[costs.argmin()]), int(second[costs.argmin()])
 
     def _decode(self, chain: StateChain) -> HostArray:
         return chain.best_path(self._rows.engine, self._points, self._frames, self._min_rows)
@@ -158,11 +176,3 @@ class Search:
 def _compacted(path: HostArray) -> HostArray:
     """The path with its states numbered from 0, without those that it never visits."""
     return (np.cumsum(np.bincount(path) > 0, dtype=np.int32) - 1)[path]
-
-
-def _closest_pair(means: HostArray, sizes: HostArray) -> tuple[int, int]:
-    """The two states whose merger adds least to the sum of squares, which is Ward's criterion."""
-    first, second = np.triu_indices(len(means), 1)
-    squares = np.sum((means[first] - means[second]) ** 2, axis=1)
-    pair = np.argmin(squares * sizes[first] * sizes[second] / (sizes[first] + sizes[second]))
-    return int(first[pair]), int(second[pair])

@@ -9,9 +9,12 @@ from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, to_hos
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocols import Engine
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
+from xpcluster.rows import Rows
+from xpcluster.rows.partition import Partition
 from xpcluster.runtime.blas import blas
 from xpcluster.signals.dropouts import interpolated
-from xpcluster.signals.timeline import positions_within
+from xpcluster.signals.timeline import GAP_STEPS, positions_within
+from xpcluster.workflows.over_time.outages import Outages
 
 _KEPT_VARIANCE = 0.95
 _LEAST_PERSISTENCE = 0.05
@@ -23,6 +26,7 @@ class Points(NamedTuple):
 
     values: Array
     weights: Array | None  # 0 for a frame without any reading, and otherwise 1. None if there is no such frame.
+    outages: Outages | None = None  # If there are any, `values` come from only the features that each frame has.
 
 
 @saveable
@@ -44,7 +48,7 @@ class StateSpace(Saveable):
         place = Place.of(features)
         if bool(place.xp.all(place.xp.isnan(features))):
             raise ValueError("X has too few readings to find states in: every row or window is missing (NaN).")
-        features = _filled(features, lengths, None)
+        features = _filled(features, lengths)
         count, mean, scatter, _ = engine.scatter(features, precise=True)
         mean = to_host(mean)
         covariance = to_host(scatter) / count
@@ -66,9 +70,36 @@ class StateSpace(Saveable):
 
     def transform(self, engine: Engine, features: Array, lengths: HostArray) -> Points:
         place = Place.of(features)
-        values = engine.project(_filled(features, lengths, self.mean), place.put(self.mean), place.put(self.axes))
-        is_blank = place.xp.all(place.xp.isnan(features), axis=1)
-        return Points(values, place.xp.astype(~is_blank, place.xp.float64) if bool(place.xp.any(is_blank)) else None)
+        xp = place.xp
+        mean = place.put(self.mean)
+        axes = place.put(self.axes)
+        is_missing = xp.isnan(features)
+        if not bool(xp.any(is_missing)):
+            return Points(engine.project(features, mean, axes), None)
+        is_blank = xp.all(is_missing, axis=1)
+        weights = xp.astype(~is_blank, xp.float64) if bool(xp.any(is_blank)) else None
+
+        # A pause is judged by its feature's own pace, so that the readings of a slow sensor are still joined up.
+        n_readings = to_host(xp.sum(xp.astype(~is_missing, xp.int64), axis=0))
+        features = interpolated(
+            features, lengths, place.put(GAP_STEPS * features.shape[0] // np.maximum(n_readings, 1))
+        )
+        is_missing = xp.isnan(features)
+        features = xp.where(is_missing, mean, features)
+        values = engine.project(features, mean, axes)
+        if not bool(xp.any(is_missing & ~is_blank[:, None])):
+            return Points(values, weights)
+        is_missing = is_missing | is_blank[:, None]
+        centered = fill_where(features - mean, is_missing, 0.0)
+        values = fill_where(values, is_blank[:, None], 0.0)
+        return Points(values, weights, Outages.of(centered, is_missing, self.axes))
+
+    def feature_means(
+        self, engine: Engine, features: Array, lengths: HostArray, points: Points, path: HostArray
+    ) -> HostArray:
+        """Each state's mean of each centred feature, for points that have no outages."""
+        rows = Rows([_filled(features, lengths)], engine, points.weights)
+        return to_host(Partition.of(rows, path, int(path.max()) + 1).means) - self.mean
 
     def validate_state(self, check: StateCheck) -> None:
         check.of_type("least_variance", float)
@@ -94,7 +125,7 @@ def _axes(covariance: HostArray, noise: HostArray, deviations: HostArray) -> tup
     return axes / np.sqrt(np.trace(axes.T @ covariance @ axes)), float(remaining.sum() ** 2 / (remaining**2).sum())
 
 
-def _filled(features: Array, lengths: HostArray, mean: HostArray | None) -> Array:
+def _filled(features: Array, lengths: HostArray) -> Array:
     """Missing features are interpolated in time. One that a whole stretch lacks gets the mean."""
     place = Place.of(features)
     xp = place.xp
@@ -102,7 +133,6 @@ def _filled(features: Array, lengths: HostArray, mean: HostArray | None) -> Arra
         return features
     features = interpolated(features, lengths)
     is_missing = xp.isnan(features)
-    if mean is None:
-        counts = to_host(xp.sum(xp.astype(~is_missing, xp.int64), axis=0))
-        mean = to_host(xp.sum(fill_where(features, is_missing, 0.0), axis=0)) / np.maximum(counts, 1)
+    counts = to_host(xp.sum(xp.astype(~is_missing, xp.int64), axis=0))
+    mean = to_host(xp.sum(fill_where(features, is_missing, 0.0), axis=0)) / np.maximum(counts, 1)
     return xp.where(is_missing, place.put(mean), features)
