@@ -20,7 +20,6 @@ from xpcluster.runtime.workload import Workload
 
 NOISE = -1
 _INDEX_BYTES_PER_VALUE = 28  # An index holds a few copies of the points.
-_WAY_ROUND = "Fit a sample of the rows, and label the others with predict."
 
 # The labels of some new rows, given the index of the known points.
 Labelling = Callable[[NeighborQueries, Array], HostArray]
@@ -30,11 +29,26 @@ class NeighborClusterer(Clusterer):
     """A fit keeps some training rows, the known points, by which `predict` labels new rows."""
 
     metric: str | Distance
+    _way_round = "Fit a sample of the rows, and label the others with predict."
 
     saved_fields = Fields("n_clusters_", fitted_distance="_distance", points="_points", point_labels="_point_labels")
 
     def predict(self, X: Any) -> Array:
-        """The label of each new row, by the rule that the class describes. A training row gets its own label."""
+        """Label new rows by the fitted rows near them.
+
+        The class describes the rule. A row that was fitted gets its own label again. A model that was fitted on
+        precomputed distances cannot predict.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row, or −1 for noise.
+        """
         if self._distance is None:
             raise ValueError("A model fitted on precomputed distances has no rows to compare new ones with.")
         distance, points, labelling = self._distance, self._points, self._labelling()
@@ -58,6 +72,7 @@ class NeighborClusterer(Clusterer):
         check.of_type("metric", str, Distance)
         if self._distance is not None:
             check_distance(check, "_distance", self.n_features_in_)
+        check.of_type("_point_labels", np.ndarray)
         if self._points is not None:
             points = check.array("_points", FLOATS, None, self.n_features_in_)
             labels = check.array("_point_labels", ("int32",), len(points))
@@ -80,16 +95,17 @@ class NeighborClusterer(Clusterer):
         `bytes_per_row` gives the method's need beside the index, for a table of so many rows.
         """
 
+        purpose = f"{type(self).__name__} on {{:,}} rows".format
+
         def workload(matrix: Array) -> Workload:
+            n = matrix.shape[0]  # The tree or the graph is built on the host, wherever the rows go.
+            require_memory(HOST, n * bytes_per_row(n), purpose(n), self._way_round)
             return tree_workload(matrix, METHODS["single"], metric).with_extra(lambda n, d: n * bytes_per_row(n))
 
         with self._fitting(X, workload, sample_weight, in_memory=True) as rows:
             n_values = 1 if is_precomputed(metric) else rows.n_columns
             n_bytes = rows.n_rows * (bytes_per_row(rows.n_rows) + _INDEX_BYTES_PER_VALUE * n_values)
-            purpose = f"{type(self).__name__} on {rows.n_rows:,} rows"
-            require_memory(rows.place, n_bytes, purpose, _WAY_ROUND)
-            if not rows.place.is_host:  # The tree or the graph is built on the host.
-                require_memory(HOST, rows.n_rows * bytes_per_row(rows.n_rows), purpose, _WAY_ROUND)
+            require_memory(rows.place, n_bytes, purpose(rows.n_rows), self._way_round)
             yield rows, measuring.fitted_distance(rows, as_distance(metric, rows.whole()))
 
     def _keep(self, rows: Rows, distance: Distance, known: HostArray, labels: HostArray, X: Any) -> None:

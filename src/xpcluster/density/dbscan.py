@@ -20,41 +20,78 @@ _WEIGHT_ROUNDING = 1e-12  # Relative. Ten weights of 0.1 reach 1 in whatever ord
 
 @saveable
 class DBSCAN(NeighborClusterer):
-    """Clusters of rows that are densely connected, in memory that is linear in the rows whatever `eps` is.
+    """Find clusters of any shape as regions in which the rows lie densely, and leave the rest as noise.
 
-    A core row has at least `min_samples` rows within `eps`. Core rows within `eps` of each other share a cluster.
-    Any other row, and any new row in `predict`, joins its nearest core row within `eps`, or else is noise.
+    Use it when you know the distance at which two rows count as alike. A core row has at least `min_samples` rows
+    within `eps`. Core rows within `eps` of each other share a cluster. Any other row, and any new row in `predict`,
+    joins its nearest core row within `eps`, or else is noise. Scale the columns first if their units differ.
 
     Parameters
     ----------
     eps : float, default=0.5
-        The radius of a neighbourhood, which includes its boundary.
+        The radius of a neighbourhood, which includes its boundary. Too small a radius makes all rows noise, and too
+        large a one joins all clusters. A good start is the distance within which most rows have `min_samples`
+        neighbours.
     min_samples : int, default=5
-        The least total weight in a core row's neighbourhood. The row itself counts.
+        The least total weight in a core row's neighbourhood. The row itself counts. Raise it for noisy or large tables.
     metric : str or Distance, default="euclidean"
-        Any symmetric distance, or "precomputed".
-    metric_params, p
-        The power of ``metric="minkowski"``, as ``{"p": 3}`` or as a number.
-    algorithm, leaf_size, n_jobs
-        Accepted so that code for scikit-learn runs. They have no effect.
-    backend, progress
-        As for `KMeans`.
+        Any symmetric distance of `xpcluster.distances`, or "precomputed" if X is a square matrix of distances.
+    metric_params : dict, optional
+        The power for `metric="minkowski"`, as in `{"p": 3}`.
+    algorithm : str, default="auto"
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    leaf_size : int, default=30
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    p : float, optional
+        Another way to give that power.
+    n_jobs : int, optional
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    backend : str, default="auto"
+        Where the work runs: "auto", "numpy", "cupy" or "cupy:N". Append "+portable" to use no compiled kernels.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     labels_ : int32 array of shape (N,)
-        Numbered by falling total weight, then by first row. Noise is −1.
+        The cluster of each row, or −1 for noise. Clusters are numbered by falling total weight, then by first row.
     n_clusters_ : int
+        The number of clusters that were found.
     core_sample_indices_ : array of shape (n_core,)
+        The numbers of the core rows.
     components_ : array of shape (n_core, d)
-        The core rows.
+        A copy of the core rows.
+    n_features_in_ : int
+        The number of columns that were fitted.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that ran the fit.
+
+    See Also
+    --------
+    HDBSCAN : Needs no radius, and allows clusters of differing density.
+    NearestNeighbors : Gives the distances by which to choose `eps`.
+
+    Notes
+    -----
+    The rows must fit in memory, with about 28 bytes for each value and 200 for each row, whatever `eps` is. A fit that
+    would not fit is refused at once with a `MemoryError` that gives the bytes. In that case, fit a sample and label the
+    other rows with `predict`. With many columns the time grows with N², and `PCA` beforehand helps.
+
+    References
+    ----------
+    - Ester, Kriegel, Sander and Xu (1996). A density-based algorithm for discovering clusters in large spatial
+      databases with noise. Proceedings of KDD.
+    - Schubert, Sander, Ester, Kriegel and Xu (2017). DBSCAN revisited, revisited: why and how you should (still) use
+      DBSCAN. ACM Transactions on Database Systems, 42(3).
 
     Examples
     --------
-    >>> DBSCAN(eps=1, min_samples=3).fit_predict([[0], [1], [2], [10], [11], [12], [50]])
-    array([ 0,  0,  0,  1,  1,  1, -1], dtype=int32)
+    >>> import xpcluster as xc
+    >>> model = xc.DBSCAN(eps=1, min_samples=3).fit([[0], [1], [2], [10], [11], [12], [50]])
+    >>> model.labels_.tolist()
+    [0, 0, 0, 1, 1, 1, -1]
+    >>> model.predict([[11.5], [6]]).tolist()
+    [1, -1]
     """
 
     saved_fields = Fields("core_sample_indices_", fitted_eps="_eps")
@@ -85,9 +122,21 @@ class DBSCAN(NeighborClusterer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, of shape (N, d), or (N, N) if precomputed.
+        """Cluster the rows, and keep a copy of the core rows.
 
-        A row of weight w counts as w copies of it. So one of weight 0 is never a core row, and connects nothing.
+        Parameters
+        ----------
+        X : array of shape (N, d), or (N, N) if precomputed
+            The rows, as an array on any device or as a data frame. They must fit in memory.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+        sample_weight : array of shape (N,), optional
+            A row of weight w counts as w copies of it. So one of weight 0 is never a core row, and connects nothing.
+
+        Returns
+        -------
+        self : DBSCAN
+            The fitted estimator.
         """
         eps = real_number(self.eps, "eps", positive=True)
         min_samples = positive_count(self.min_samples, "min_samples")

@@ -29,56 +29,107 @@ _BYTES_PER_ROW = 350
 
 @saveable
 class HDBSCAN(NeighborClusterer):
-    """Clusters of any shape and of differing density, with noise left out.
+    """Find clusters of any shape and of differing density, and leave the rest as noise.
+
+    Use it when you know neither the number of clusters nor a radius, but can say how small a cluster may be. Scale the
+    columns first if their units differ.
 
     A row's core distance is the radius that holds `min_samples` rows. The tree is single linkage under the mutual
-    reachability distance max(d(a, b), core(a), core(b)). Its splits into parts of at least `min_cluster_size` rows
+    reachability distance, max(d(a, b), core(a), core(b)). Its splits into parts of at least `min_cluster_size` rows
     give the candidate clusters. Edges of equal length are cut together, so the order of the rows does not matter.
 
-    `predict` gives a new row the label of its nearest training row, unless their mutual reachability is so great
-    that the row would lie outside that cluster. Then it is noise.
+    `predict` gives a new row the label of its nearest fitted row, unless their mutual reachability is so great that the
+    row would lie outside that cluster. Then it is noise.
 
     Parameters
     ----------
     min_cluster_size : int, default=5
+        The fewest rows that count as a cluster, at least 2. Raise it if there are many small clusters. The square root
+        of N is a good start.
     min_samples : int, optional
-        The row itself counts. A higher value calls more rows noise. The default is `min_cluster_size`.
-    cluster_selection_epsilon : float, default=0
-        Clusters that split apart below this distance stay together.
+        The number of rows within a core distance. The row itself counts. A higher value calls more rows noise, and
+        takes longer. The default is `min_cluster_size`.
+    cluster_selection_epsilon : float, default=0.0
+        Clusters that split apart below this distance stay together. Set it above the step of a coarse sensor.
     max_cluster_size : int, optional
         The largest cluster that "eom" may select.
     metric : str or Distance, default="euclidean"
-        Any symmetric distance, or "precomputed".
+        Any symmetric distance of `xpcluster.distances`, or "precomputed" if X is a square matrix of distances.
     metric_params : dict, optional
-        The power of ``metric="minkowski"``, as ``{"p": 3}``.
-    alpha : float, default=1
-        d(a, b) is divided by this in the mutual reachability distance. Core distances are not.
+        The power for `metric="minkowski"`, as in `{"p": 3}`.
+    alpha : float, default=1.0
+        In the mutual reachability distance, d(a, b) is divided by this, and the core distances are not. It seldom needs
+        changing.
+    algorithm : str, default="auto"
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    leaf_size : int, default=40
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    n_jobs : int, optional
+        It has no effect, and is accepted so that code for scikit-learn runs.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
-        Select the most stable clusters (by excess of mass), or the smallest ones.
+        "eom" selects the most stable candidates, by their excess of mass. "leaf" selects the smallest ones, which gives
+        more and finer clusters.
     allow_single_cluster : bool, default=False
+        Whether the answer may be one cluster. Otherwise rows that never split are all noise.
     store_centers : {"centroid", "medoid", "both"}, optional
-        Medoids take time in proportion to the square of a cluster's size.
-    algorithm, leaf_size, n_jobs, copy
-        Accepted so that code for scikit-learn runs. They have no effect, and X is never changed.
-    backend, progress
-        As for `KMeans`.
+        Which centres to compute. Medoids take time in proportion to the square of a cluster's size.
+    copy : bool, default=True
+        It has no effect, because X is never changed.
+    backend : str, default="auto"
+        Where the work runs: "auto", "numpy", "cupy" or "cupy:N". Append "+portable" to use no compiled kernels.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     labels_ : int32 array of shape (N,)
-        Numbered by falling size, then by first row. Noise is −1.
+        The cluster of each row, or −1 for noise. Clusters are numbered by falling size, then by first row.
     n_clusters_ : int
+        The number of clusters that were found.
     probabilities_ : array of shape (N,)
         The strength of each row's membership, from 0 for noise to 1 in a cluster's densest part.
     outlier_scores_ : array of shape (N,)
-        GLOSH, from 0 at a peak of density to nearly 1 far from any.
+        Each row's GLOSH score, from 0 at a peak of density to nearly 1 far from any.
     core_distances_ : array of shape (N,)
+        Each row's core distance. Their spread suggests an `eps` for `DBSCAN`.
     linkage_matrix_ : NumPy array of shape (N − 1, 4)
-        The whole tree, for `xpcluster.cut` and for SciPy.
+        The whole tree, for `cut` and for SciPy.
     centroids_, medoids_ : arrays of shape (n_clusters_, d)
-        If `store_centers` asks for them. Rows are weighted by `probabilities_`.
+        They are present if `store_centers` asks for them. Rows are weighted by `probabilities_`.
+    n_features_in_ : int
+        The number of columns that were fitted.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that ran the fit.
+
+    See Also
+    --------
+    DBSCAN : Clusters at one given radius.
+    SpectralClustering : For clusters that touch, where every row should have one.
+
+    Notes
+    -----
+    The rows must fit in memory, with about 28 bytes for each value and 350 for each row. A fit that would not fit is
+    refused at once with a `MemoryError` that gives the bytes. In that case, fit a sample and label the other rows with
+    `predict`. With many columns the time grows with N², and `PCA` beforehand helps.
+
+    References
+    ----------
+    - Campello, Moulavi and Sander (2013). Density-based clustering based on hierarchical density estimates. Proceedings
+      of PAKDD.
+    - Campello, Moulavi, Zimek and Sander (2015). Hierarchical density estimates for data clustering, visualization, and
+      outlier detection. ACM Transactions on Knowledge Discovery from Data, 10(1).
+    - McInnes and Healy (2017). Accelerated hierarchical density based clustering. IEEE International Conference on Data
+      Mining Workshops.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [0.1], [0.3], [0.4], [20.0], [21.0], [23.0], [90.0]]
+    >>> model = xc.HDBSCAN(min_cluster_size=3).fit(X)
+    >>> model.labels_.tolist()
+    [0, 0, 0, 0, 1, 1, 1, -1]
+    >>> model.predict([[22.0], [-60.0]]).tolist()
+    [1, -1]
     """
 
     saved_fields = Fields(
@@ -133,7 +184,20 @@ class HDBSCAN(NeighborClusterer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster X, of shape (N, d), or (N, N) if precomputed. The model keeps a copy of the distinct rows."""
+        """Cluster the rows, and keep a copy of the distinct ones.
+
+        Parameters
+        ----------
+        X : array of shape (N, d), or (N, N) if precomputed
+            The rows, as an array on any device or as a data frame. They must fit in memory.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+
+        Returns
+        -------
+        self : HDBSCAN
+            The fitted estimator.
+        """
         min_cluster_size, min_samples = self._checked_sizes()
         selection = self._checked_selection()
         alpha = real_number(self.alpha, "alpha", positive=True)
@@ -167,10 +231,39 @@ class HDBSCAN(NeighborClusterer):
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:  # type: ignore[override]
+        """Cluster the rows, and give their labels.
+
+        Parameters
+        ----------
+        X : array of shape (N, d), or (N, N) if precomputed
+            The rows, as an array on any device or as a data frame. They must fit in memory.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row, or −1 for noise.
+        """
         return self.fit(X).labels_
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
-        """DBSCAN's clusters without their border rows, from the fitted tree, for an eps just below `cut_distance`."""
+        """Read DBSCAN's clusters from the fitted tree, without their border rows.
+
+        It measures no distance again, so many radii can be tried quickly.
+
+        Parameters
+        ----------
+        cut_distance : float
+            The height at which to cut the tree. It stands for an `eps` just below this.
+        min_cluster_size : int, default=5
+            Smaller clusters become noise.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each fitted row, or −1 for noise.
+        """
         self._require_fitted()
         tree = self.linkage_matrix_
         clusters = clusters_after(tree, leading(tree[:, 2] < real_number(cut_distance, "cut_distance")))
@@ -183,6 +276,7 @@ class HDBSCAN(NeighborClusterer):
         check.count("_min_samples")
         check.require("_alpha", check.of_type("_alpha", float) > 0)
         counts = check.array("_point_counts", FLOAT64, len(self._point_labels))
+        check.require("_point_counts", counts.min() >= 1 and counts.sum() == len(self.linkage_matrix_) + 1)
         check.array("_point_limits", FLOAT64, len(counts))
 
     def _labelling(self) -> Labelling:

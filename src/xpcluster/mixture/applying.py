@@ -7,6 +7,7 @@ from xpcluster.backend.checks import require_finite
 from xpcluster.engine.portable.mixtures import normalized
 from xpcluster.engine.protocols.mixtures import Densities
 from xpcluster.rows import Block
+from xpcluster.runtime.memory import require_memory
 
 
 def likeliest_components(densities: Densities, block: Block) -> Array:
@@ -17,6 +18,9 @@ def likeliest_components(densities: Densities, block: Block) -> Array:
 def probabilities(densities: Densities, block: Block) -> Array:
     """Of shape (N, K), in the rows' type."""
     shape = densities.constants.shape
+    n_bytes = block.n_rows * shape[0] * block.place.xp.finfo(block.values.dtype).bits // 8
+    purpose = f"Holding the probabilities of {shape[0]:,} components for {block.n_rows:,} rows"
+    require_memory(block.place, n_bytes, purpose, "Pass the rows in parts, or use predict.")
     return _for_each_row(densities, block, shape, block.values.dtype, lambda scores: normalized(scores, axis=1)[0])
 
 

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray, to_host
+from xpcluster.backend.arrays import HOST, HostArray, to_host
 from xpcluster.backend.checks import as_floats, positive_count, real_number
 from xpcluster.mixture.parameters import covariance_shape, has_matrices
 from xpcluster.runtime.blas import blas
+from xpcluster.runtime.memory import require_memory
+from xpcluster.runtime.saved_state import StateCheck
+
+_MATRICES_PER_COMPONENT = 12  # A fit holds the moments, covariances and factors of its best run and of the current one.
 
 
 def one_of(value: Any, name: str, choices: Sequence[str]) -> str:
@@ -33,6 +37,26 @@ def count_or_zero(value: Any, name: str) -> int:
 def require_enough_rows(k: int, n_rows: int) -> None:
     if k > n_rows:
         raise ValueError(f"n_components={k} is more than the number of rows (n_samples={n_rows}).")
+
+
+def require_memory_for_covariances(covariance_type: str, k: int, d: int) -> None:
+    """The matrices are factored on the host. A start for tied components also needs a matrix for each."""
+    if has_matrices(covariance_type):
+        n_matrices = _MATRICES_PER_COMPONENT * (k if covariance_type == "full" else (k + 1) // 2)
+        purpose = f"Fitting {k:,} Gaussians with {covariance_type} covariances to {d:,} columns"
+        require_memory(HOST, 8 * n_matrices * d * d, purpose, "Use covariance_type='diag', or fewer columns by PCA.")
+
+
+def checked_sample_size(n_samples: Any, d: int) -> int:
+    n = positive_count(n_samples, "n_samples")
+    require_memory(HOST, 24 * n * (d + 1), f"Drawing {n:,} rows of {d:,} columns", "Draw fewer at a time.")
+    return n
+
+
+def check_saved_seed(check: StateCheck, seed: Any) -> None:
+    """A loaded model still draws samples from its seed, and NumPy would expand a range of any length there."""
+    numbers = seed if isinstance(seed, list | tuple) else [seed]
+    check.require("random_state", all(isinstance(number, int | np.ndarray | None) for number in numbers))
 
 
 def checked_array(value: Any, name: str, shape: tuple[int, ...]) -> HostArray:

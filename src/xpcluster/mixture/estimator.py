@@ -39,63 +39,105 @@ from xpcluster.runtime.workload import Workload
 
 @saveable
 class GaussianMixture(DensityMixin, PathOverK, Estimator):
-    """A mixture of Gaussians, p(x) = Σₖ wₖ N(x; μₖ, Σₖ), fitted by expectation-maximisation (EM).
+    """A mixture of Gaussians, fitted by expectation-maximisation (EM).
+
+    The rows are modelled as p(x) = Σₖ wₖ N(x; μₖ, Σₖ). Use it when clusters are elongated or overlap, or when each row
+    needs a probability and not only a label. Unlike k-means, it learns the shape of each cluster, so the columns need
+    no scaling unless `covariance_type` is "spherical". The names are scikit-learn's.
 
     Parameters
     ----------
     n_components : int, default=1
+        The number of Gaussians, K. Compare values by `bic`, or with `select_k`.
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
-        Each component has its own matrix, all share one matrix, each has a variance for each column, or each has a
-        single variance.
+        With "full", each component has its own covariance matrix, which needs many more rows than columns. With "tied",
+        all share one matrix, which suits correlated or noisy sensors. With "diag", each has a variance for each column,
+        and with "spherical" a single variance.
     tol : float, default=1e-3
         A run stops once an iteration changes the mean log-likelihood by less than this.
     reg_covar : float or "auto", default="auto"
-        With "auto", no component is narrower than a thousandth of a column's spread, or than 0.6 of its
-        resolution. Both are measured on at most 8,192 rows. A number is added to every variance instead, as in
-        scikit-learn. A covariance that is still singular is repaired.
+        This keeps a component from shrinking onto a few rows, or onto one step of a coarse sensor. With "auto", no
+        component is narrower than a thousandth of a column's spread, or than 0.6 of its resolution. Both are measured
+        on at most 8,192 rows. A number is added to every variance instead, as in scikit-learn. Give one if a column
+        with only two values should separate clusters. A covariance that is still singular is widened.
     max_iter : int, default=100
+        The most iterations in one run. The fit warns if the best run needed more.
     n_init : int or "auto", default="auto"
-        The number of runs, of which the most likely is kept. "auto" makes eight, and then tries ten times to move a
-        component of the best. With many rows that search uses a sample, and its result is then fitted to all rows.
-        Given means run once.
+        The number of runs, of which the most likely is kept. 1 is the quickest. "auto" makes eight, and then tries ten
+        times to improve the best by moving one component. With many rows that search uses a sample, and its result is
+        then fitted to all rows. If `means_init` is given, there is one run.
     init_params : {"kmeans", "k-means++", "random_from_data", "random"}, default="kmeans"
-        The first three find centres on scaled columns, and give each row to the nearest. "random" draws each row's
-        shares.
+        How a run starts. The first three find centres on scaled columns, and give each row to the nearest. "random"
+        draws the share that each component has in each row.
     weights_init : array of shape (K,), optional
+        The weights to start from. They must add up to 1.
     means_init : array of shape (K, d), optional
-    precisions_init : array in the shape of `covariances_`, optional
-    random_state : int, Generator, RandomState or None
+        The means to start from. The components then keep this order.
+    precisions_init : array, optional
+        The inverse covariances to start from, in the shape of `covariances_`.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the starts and of `sample`. Give a number to get the same result every time.
     warm_start : bool, default=False
-        Whether a fitted model continues from its own parameters.
+        Whether a further call of `fit` continues from the fitted parameters.
     verbose : int, default=0
-        If it is not 0, the log-likelihood is printed every `verbose_interval` iterations.
+        If it is not 0, the log-likelihood is printed as the fit goes on.
     verbose_interval : int, default=10
+        The number of iterations between two such lines.
     backend : str, default="auto"
-        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+        Where the work runs: "auto", "numpy", "cupy" or "cupy:N". Append "+portable" to use no compiled kernels.
     progress : bool or "auto", default="auto"
-        "auto" shows a bar after two seconds, in a terminal or a notebook.
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     weights_ : float64 array of shape (K,)
-        They fall from first to last, unless a start is given.
+        Each component's share of the rows. They fall from first to last, unless a start is given.
     means_ : float64 array of shape (K, d)
-    covariances_, precisions_, precisions_cholesky_ : float64 arrays
-        Their shape is (K, d, d), (d, d), (K, d) or (K,), in the order of the covariance types above.
+        The mean of each component.
+    covariances_ : float64 array
+        Its shape is (K, d, d) for "full", (d, d) for "tied", (K, d) for "diag" and (K,) for "spherical".
+    precisions_, precisions_cholesky_ : float64 arrays
+        The inverses of the covariances and their Cholesky factors, in the same shape.
     converged_ : bool
+        Whether the run that was kept met `tol`.
     n_iter_ : int
+        The number of iterations in that run.
     lower_bounds_ : NumPy array of shape (n_iter_,)
-        The mean log-likelihood before each iteration of the run that was kept.
+        The mean log-likelihood before each of those iterations.
     lower_bound_ : float
-        The last of those.
+        The last of `lower_bounds_`.
+    n_features_in_ : int
+        The number of columns that were fitted.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that ran the fit.
+
+    See Also
+    --------
+    GaussianHMM : Gaussian states for rows in time order.
+    KMeans : Quicker, for round clusters of similar size.
+    select_k : Chooses the number of components.
+
+    Notes
+    -----
+    The rows may be larger than memory, but the covariances may not. A fit needs about 96·K·d² bytes with "full", and
+    half of that with "tied". `predict_proba` needs room for its N × K result. A call that would not fit is refused at
+    once with a `MemoryError` that gives the bytes.
+
+    References
+    ----------
+    - Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm. Journal of the
+      Royal Statistical Society, Series B, 39(1).
+    - McLachlan and Peel (2000). Finite Mixture Models. Wiley.
 
     Examples
     --------
-    >>> model = GaussianMixture(2, reg_covar=0).fit([[0], [2], [10], [12]])
-    >>> model.means_.round(6).tolist()
-    [[1.0], [11.0]]
+    >>> import xpcluster as xc
+    >>> X = [[0.0], [0.5], [1.0], [10.0], [11.0]]
+    >>> model = xc.GaussianMixture(2, random_state=0).fit(X)
+    >>> model.means_.round(2).tolist(), model.weights_.round(2).tolist()
+    ([[0.5], [10.5]], [0.6, 0.4])
+    >>> model.predict_proba([[2.0], [9.0]]).round(2).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
     """
 
     saved_fields = Fields(
@@ -142,7 +184,22 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the mixture to X, of shape (N, d). A row of weight w counts as w copies of it."""
+        """Fit the mixture to the rows.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The rows. A data frame, a device array, a Dask array or a stream will also do.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+        sample_weight : array of shape (N,), optional
+            A row of weight w counts as w copies of it. Weights must not be negative.
+
+        Returns
+        -------
+        self : GaussianMixture
+            The fitted estimator.
+        """
         k = positive_count(self.n_components, "n_components")
         require_flag(self.warm_start, "warm_start")
         continues = self.warm_start and self._is_fitted()
@@ -153,7 +210,7 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         with Progress(self.progress) as progress, self._fitting(X, workload, sample_weight, partial=continues) as rows:
             checks.require_enough_rows(k, rows.n_rows)
             run = self._runner(progress, self.lower_bound_ if continues else -math.inf)
-            maximizer = self._maximizer(rows)
+            maximizer = self._maximizer(rows, k)
             best = run(maximizer, self._warm_start(k)) if continues else self._best_run(maximizer, k, run)
             is_given = any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
             if not (continues or is_given):
@@ -168,37 +225,142 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit the mixture, and label the same rows.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The rows. A data frame, a device array, a Dask array or a stream will also do.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+        sample_weight : array of shape (N,), optional
+            A row of weight w counts as w copies of it. Weights must not be negative.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The number of each row's most probable component.
+        """
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def predict(self, X: Any) -> Array:
-        """The number of each row's most probable component."""
+        """Label each row with its most probable component.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The number of each row's most probable component.
+        """
         return self._output(X, applying.likeliest_components, None)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability that each row comes from each component, of shape (N, K)."""
+        """Give the probability that each row comes from each component.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+
+        Returns
+        -------
+        probabilities : array of shape (N, K)
+            Each row adds up to 1. The floating-point type is that of X.
+        """
         return self._output(X, applying.probabilities, self.weights_.shape[0])
 
     def score_samples(self, X: Any) -> Array:
-        """The logarithm of the mixture's density at each row."""
+        """Give the logarithm of the mixture's density at each row.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+
+        Returns
+        -------
+        log_densities : array of shape (N,)
+            A low value marks an unusual row.
+        """
         return self._output(X, applying.log_likelihoods, 1)[:, 0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of the rows."""
+        """Give the mean log-likelihood of the rows.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+        sample_weight : array of shape (N,), optional
+            A row of weight w counts as w copies of it. Weights must not be negative.
+
+        Returns
+        -------
+        score : float
+            Higher is better. Compare models on rows that they were not fitted on.
+        """
         total, weight = self._log_likelihood(X, sample_weight)
         return total / weight
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion on X. Lower is better."""
+        """Give the Bayesian information criterion, by which to choose the number of components.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+        sample_weight : array of shape (N,), optional
+            A row of weight w counts as w copies of it. Weights must not be negative.
+
+        Returns
+        -------
+        bic : float
+            −2 times the log-likelihood, plus ln N for each free parameter. Lower is better.
+        """
         return self._mixture().bic(*self._log_likelihood(X, sample_weight))
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion on X. Lower is better."""
+        """Give Akaike's information criterion, which favours more components than `bic` does.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            Rows with the fitted columns. The columns of a data frame are matched by name.
+        sample_weight : array of shape (N,), optional
+            A row of weight w counts as w copies of it. Weights must not be negative.
+
+        Returns
+        -------
+        aic : float
+            −2 times the log-likelihood, plus 2 for each free parameter. Lower is better.
+        """
         return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._mixture().n_parameters()
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Random rows from the mixture, grouped by component, and the component of each."""
+        """Draw random rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows to draw.
+
+        Returns
+        -------
+        X : float64 array of shape (n_samples, d)
+            The rows, grouped by component.
+        labels : int32 array of shape (n_samples,)
+            The component of each row.
+        """
         mixture, rng, place = self._mixture(), as_generator(self.random_state), Place.of(self.means_)
-        counts = rng.multinomial(positive_count(n_samples, "n_samples"), mixture.weights / mixture.weights.sum())
+        counts = rng.multinomial(
+            checks.checked_sample_size(n_samples, self.n_features_in_), mixture.weights / mixture.weights.sum()
+        )
         labels = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         return place.put(mixture.draw(labels, rng)), place.put(labels)
 
@@ -209,7 +371,7 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         self, train: Rows, held_out: Rows, ks: list[int], distance: Any, rng: np.random.Generator
     ) -> Iterator[PathStep]:
         """A held-out row pays its negative log-likelihood."""
-        maximizer = self._maximizer(train)
+        maximizer = self._maximizer(train, ks[-1])
         for mixture in growing_mixtures(maximizer, ks, self._runner(Progress(), -math.inf), rng):
             densities = mixture.densities()
             scores = held_out.engine.log_densities(held_out.whole(), densities)
@@ -233,9 +395,11 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         diagonals = factors.diagonal(0, -2, -1) if has_matrices(kind) else factors
         check.require("precisions_cholesky_", diagonals.min() > 0)
         check.of_type("lower_bound_", float)
+        checks.check_saved_seed(check, self.random_state)
 
-    def _maximizer(self, rows: Rows) -> Maximizer:
+    def _maximizer(self, rows: Rows, k: int) -> Maximizer:
         covariance_type = checks.one_of(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
+        checks.require_memory_for_covariances(covariance_type, k, rows.n_columns)
         return maximizer_for(rows, covariance_type, checks.number_or_auto(self.reg_covar, "reg_covar"))
 
     def _runner(self, progress: Progress, previous: float) -> Runner:

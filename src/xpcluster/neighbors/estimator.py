@@ -1,6 +1,7 @@
 """`NearestNeighbors`: scikit-learn's interface to the engines' neighbour index."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -8,43 +9,53 @@ from typing import Any, Self
 import numpy as np
 
 from xpcluster import distances
-from xpcluster.backend.arrays import HostArray, Place, copy_of, like_input
+from xpcluster.backend.arrays import Array, HostArray, Place, copy_of, like_input
 from xpcluster.backend.checks import positive_count, real_number, require_flag
 from xpcluster.distances import Distance
 from xpcluster.engine.protocols.neighbors import Found, NeighborIndex
 from xpcluster.estimator import FLOATS, Estimator, Fields, StateCheck, check_distance, saveable
 from xpcluster.neighbors.searching import Neighborhoods, Searcher, require_memory_for_nearest
 from xpcluster.rows import Rows, as_whole, measuring, open_rows, retrying
+from xpcluster.runtime.memory import require_memory
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 
 _ALGORITHMS = "auto", "ball_tree", "kd_tree", "brute"
 _NAMES_BY_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _INDEX_BYTES_PER_VALUE = 24
+_INDEX_BYTES_PER_ROW = 48
 
 
 @saveable
 class NearestNeighbors(Estimator):
-    """Exact neighbours among the fitted rows: the k nearest, or all within a radius.
+    """Find exact neighbours among the fitted rows: the k nearest, or all within a radius.
 
-    Of equally near rows, the one with the lowest number comes first.
+    Use it to look up the past readings that resemble a new one, or to build a neighbour graph. The search finds the
+    neighbours that float64 arithmetic on the stored values gives, also far from the origin. Of equally near rows, the
+    one with the lowest number comes first. Scale the columns first if their units differ.
 
     Parameters
     ----------
     n_neighbors : int, default=5
         How many neighbours `kneighbors` finds, unless it is given another number.
-    radius : float, default=1
-        The same for `radius_neighbors`. A row at exactly this distance counts.
-    algorithm, leaf_size, n_jobs
-        Accepted so that code for scikit-learn runs. The engine chooses how to search, and uses all cores.
+    radius : float, default=1.0
+        How far `radius_neighbors` looks, unless it is given another radius. A row at exactly this distance counts.
+    algorithm : str, default="auto"
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    leaf_size : int, default=30
+        It has no effect, and is accepted so that code for scikit-learn runs.
     metric : str or Distance, default="euclidean"
-        Any of `xpcluster.distances`. It is measured from the query to the fitted row.
+        Any distance of `xpcluster.distances`. It is measured from the query to the fitted row.
     p : float, default=2
-        The power, for ``metric="minkowski"``.
+        The power, for `metric="minkowski"`.
     metric_params : None
-        A distance takes its parameters in its name or from `xpcluster.distances`.
-    backend, progress
-        As for `KMeans`.
+        It must stay None. A distance takes its parameters in its name, as in "huber:0.5".
+    n_jobs : int, optional
+        It has no effect, and is accepted so that code for scikit-learn runs.
+    backend : str, default="auto"
+        Where the work runs: "auto", "numpy", "cupy" or "cupy:N". Append "+portable" to use no compiled kernels.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
@@ -52,11 +63,35 @@ class NearestNeighbors(Estimator):
         The number of fitted rows.
     effective_metric_ : str
         The name of the distance.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    device_, engine_ : str
+        The device and the engine that ran the fit.
+
+    See Also
+    --------
+    DBSCAN : Clusters by the neighbours within a radius.
+    SpectralClustering : Clusters by the neighbour graph.
+
+    Notes
+    -----
+    The rows and the queries must fit in memory. The index takes about 24 bytes for each value and 48 for each row. An
+    answer takes 32 bytes for each of the k nearest, and 64 for each pair within a radius. A call that would not fit is
+    refused before the search with a `MemoryError` that gives the bytes. To get a larger answer, pass the queries in
+    parts.
+
+    References
+    ----------
+    - Friedman, Bentley and Finkel (1977). An algorithm for finding best matches in logarithmic expected time. ACM
+      Transactions on Mathematical Software, 3(3).
 
     Examples
     --------
-    >>> NearestNeighbors(2).fit([[0], [1], [5]]).kneighbors([[4]])
-    (array([[1., 3.]]), array([[2, 1]]))
+    >>> import xpcluster as xc
+    >>> model = xc.NearestNeighbors(2).fit([[0], [1], [5]])
+    >>> distances, rows = model.kneighbors([[4]])
+    >>> distances.tolist(), rows.tolist()
+    ([[1.0, 3.0]], [[2, 1]])
     """
 
     saved_fields = Fields("n_samples_fit_", "effective_metric_", rows="_rows", fitted_distance="_distance")
@@ -87,9 +122,27 @@ class NearestNeighbors(Estimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of X, of shape (N, d). The first query builds the index."""
+        """Keep a copy of the rows to search in. The first query builds the index.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            The rows, as an array on any device or as a data frame. They must fit in memory.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+
+        Returns
+        -------
+        self : NearestNeighbors
+            The fitted estimator.
+        """
         distance = self._checked_parameters()
-        with self._fitting(X, lambda matrix: _workload(distance, matrix.shape, 0), in_memory=True) as rows:
+
+        def workload(matrix: Array) -> Workload:
+            _require_memory_for_index(Place.of(matrix), matrix.shape)
+            return _workload(distance, matrix.shape, 0)
+
+        with self._fitting(X, workload, in_memory=True) as rows:
             self._distance = measuring.fitted_distance(rows, distance)
             self._rows = like_input(copy_of(rows.whole()), X)
             self.n_samples_fit_ = rows.n_rows
@@ -98,9 +151,23 @@ class NearestNeighbors(Estimator):
         return self
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """The float64 distances and the row numbers of each row's nearest fitted rows, both of shape (M, k).
+        """Find the k nearest fitted rows for each query.
 
-        Without X, the queries are the fitted rows, and none is its own neighbour.
+        Parameters
+        ----------
+        X : array of shape (M, d), optional
+            The queries. By default they are the fitted rows, and a row is then not its own neighbour.
+        n_neighbors : int, optional
+            The number of neighbours, k. The default is the model's own.
+        return_distance : bool, default=True
+            If it is False, only the row numbers are returned.
+
+        Returns
+        -------
+        distances : float64 array of shape (M, k)
+            The distances, nearest first.
+        rows : integer array of shape (M, k)
+            The numbers of those fitted rows.
         """
         require_flag(return_distance, "return_distance")
         neighbors, lengths = self._k_nearest(X, n_neighbors)
@@ -111,9 +178,25 @@ class NearestNeighbors(Estimator):
     def radius_neighbors(
         self, X: Any = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
-        """As `kneighbors`, but for all rows within the radius. Each result is a NumPy array of M arrays.
+        """Find all fitted rows within a radius of each query.
 
-        A query's neighbours are in the order of their row numbers, or with `sort_results`, nearest first.
+        Parameters
+        ----------
+        X : array of shape (M, d), optional
+            The queries. By default they are the fitted rows, and a row is then not its own neighbour.
+        radius : float, optional
+            The greatest distance that counts. The default is the model's own.
+        return_distance : bool, default=True
+            If it is False, only the row numbers are returned.
+        sort_results : bool, default=False
+            Whether each query's neighbours come nearest first, and not in the order of their row numbers.
+
+        Returns
+        -------
+        distances : NumPy array of M arrays
+            The float64 distances from each query to its neighbours.
+        rows : NumPy array of M arrays
+            The numbers of those fitted rows.
         """
         require_flag(return_distance, "return_distance")
         found = self._within(X, radius, sort_results)
@@ -121,7 +204,22 @@ class NearestNeighbors(Estimator):
         return (_ragged(found.distances, found.starts), neighbors) if return_distance else neighbors
 
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
-        """`kneighbors` as a SciPy CSR matrix of shape (M, N). It holds ones, or with ``mode="distance"``, distances."""
+        """Give the k nearest fitted rows of each query as a sparse matrix.
+
+        Parameters
+        ----------
+        X : array of shape (M, d), optional
+            The queries. By default they are the fitted rows, and a row is then not its own neighbour.
+        n_neighbors : int, optional
+            The number of neighbours, k. The default is the model's own.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the matrix holds ones or distances.
+
+        Returns
+        -------
+        graph : scipy.sparse.csr_matrix of shape (M, N)
+            A row for each query, with an entry for each of its neighbours.
+        """
         _require_mode(mode)
         neighbors, lengths = self._k_nearest(X, n_neighbors)
         starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
@@ -130,7 +228,24 @@ class NearestNeighbors(Estimator):
     def radius_neighbors_graph(
         self, X: Any = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
-        """`radius_neighbors` as a matrix like that of `kneighbors_graph`."""
+        """Give the fitted rows within a radius of each query as a sparse matrix.
+
+        Parameters
+        ----------
+        X : array of shape (M, d), optional
+            The queries. By default they are the fitted rows, and a row is then not its own neighbour.
+        radius : float, optional
+            The greatest distance that counts. The default is the model's own.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the matrix holds ones or distances.
+        sort_results : bool, default=False
+            Whether each query's neighbours come nearest first, and not in the order of their row numbers.
+
+        Returns
+        -------
+        graph : scipy.sparse.csr_matrix of shape (M, N)
+            A row for each query, with an entry for each of its neighbours.
+        """
         _require_mode(mode)
         return self._graph(self._within(X, radius, sort_results), mode)
 
@@ -138,6 +253,9 @@ class NearestNeighbors(Estimator):
         super().validate_state(check)
         check.of_type("metric", str, Distance)
         check.of_type("effective_metric_", str)
+        check.require(
+            "radius", 0 <= check.of_type("radius", int, float) <= sys.float_info.max or self.radius == math.inf
+        )
         check_distance(check, "_distance", self.n_features_in_)
         check.array("_rows", FLOATS, check.count("n_samples_fit_"), self.n_features_in_)
         self._indexes = _Indexes()
@@ -195,6 +313,7 @@ class NearestNeighbors(Estimator):
     def _index_for(self, rows: Rows) -> NeighborIndex:
         key = rows.place.name, str(rows.place.device), rows.engine.name
         if key not in self._indexes:
+            _require_memory_for_index(rows.place, self._rows.shape)
             points = rows.engine.transformed(self._distance, rows.engine.in_row_order(rows.place.put(self._rows)))
             self._indexes[key] = rows.engine.neighbor_index(self._distance.without_transform(), points)
         return self._indexes[key]
@@ -216,6 +335,14 @@ class _Indexes(dict[tuple[str, str, str], NeighborIndex]):
 def _workload(distance: Distance, fitted_shape: tuple[int, ...], operations: float) -> Workload:
     index_bytes = _INDEX_BYTES_PER_VALUE * math.prod(fitted_shape)
     return measuring.workload(distance, operations).with_extra(lambda n, d: index_bytes)
+
+
+def _require_memory_for_index(place: Place, shape: tuple[int, ...]) -> None:
+    n, d = shape
+    n_bytes = n * (_INDEX_BYTES_PER_VALUE * d + _INDEX_BYTES_PER_ROW)
+    require_memory(
+        place, n_bytes, f"A neighbour index of {n:,} × {d:,} values", "Use fewer rows, or fewer columns by PCA."
+    )
 
 
 def _checked_radius(radius: Any) -> float:

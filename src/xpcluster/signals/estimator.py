@@ -11,6 +11,7 @@ from xpcluster.backend.checks import positive_count, require_flag
 from xpcluster.estimator import Fields, StateCheck, Transformer, saveable
 from xpcluster.rows import Rows
 from xpcluster.runtime import scratch
+from xpcluster.runtime.memory import require_memory
 from xpcluster.runtime.progress import Progress
 from xpcluster.runtime.workload import Workload
 from xpcluster.signals.extraction import Extractor, Function, function_name
@@ -24,44 +25,75 @@ from xpcluster.signals.window_choice import checked_window, choose_window, requi
 class WindowFeatures(Transformer):
     """Describe each window of a raw signal by its level, spread, shape and spectrum.
 
+    A single sample of vibration or sound says little about a machine's state, which shows in how the signal moves. This
+    transformer gives a row of features for each window of samples, and those rows can be clustered.
+
     A window never spans two recordings or a gap in time. Missing readings (NaN) are interpolated within their window.
     If a channel lacks more than half of a window, its features for that window are NaN.
 
     Parameters
     ----------
     window : int, duration or "auto", default="auto"
-        A number of rows, or a duration such as "2s". "auto" tries one of the signal's periods, two, four and so on,
-        and takes the length whose features change least from one window to the next. It judges by a sample of windows.
+        A number of rows, at least 4, or a duration such as "2s". It should hold a few of the signal's periods, and be
+        well shorter than a state lasts. "auto" tries one period, two, four and so on, and takes the length whose
+        features change least from one window to the next. It judges by a sample of the windows.
     step : int or duration, optional
-        From the start of one window to the start of the next. The default is half a window.
+        The distance from the start of one window to the start of the next. The default is half a window.
     rate : float, optional
-        The sampling rate in Hz. By default it is measured from `times`. If it is unknown, frequencies are in cycles
-        for each row, and durations cannot be used.
+        The sampling rate in Hz. By default it is measured from the `times` that `fit` gets. If it is unknown,
+        frequencies are in cycles for each row, and durations cannot be used.
     features : list of str or callable, optional
-        Any of the groups "level", "spread", "extremes", "shape", "bands", "frequency" and "correlations". The default
-        is all of them, but without the correlations if there are more than 16 channels. A function gets a float64
-        array of shape (windows, rows, channels), and returns one value or one row of values for each window.
+        Any of the groups "level" (mean), "spread" (standard deviation), "extremes" (minimum and maximum), "shape"
+        (skewness and kurtosis), "bands" (power in each band), "frequency" (the dominant one) and "correlations" (of
+        each pair of channels). The default is all of them, but without the correlations if there are more than 16
+        channels. A function gets a float64 array of shape (windows, rows, channels), and returns one value or one row
+        of values for each window. A model that holds a function cannot be saved.
     n_bands : int, default=6
-        The number of frequency bands, which are equally wide in octaves. A short window has fewer.
+        The number of frequency bands, at most 1,024. They are equally wide in octaves. A short window has fewer.
     log_scale : bool, default=False
-        Put spread, shape, band powers and frequency on logarithmic scales, which suits clustering.
+        Whether to put spread, shape, band powers and frequency on logarithmic scales. Use it before clustering, because
+        they span orders of magnitude.
     backend : str, default="auto"
-        "auto", "numpy", "cupy" or "cupy:N"; append "+portable" for the portable engine.
+        Where the work runs: "auto", "numpy", "cupy" or "cupy:N". Append "+portable" to use no compiled kernels.
     progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     window_, step_ : int
-        In rows.
+        The window and the step, in rows.
     rate_ : float or None
+        The sampling rate in Hz, if it is known.
+    n_features_in_ : int
+        The number of columns that were fitted.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that ran the fit.
+
+    See Also
+    --------
+    GaussianHMM : Finds states that last in the features.
+    AutoCluster : With `over_time=True`, it goes from a raw signal to states in one step.
+
+    Notes
+    -----
+    The signal may be larger than memory, because it is read a block at a time. On the host, a result that memory would
+    not hold goes to a temporary file. One window and its features must fit in memory, and 64 windows with `log_scale`.
+    A call that would not fit is refused at once with a `MemoryError` that gives the bytes.
+
+    References
+    ----------
+    - Harris (1978). On the use of windows for harmonic analysis with the discrete Fourier transform. Proceedings of the
+      IEEE, 66(1).
 
     Examples
     --------
-    >>> features = WindowFeatures("2s", rate=50, features=["spread", "bands"])
-    >>> features.fit_transform(np.random.default_rng(0).normal(size=(1000, 3))).shape
-    (19, 21)
+    >>> import xpcluster as xc
+    >>> signal = [[1.0], [-1.0]] * 4 + [[5.0], [-5.0]] * 4
+    >>> windows = xc.WindowFeatures("2s", step="2s", rate=4, features=["level", "spread"])
+    >>> windows.fit_transform(signal).round(2).tolist()
+    [[0.0, 1.0], [0.0, 5.0]]
+    >>> windows.get_feature_names_out(["shaft"]).tolist()
+    ['shaft mean', 'shaft standard deviation']
     """
 
     saved_fields = Fields("window_", "step_", "rate_", extractor="_extractor", widths="_widths")
@@ -88,16 +120,47 @@ class WindowFeatures(Transformer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, lengths: Any = None, times: Any = None) -> Self:
-        """Settle the window, the step and the rate.
+        """Settle the window, the step and the sampling rate.
 
-        X has a row for each sample, in time order, and a column for each channel. `lengths` gives the number of rows
-        in each recording. `times` gives a timestamp, or a number of seconds, for each row.
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            A row for each sample, in time order, and a column for each channel. NaN is a missing reading.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+        lengths : list of int, optional
+            The number of rows in each recording. By default all rows are one recording.
+        times : array of shape (N,), optional
+            A timestamp, or a number of seconds, for each row. They give the sampling rate and the gaps.
+
+        Returns
+        -------
+        self : WindowFeatures
+            The fitted estimator.
         """
         with self._fitting(X, self._workload()) as rows:
             self._learn(rows, Timeline(rows.n_rows, lengths, times))
         return self
 
     def fit_transform(self, X: Any, y: Any = None, lengths: Any = None, times: Any = None) -> Array:
+        """Settle the window, and describe the windows of the same signal.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            A row for each sample, in time order, and a column for each channel. NaN is a missing reading.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+        lengths : list of int, optional
+            The number of rows in each recording. By default all rows are one recording.
+        times : array of shape (N,), optional
+            A timestamp, or a number of seconds, for each row. They give the sampling rate and the gaps.
+
+        Returns
+        -------
+        features : array of shape (n_windows, n_features)
+            A row for each window, in X's floating-point type.
+        """
         with self._fitting(X, self._workload()) as rows:
             timeline = Timeline(rows.n_rows, lengths, times)
             self._learn(rows, timeline)
@@ -105,7 +168,24 @@ class WindowFeatures(Transformer):
         return self._with_own_index(result, timeline)
 
     def transform(self, X: Any, lengths: Any = None, times: Any = None) -> Array:
-        """A row of features for each window, in X's floating-point type."""
+        """Describe each window of a signal.
+
+        Windows are counted in rows, so times whose rate is more than 20% off the fitted one are refused.
+
+        Parameters
+        ----------
+        X : array of shape (N, d)
+            A row for each sample, in time order, and a column for each channel. NaN is a missing reading.
+        lengths : list of int, optional
+            The number of rows in each recording. By default all rows are one recording.
+        times : array of shape (N,), optional
+            A timestamp, or a number of seconds, for each row. They give the sampling rate and the gaps.
+
+        Returns
+        -------
+        features : array of shape (n_windows, n_features)
+            A row for each window, in X's floating-point type.
+        """
         with self._predicting(X, self._workload()) as rows:
             timeline = Timeline(rows.n_rows, lengths, times)
             timeline.require_rate(self.rate_)
@@ -113,12 +193,38 @@ class WindowFeatures(Transformer):
         return self._with_own_index(result, timeline)
 
     def window_starts(self, n_rows: int, lengths: Any = None, times: Any = None) -> HostArray:
-        """The first row of each window that `transform` gives for a signal of so many rows."""
+        """Give the first row of each window, by which to place the features in time.
+
+        Parameters
+        ----------
+        n_rows : int
+            The number of rows in the signal, N.
+        lengths : list of int, optional
+            The number of rows in each recording. By default all rows are one recording.
+        times : array of shape (N,), optional
+            A timestamp, or a number of seconds, for each row. They give the sampling rate and the gaps.
+
+        Returns
+        -------
+        starts : NumPy array of shape (n_windows,)
+            A row number for each row that `transform` gives.
+        """
         self._require_fitted()
         return self._starts(Timeline(positive_count(n_rows, "n_rows"), lengths, times))
 
     def get_feature_names_out(self, input_features: Any = None) -> HostArray:
-        """Names such as "drive_end power 1.5 to 3 kHz"."""
+        """Name the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            The names of the channels. The default is the fitted names, or else "x0", "x1" and so on.
+
+        Returns
+        -------
+        names : NumPy array of str
+            Names such as "drive_end power 1.5 to 3 kHz".
+        """
         self._require_fitted()
         given = self._column_names if input_features is None else input_features
         channels = [str(name) for name in given] or [f"x{column}" for column in range(self.n_features_in_)]
@@ -135,7 +241,7 @@ class WindowFeatures(Transformer):
     def validate_state(self, check: StateCheck) -> None:
         super().validate_state(check)
         extractor = check.of_type("_extractor", Extractor)
-        check.count("step_")
+        check.require("step_", check.count("step_") < 2**63)
         check.require("window_", check.count("window_") == extractor.window)
         check.require("rate_", self.rate_ == extractor.rate)
         width = extractor.checked_width(self.n_features_in_)
@@ -173,6 +279,9 @@ class WindowFeatures(Transformer):
         starts = self._starts(timeline)
         shape = (len(starts), sum(self._widths))
         dtype = getattr(home.xp, f"float{rows.bits}")
+        if not home.is_host:
+            purpose = f"Holding {shape[1]:,} features of {shape[0]:,} windows"
+            require_memory(home, shape[0] * shape[1] * rows.bits // 8, purpose, "Use a longer step, or fewer features.")
         with home.active():
             result = scratch.empty(shape, dtype) if home.is_host else home.empty(shape, dtype)
         done = 0

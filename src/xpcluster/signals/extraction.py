@@ -12,6 +12,7 @@ from xpcluster.backend.checks import MAX_ROWS
 from xpcluster.engine.portable.windows import cut_windows
 from xpcluster.engine.protocols import Engine
 from xpcluster.rows import Block, Rows
+from xpcluster.runtime.memory import require_memory
 from xpcluster.runtime.saved_state import FLOAT64, Saveable, StateCheck, is_array, saveable
 from xpcluster.signals.dropouts import require_no_infinity, without_dropouts
 from xpcluster.signals.groups import GROUPS, MOST_BANDS, N_BANDS, SHORTEST_WINDOW, band_edges, field_width
@@ -91,6 +92,7 @@ class Extractor(Saveable):
 
     def sample_fields(self, rows: Rows, starts: HostArray) -> list[Array]:
         """The columns of each field, for a few windows."""
+        self._require_memory(rows, len(starts))
         numbers = (starts[:, None] + np.arange(self.window)).ravel()
         return self._fields(rows.engine, rows.take(numbers), np.arange(len(starts)) * self.window, numbers.__getitem__)
 
@@ -111,6 +113,14 @@ class Extractor(Saveable):
                 yield from self._in_batches(rows.engine, seam, starts[low:high], start - carried.shape[0])
             yield from inner
             carried = self._last_rows(xp.concat([carried, rows.place.put(tail)]))
+
+    def _require_memory(self, rows: Rows, n_windows: int) -> None:
+        """For so many windows at once, with their rows and their built-in features."""
+        d = rows.n_columns
+        width = sum(field_width(field, d, self.window, self.n_bands) for field in self.fields if isinstance(field, str))
+        n_bytes = 8 * n_windows * (self.window * (d + 1) + 3 * width)
+        purpose = f"Describing {d:,} channels by {width:,} features in windows of {self.window:,} rows"
+        require_memory(rows.place, n_bytes, purpose, "Use a shorter window, fewer channels, or no correlations.")
 
     def _of_block(self, starts: HostArray, block: Block) -> tuple[int, int, Array, Array, list[Array]]:
         """Where the block starts and stops, its first and last rows, and the features of the windows inside it."""

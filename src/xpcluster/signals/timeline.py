@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray, Place, to_host
-from xpcluster.backend.checks import positive_count, real_number, require_one_each
+from xpcluster.backend.arrays import HOST, HostArray, Place, to_host
+from xpcluster.backend.checks import MAX_ROWS, positive_count, real_number, require_one_each
+from xpcluster.runtime.memory import require_memory
 
 GAP_STEPS = 5  # A pause of more usual steps than this is a gap. A few lost samples are not.
 RATE_TOLERANCE = 0.2
@@ -26,8 +27,8 @@ def checked_lengths(lengths: Any, n_rows: int) -> HostArray:
     counts = np.asarray(on_host(lengths))
     if counts.ndim != 1 or counts.dtype.kind not in "iu" or (counts < 1).any():
         raise ValueError(f"lengths must be a list of whole numbers of at least 1; got {lengths!r}.")
-    if counts.sum() != n_rows:
-        raise ValueError(f"lengths add up to {counts.sum():,}, but there are {n_rows:,} rows.")
+    if (total := counts.sum(dtype=np.float64)) != n_rows:  # A sum of integers could wrap round.
+        raise ValueError(f"lengths add up to {total:,.0f}, but there are {n_rows:,} rows.")
     return counts.astype(np.int64)
 
 
@@ -116,7 +117,7 @@ def as_row_count(value: Any, rate: float | None, name: str) -> int:
             f"{name}={value!r} is a duration, but the sampling rate is unknown. "
             f"Give the rate or the rows' times, or give {name} as a number of rows."
         )
-    return max(round(seconds * rate), 1)
+    return max(round(min(seconds * rate, MAX_ROWS)), 1)
 
 
 def window_counts(lengths: HostArray, window: int, step: int) -> HostArray:
@@ -127,6 +128,10 @@ def window_counts(lengths: HostArray, window: int, step: int) -> HostArray:
 def window_starts(lengths: HostArray, window: int, step: int) -> HostArray:
     """The first row of each window. No window spans two stretches."""
     counts = window_counts(lengths, window, step)
+    n_windows = int(counts.sum())
+    require_memory(
+        HOST, 24 * n_windows, f"Listing {n_windows:,} windows", "Use a longer step, or fewer rows at a time."
+    )
     return np.repeat(first_rows(lengths), counts) + step * positions_within(counts)
 
 

@@ -25,41 +25,86 @@ _STOPPING = Stopping(max_iter=300, tol=1e-4)
 
 @saveable
 class SpectralClustering(NeighborClusterer):
-    """K-means on the leading eigenvectors of the normalised, symmetric neighbour graph.
+    """Cut the neighbour graph of the rows into a given number of weakly linked parts.
 
-    Equal rows are one node of the graph. If the graph has at least `n_clusters` connected components, the largest
-    ones are the clusters, and each other component joins the one that is nearest to it.
-    `predict` gives a new row the label of its nearest training row.
+    Use it for curved or nested clusters that touch, where every row should have a cluster. Each row is linked to its
+    nearest rows, and the graph is made symmetric and normalised. K-means then runs on its leading eigenvectors. Scale
+    the columns first if their units differ.
+
+    Equal rows are one node of the graph. If the graph has at least `n_clusters` connected components, the largest ones
+    are the clusters, and each other component joins the one that is nearest to it. `predict` gives a new row the label
+    of its nearest fitted row.
 
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters, K.
     n_neighbors : int, default=10
-        The nearest rows that each row is linked to. The row itself counts, as in scikit-learn.
+        The number of nearest rows that each row is linked to. The row itself counts, as in scikit-learn. Raise it if
+        the graph falls into many components, or if long, thin clusters make the fit slow.
     metric : str or Distance, default="euclidean"
-        Any symmetric distance, or "precomputed".
+        Any symmetric distance of `xpcluster.distances`, or "precomputed" if X is a square matrix of distances.
     affinity : {"nearest_neighbors"}, default="nearest_neighbors"
-        Accepted so that code for scikit-learn runs. There is no other kind of graph.
+        It is accepted so that code for scikit-learn runs. There is no other kind of graph.
     n_components : int, optional
         The number of eigenvectors. The default is `n_clusters`.
     n_init : int, default=10
-        The number of k-means runs, of which the best is kept.
+        The number of k-means runs, at most 10,000. The best is kept.
     eigen_tol : float or "auto", default="auto"
         The angle by which the eigenvectors may be off, as estimated from their residuals. "auto" is 1e-4.
-    random_state, backend, progress
-        As for `KMeans`.
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of the random starts. Give a number to get the same result every time.
+    backend : str, default="auto"
+        Where the work runs: "auto", "numpy", "cupy" or "cupy:N". Append "+portable" to use no compiled kernels.
+    progress : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" shows one after two seconds, in a terminal or a notebook.
 
     Attributes
     ----------
     labels_ : int32 array of shape (N,)
-        Numbered by falling size, then by first row.
+        The cluster of each row. Clusters are numbered by falling size, then by first row.
     n_clusters_ : int
+        The number of clusters. It is below K only if there are too few distinct rows.
     n_connected_components_ : int
+        The number of pieces that the graph falls into.
+    n_features_in_ : int
+        The number of columns that were fitted.
     device_, engine_ : str
-        Where the fit ran.
+        The device and the engine that ran the fit.
+
+    See Also
+    --------
+    HDBSCAN : Finds the number of clusters itself, and leaves out noise.
+    NearestNeighbors : Gives the neighbour graph.
+
+    Notes
+    -----
+    The rows must fit in memory, with about 28 bytes for each value and for each row 160 bytes for each neighbour and
+    about 100 for each eigenvector. A fit that would not fit is refused at once with a `MemoryError` that gives the
+    bytes. In that case, fit a sample and label the other rows with `predict`. With many columns the time grows with N²,
+    and `PCA` beforehand helps.
+
+    References
+    ----------
+    - Shi and Malik (2000). Normalized cuts and image segmentation. IEEE Transactions on Pattern Analysis and Machine
+      Intelligence, 22(8).
+    - von Luxburg (2007). A tutorial on spectral clustering. Statistics and Computing, 17(4).
+    - Zhou, Saad, Tiago and Chelikowsky (2006). Self-consistent-field calculations using Chebyshev-filtered subspace
+      iteration. Journal of Computational Physics, 219(1).
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> import numpy as np
+    >>> angles = np.arange(40) * np.pi / 20
+    >>> ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> labels = xc.SpectralClustering(2, n_neighbors=5, random_state=0).fit_predict(np.vstack([ring, 3 * ring]))
+    >>> labels[::10].tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1]
     """
 
     saved_fields = Fields("n_connected_components_")
+    _way_round = f"{NeighborClusterer._way_round} Fewer clusters or neighbours also need less."
 
     def __init__(
         self,
@@ -87,9 +132,22 @@ class SpectralClustering(NeighborClusterer):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster X, of shape (N, d), or (N, N) if precomputed. The model keeps a copy of the distinct rows."""
+        """Cluster the rows, and keep a copy of the distinct ones.
+
+        Parameters
+        ----------
+        X : array of shape (N, d), or (N, N) if precomputed
+            The rows, as an array on any device or as a data frame. They must fit in memory.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+
+        Returns
+        -------
+        self : SpectralClustering
+            The fitted estimator.
+        """
         k, n_neighbors, n_vectors = self._checked_counts()
-        n_runs = positive_count(self.n_init, "n_init")
+        n_runs = positive_count(self.n_init, "n_init", most=10_000)
         tolerance = self._checked_tolerance()
         rng = as_generator(self.random_state)
 
@@ -117,6 +175,20 @@ class SpectralClustering(NeighborClusterer):
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:  # type: ignore[override]
+        """Cluster the rows, and give their labels.
+
+        Parameters
+        ----------
+        X : array of shape (N, d), or (N, N) if precomputed
+            The rows, as an array on any device or as a data frame. They must fit in memory.
+        y : None
+            Ignored. It is accepted so that the estimator can be a step of a pipeline.
+
+        Returns
+        -------
+        labels : int32 array of shape (N,)
+            The cluster of each row.
+        """
         return self.fit(X).labels_
 
     def _labelling(self) -> Labelling:

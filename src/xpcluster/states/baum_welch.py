@@ -56,12 +56,15 @@ def baum_welch(
 
 def state_scores(rows: Rows, densities: Densities) -> Array:
     """Each row's log-density under each state, once it is known that the passes over time have room."""
-    k = len(densities.constants)
-    purpose = f"A hidden Markov model of {k} states on {rows.n_rows:,} rows"
-    require_memory(rows.place, pass_bytes(rows.n_rows, k), purpose, "Use fewer rows at a time, or fewer states.")
+    require_memory_for_passes(rows, len(densities.constants))
     scores = rows.engine.log_densities(rows.whole(), densities)
     require_finite(float(rows.place.xp.min(scores)))
     return scores
+
+
+def require_memory_for_passes(rows: Rows, k: int) -> None:
+    purpose = f"A hidden Markov model of {k} states on {rows.n_rows:,} rows"
+    require_memory(rows.place, pass_bytes(rows.n_rows, k), purpose, "Use fewer rows at a time, or fewer states.")
 
 
 def pass_bytes(n_rows: int, k: int) -> int:

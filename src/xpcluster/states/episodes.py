@@ -5,33 +5,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HOST, HostArray
+from xpcluster.runtime.memory import require_memory
 from xpcluster.signals.timeline import Timeline, checked_lengths, checked_times, first_rows, on_host
 
 
 def episodes(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFrame:
-    """A row for each run of equal labels. A run also ends with its recording, and at a gap in time.
+    """List the episodes in a sequence of labels.
+
+    An episode is a run of rows with one label, so the list tells when each state began and how long it lasted. An
+    episode also ends with its recording, and at a gap in time. The labels may come from any model.
 
     Parameters
     ----------
-    labels : array of shape (n_rows,)
-        Numbers or names, in time order.
-    times : array of shape (n_rows,), optional
-        Timestamps, or numbers of seconds.
+    labels : array of shape (N,)
+        Numbers or names, in time order. Missing labels count as one state.
+    times : array of shape (N,), optional
+        A timestamp, or a number of seconds, for each row. A step back, or a pause of more than five usual steps, is a
+        gap.
     lengths : list of int, optional
-        The number of rows in each recording.
+        The number of rows in each recording. By default all rows are one recording.
 
     Returns
     -------
-    DataFrame
-        The columns are `state`, `start`, `end`, `duration`, `first_row` and `n_rows`, and with `lengths` also
-        `recording`, from 0. Without `times`, starts and ends are row numbers. An episode ends where the next one
-        starts, or one sampling step after its last row if a gap or the end of the recording follows.
+    episodes : pandas.DataFrame
+        A row for each episode, with the columns `state`, `start`, `end`, `duration`, `first_row` and `n_rows`. With
+        `lengths` there is also `recording`, which counts from 0. Without `times`, starts and ends are row numbers. An
+        episode ends where the next one starts, or one sampling step after its last row if a gap or the end of the
+        recording follows.
+
+    See Also
+    --------
+    transitions : Counts which state follows which.
 
     Examples
     --------
-    >>> episodes(["idle", "idle", "run"])[["state", "start", "end"]].to_numpy().tolist()
-    [['idle', 0, 2], ['run', 2, 3]]
+    >>> import xpcluster as xc
+    >>> found = xc.episodes(["idle", "idle", "run", "idle"], times=[0, 10, 20, 30])
+    >>> found[["state", "start", "duration"]].to_numpy().tolist()
+    [['idle', 0, 20.0], ['run', 20, 10.0], ['idle', 30, 10.0]]
     """
     values, codes = _checked_labels(labels)
     timeline = Timeline(len(codes), lengths, times)
@@ -54,18 +66,44 @@ def episodes(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFram
 
 
 def transitions(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFrame:
-    """How often each state is directly followed by each other state. The parameters are those of `episodes`.
+    """Count how often each state is directly followed by each other state.
+
+    The counts show the usual order of a machine's states, and the switches that are rare. Nothing is counted across the
+    end of a recording or a gap in time.
+
+    Parameters
+    ----------
+    labels : array of shape (N,)
+        Numbers or names, in time order. Missing labels count as one state.
+    times : array of shape (N,), optional
+        A timestamp, or a number of seconds, for each row. A step back, or a pause of more than five usual steps, is a
+        gap.
+    lengths : list of int, optional
+        The number of rows in each recording. By default all rows are one recording.
 
     Returns
     -------
-    DataFrame
-        Counts, with a row for the state before and a column for the state after. Nothing is counted across the end
-        of a recording or a gap in time.
+    counts : pandas.DataFrame of shape (K, K)
+        A row for the state before, and a column for the state after. The diagonal is 0. If there are so many distinct
+        labels that the table would not fit in memory, the call is refused.
+
+    See Also
+    --------
+    episodes : Lists the runs themselves.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> counts = xc.transitions(["idle", "run", "run", "idle", "run", "stop"])
+    >>> counts.loc["idle"].to_dict()
+    {'idle': 0, 'run': 2, 'stop': 0}
     """
     values, codes = _checked_labels(labels)
     stretches = Timeline(len(codes), lengths, times).lengths
     switches = np.setdiff1d(run_starts(codes, stretches), first_rows(stretches), assume_unique=True)
     states = values[np.unique(codes, return_index=True)[1]]
+    purpose = f"Counting the transitions between {len(states):,} distinct labels"
+    require_memory(HOST, 16 * len(states) ** 2, purpose, "Pass the labels of clusters, and not readings or ids.")
     counts = np.zeros((len(states), len(states)), np.int64)
     np.add.at(counts, (codes[switches - 1], codes[switches]), 1)
     return pd.DataFrame(counts, states.rename("from"), states.rename("to"))

@@ -169,7 +169,7 @@ def _without_lone_tags(table: Table, keys: list[str], tag: str) -> Table:
 def _readings(
     table: Table, value: str, columns: HostArray, missing: Collection[str], is_bad: HostArray
 ) -> tuple[HostArray, HostArray]:
-    """Each line's number, or NaN if it is marked as bad; and which tags hold only words, such as Running and Stopped."""
+    """Each line's number, or NaN if it is bad; and which tags hold only words, such as Running and Stopped."""
     n_tags = columns.max() + 1
     if value not in table.others:
         return np.where(is_bad, np.nan, table.values[:, table.columns[value]]), np.zeros(n_tags, bool)

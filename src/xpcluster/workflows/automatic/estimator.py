@@ -1,5 +1,6 @@
 """The `MergedMixture` estimator."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ from xpcluster.workflows.automatic.search import Answer, search
 from xpcluster.workflows.automatic.trials import MOST_CLUSTERS
 
 _USUAL_KS = range(1, 21)
+_MOST_GIVEN_CLUSTERS = 1000
 _SAMPLE_ROWS_PER_CLUSTER = 20
 _OPERATIONS = 64  # For each value of X, in one pass.
 
@@ -44,7 +46,8 @@ class MergedMixture(Clusterer):
     Parameters
     ----------
     n_clusters : int, range, list of int or "auto", default="auto"
-        The number of clusters, or the numbers to choose from. "auto" is range(1, 21).
+        The number of clusters, or the numbers to choose from. "auto" is range(1, 21). None may be above 1,000, and
+        those above 60 are not searched.
     random_state : int, Generator, RandomState or None, default=0
     backend, progress
         As for `KMeans`.
@@ -77,6 +80,8 @@ class MergedMixture(Clusterer):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from xpcluster.workflows.automatic import MergedMixture
     >>> X = np.random.default_rng(0).normal(size=(300, 3))
     >>> X[:100, 0] += 10
     >>> np.bincount(MergedMixture().fit_predict(X)).tolist()
@@ -219,14 +224,24 @@ def _checked_ks(n_clusters: Any, n_rows: int) -> list[int]:
     if isinstance(n_clusters, str) and n_clusters == "auto":
         n_clusters = _USUAL_KS
     if isinstance(n_clusters, range):
-        n_clusters = (n_clusters if n_clusters.step > 0 else n_clusters[::-1])[: MOST_CLUSTERS + 1]
+        rising = n_clusters if n_clusters.step > 0 else n_clusters[::-1]
+        _require_few(rising[-1:])
+        n_clusters = rising[: MOST_CLUSTERS + 1]
     elif not isinstance(n_clusters, list | tuple | np.ndarray):
         n_clusters = [n_clusters]
     ks = sorted({positive_count(k, "n_clusters", "'auto', a range or ") for k in n_clusters})
     if not ks:
         raise ValueError("n_clusters is empty: it must hold at least one number of clusters.")
     checked_n_clusters(ks[0], n_rows)
+    _require_few(ks[-1:])
     return ks
+
+
+def _require_few(ks: Sequence[int]) -> None:
+    if any(k > _MOST_GIVEN_CLUSTERS for k in ks):
+        raise ValueError(
+            f"n_clusters is too large; the limit is {_MOST_GIVEN_CLUSTERS:,}. For more, use method='kmeans'."
+        )
 
 
 def _sampled_groups(groups: Any, sample: Sample, n_rows: int) -> HostArray | None:

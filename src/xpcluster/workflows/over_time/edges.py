@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray, fill_where, to_host
+from xpcluster.backend.checks import require_finite
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.rows import Rows
 from xpcluster.signals.extraction import Extractor
@@ -116,7 +117,9 @@ class EdgeModel(Saveable):
                 costs.append(5 * xp.log1p(squares / 4) + xp.log(variance))
             parts.append(to_host(xp.sum(fill_where(costs[0] - costs[1], xp.isnan(features), 0.0), axis=1)))
             done += features.shape[0]
-        return np.concatenate(parts)
+        excess = np.concatenate(parts)
+        require_finite(float(excess.sum()))
+        return excess
 
 
 def _cheapest_cut(excess_costs: HostArray) -> int:

@@ -24,10 +24,11 @@ from xpcluster.workflows.over_time.chain import StateChain
 from xpcluster.workflows.over_time.edges import EdgeModel
 from xpcluster.workflows.over_time.framing import Frames
 from xpcluster.workflows.over_time.runs import Runs
-from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search
-from xpcluster.workflows.over_time.space import Points, StateSpace
+from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search, starting_count
+from xpcluster.workflows.over_time.space import Points, StateSpace, require_memory_for_axes
 
 _WORK = Workload(operations=1000, in_float64=True)
+_MOST_GIVEN_STATES = 200  # The search refits the model after each merger, so its time grows with K³.
 
 
 class Trace(NamedTuple):
@@ -50,12 +51,13 @@ class StatesOverTime(Clusterer):
 
     Raw samples are first described by the features of overlapping windows. The states are those of a hidden Markov
     model in which every switch has a cost. Short windows then place the edges between episodes. Missing readings (NaN)
-    are allowed, and the units of the columns do not matter.
+    are allowed: a short pause is interpolated, and during a long one the other columns decide. The units of the columns
+    do not matter.
 
     Parameters
     ----------
     n_clusters : "auto", int or sequence of int, default="auto"
-        The number of states, or the numbers to choose from. "auto" chooses from 1 to 20.
+        The number of states, or the numbers to choose from. "auto" chooses from 1 to 20. The limit is 200.
     window : "auto", int, duration or None, default="auto"
         A number of rows, or a duration such as "2s". None means that the rows are features already. "auto" decides
         from a sample of the signal whether to use windows, and how long they are.
@@ -131,10 +133,11 @@ class StatesOverTime(Clusterer):
             self.min_rows_ = None
             if self.min_duration is not None:
                 self.min_rows_ = as_row_count(self.min_duration, self.rate_, "min_duration")
+            require_memory_for_axes(rows.n_columns)
             self.explanation_ = self._learn_window(rows, timeline.lengths)
 
             frames = Frames(timeline.lengths, self.window_)
-            features = frames.features(rows, self._extractor)
+            features = frames.features(rows, self._extractor, starting_count(wanted))
             resolutions = np.zeros(rows.n_columns) if self._extractor is None else self._extractor.resolutions()
             self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag, resolutions)
             points = self._space.transform(rows.engine, features, frames.counts)
@@ -184,7 +187,7 @@ class StatesOverTime(Clusterer):
             plain = None
             if in_units:
                 extractor = self._extractor and replace(self._extractor, floors=None, rate=self.rate_)
-                plain = of_segments(frames.features(rows, extractor))
+                plain = of_segments(frames.features(rows, extractor, self.n_clusters_))
             probabilities = self._probabilities(rows, frames, points, runs)
             values = of_segments(self._chain.completed(rows.engine, points, runs.path(frames)))
             return Trace(self._labels(runs), probabilities, firsts, of_segments(features), values, plain)
@@ -223,7 +226,7 @@ class StatesOverTime(Clusterer):
             short = check.of_type("_edges", EdgeModel).extractor
             has_shape = self._edges.means.shape == (k, short.checked_width(self.n_features_in_))
             check.require("_edges", has_shape and short.window <= self.window_)
-        check.require("min_rows_", self.min_rows_ is None or check.count("min_rows_"))
+        check.require("min_rows_", self.min_rows_ is None or check.count("min_rows_") < 2**63)
         check.of_type("rate_", float, type(None))
         check.items("explanation_", str)
 
@@ -239,6 +242,7 @@ class StatesOverTime(Clusterer):
         if window is not None:
             self.window_ = checked_window(window, self.rate_, lengths)
             extractor = Extractor(self.window_, default_groups(rows.n_columns))
+            require_memory_for_axes(extractor.checked_width(rows.n_columns))
             self._extractor = extractor.with_log_scale(rows, sample_for(rows, lengths, self.window_))
         return explanation.of_window(self.window_, rhythm, self.rate_)
 
@@ -266,7 +270,7 @@ class StatesOverTime(Clusterer):
         if self.window_ is not None:
             timeline.require_rate(self.rate_)
         frames = Frames(timeline.lengths, self.window_)
-        features = frames.features(rows, self._extractor)
+        features = frames.features(rows, self._extractor, self.n_clusters_)
         points = self._space.transform(rows.engine, features, frames.counts)
         path = self._chain.best_path(rows.engine, points, frames, self.min_rows_)
         path = self._chain.without_glitches(rows.engine, points, frames, path)
@@ -293,6 +297,7 @@ class StatesOverTime(Clusterer):
 def _wanted_counts(n_clusters: Any) -> Sequence[int]:
     if isinstance(n_clusters, str) and n_clusters == "auto":
         return range(1, MOST_STATES + 1)
-    is_several = isinstance(n_clusters, range | list | tuple | np.ndarray) and len(n_clusters)
+    is_several = isinstance(n_clusters, range | list | tuple | np.ndarray) and len(n_clusters[:1])
     otherwise = '"auto", a range, or '
-    return sorted({positive_count(k, "n_clusters", otherwise) for k in (n_clusters if is_several else [n_clusters])})
+    counts = n_clusters if is_several else [n_clusters]
+    return sorted({positive_count(k, "n_clusters", otherwise, _MOST_GIVEN_STATES) for k in counts})

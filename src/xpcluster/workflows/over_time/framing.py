@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where
+from xpcluster.backend.arrays import Array, HostArray, as_float64, fill_where, round_up
 from xpcluster.rows import Rows
 from xpcluster.runtime.memory import require_memory
 from xpcluster.signals.dropouts import require_no_infinity
@@ -11,7 +11,7 @@ from xpcluster.signals.timeline import first_rows, positions_within, window_coun
 
 _STEPS_PER_WINDOW = 8
 _FEATURE_COPIES = 4
-_BYTES_PER_FRAME = 1024  # The costs of all states, and the paths that the search keeps.
+_BYTES_PER_STATE = 44  # For each frame: the state's costs, and the path that the search keeps for each K.
 
 
 class Frames:
@@ -38,11 +38,11 @@ class Frames:
         """For each frame, whether its stretch holds a whole window."""
         return np.repeat(self.lengths >= self.window, self.counts)
 
-    def features(self, rows: Rows, extractor: Extractor | None) -> Array:
-        """A float64 row for each frame."""
+    def features(self, rows: Rows, extractor: Extractor | None, n_states: int) -> Array:
+        """A float64 row for each frame, once it is known that there is also room to decode so many states."""
         width = rows.n_columns if extractor is None else extractor.checked_width(rows.n_columns)
-        n_bytes = len(self.starts) * (8 * width * _FEATURE_COPIES + _BYTES_PER_FRAME)
-        require_memory(rows.place, n_bytes, "Finding states over time", "Use a longer window, or fewer rows.")
+        n_bytes = len(self.starts) * (8 * width * _FEATURE_COPIES + _BYTES_PER_STATE * round_up(n_states, 8))
+        require_memory(rows.place, n_bytes, "Finding states over time", "Use a longer window, or fewer rows or states.")
         xp = rows.place.xp
         if extractor is None:
             values = as_float64(rows.whole())

@@ -69,5 +69,5 @@ class Outages:
         return np.sum(np.einsum("pf,fq->pq", gaps, self.axes) ** 2, axis=1)
 
     def _partial_means(self, feature_means: HostArray) -> HostArray:
-        """Each state's mean under each pattern, of shape (states, patterns, axes). Unlike BLAS, einsum has no threads."""
+        """Each state's mean under each pattern, of shape (states, patterns, axes)."""
         return np.stack([np.einsum("pf,fq->pq", self.patterns * own, self.axes) for own in feature_means])

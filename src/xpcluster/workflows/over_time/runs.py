@@ -38,7 +38,7 @@ class Runs(NamedTuple):
         return np.bincount(self.states[lasts], minlength=k) > 0
 
     def without(self, is_dropped: HostArray) -> "Runs":
-        """The runs on either side of each dropped span meet in its middle. No stretch may lose its first or last run."""
+        """The runs on either side of each dropped span meet in its middle. Each stretch must keep its end runs."""
         kept = np.flatnonzero(~is_dropped)
         span_starts = np.append(0, kept[:-1] + 1)
         starts = (self.bounds[span_starts] + self.bounds[kept]) // 2

@@ -71,7 +71,7 @@ class Search:
 
         Where too few states survive the usual cost of a switch, that cost is lowered until enough do.
         """
-        start = self._start(max(max(wanted), MOST_STATES) + _SPARE_STATES, rng)
+        start = self._start(starting_count(wanted), rng)
         closest: list[Candidate] = []
         for loosening in _LOOSENINGS:
             fits = []
@@ -171,6 +171,11 @@ class Search:
 
     def _decode(self, chain: StateChain) -> HostArray:
         return chain.best_path(self._rows.engine, self._points, self._frames, self._min_rows)
+
+
+def starting_count(wanted: Sequence[int]) -> int:
+    """The number of states that the search starts with."""
+    return max(*wanted, MOST_STATES) + _SPARE_STATES
 
 
 def _compacted(path: HostArray) -> HostArray:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, to_host
+from xpcluster.backend.arrays import HOST, Array, HostArray, Place, fill_where, to_host
 from xpcluster.backend.checks import require_finite
 from xpcluster.engine.protocols import Engine
 from xpcluster.estimator import FLOAT64, Saveable, StateCheck, saveable
 from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime.blas import blas
+from xpcluster.runtime.memory import require_memory
 from xpcluster.signals.dropouts import interpolated
 from xpcluster.signals.timeline import GAP_STEPS, positions_within
 from xpcluster.workflows.over_time.outages import Outages
@@ -19,6 +20,7 @@ from xpcluster.workflows.over_time.outages import Outages
 _KEPT_VARIANCE = 0.95
 _LEAST_PERSISTENCE = 0.05
 _NEGLIGIBLE = 1e-12
+_MATRICES = 10
 
 
 class Points(NamedTuple):
@@ -105,6 +107,12 @@ class StateSpace(Saveable):
         check.of_type("least_variance", float)
         check.array("axes", FLOAT64, len(check.array("mean", FLOAT64, None)), None)
         check.require("n_dimensions", 0 < check.of_type("n_dimensions", float) < np.inf)
+
+
+def require_memory_for_axes(n_features: int) -> None:
+    """Learning the space takes several square matrices on the host."""
+    purpose = f"Finding states over time in {n_features:,} features"
+    require_memory(HOST, 8 * _MATRICES * n_features**2, purpose, "Use fewer columns, or no windows (window=None).")
 
 
 def _axes(covariance: HostArray, noise: HostArray, deviations: HostArray) -> tuple[HostArray, float]:
