@@ -59,10 +59,12 @@ def test_a_sensor_that_is_absent_or_empty_in_one_file():
     assert table.notes == ["a.csv: there is no 'flow', so those cells are missing."]
 
 
-def test_a_change_of_unit_is_noted():
-    for unit in "CF":
-        Path(f"{unit}.csv").write_text(f"temp,flow\n°{unit},l/s\n1.5,2\n", "utf-8")
-    assert "F.csv: 'temp' is in °F, and not in °C" in read_table(["C.csv", "F.csv"]).notes[0]
+def test_a_change_of_unit_is_refused_and_one_of_spelling_is_not():
+    for name, unit in {"a": "°C", "b": "degC", "c": "°F"}.items():
+        Path(f"{name}.csv").write_text(f"temp,flow\n{unit},l/s\n1.5,2\n", "utf-8")
+    assert read_table(["a.csv", "b.csv"]).notes == []
+    with pytest.raises(ValueError, match=r"'temp' is in °F in c\.csv, but in °C in a\.csv"):
+        read_table(["a.csv", "c.csv"])
 
 
 def test_each_file_of_a_folder_is_read_or_listed():

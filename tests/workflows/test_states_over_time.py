@@ -116,6 +116,72 @@ def test_an_outage_makes_no_state_of_its_own(device):
     assert to_host(model.probabilities_)[22] < 0.7
 
 
+@pytest.mark.heavy
+def test_a_dead_channel_makes_no_state_and_the_others_decide(device):
+    states = np.repeat([0, 2, 1, 0, 1, 2], 12)
+    X = 9 * np.array([[0, 0], [1, 1], [2, 0]])[states] + levels(0 * states)
+    dead = X.copy()
+    dead[18:54, 1] = np.nan
+    model = fitted(device.put(dead), window=None, backend=device.backend)
+    assert adjusted_rand_score(states, to_host(model.labels_)) == 1
+    assert adjusted_rand_score(states, fitted(X, window=None).predict(dead)) == 1
+
+
+@pytest.mark.parametrize("dead", [slice(0, 12_000), slice(8000, 20_000)])
+def test_a_dead_channel_makes_no_state_in_windows(vibration, dead):
+    X, states = vibration[0].copy(), vibration[1]
+    X[dead, 1] = np.nan
+    model = fitted(X, window=128)
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(states, model.labels_) > 0.98
+
+
+def test_states_that_only_a_dead_channel_tells_apart_are_in_doubt():
+    states = np.repeat([0, 1, 0, 1, 0, 1], 100)
+    X = levels(states, 0.1)
+    X[:, 0] -= states
+    X[150:280, 1] = np.nan
+    model = fitted(X, window=None)
+    assert model.n_clusters_ == 2
+    assert model.probabilities_[215] < 0.9 < model.probabilities_[50]
+
+
+def test_a_slow_sensor_is_no_dead_channel():
+    states = np.repeat([0, 1, 0, 1], 1000)
+    X = levels(states, 0.05)
+    X[:, 0] -= states
+    X[np.arange(4000) % 20 > 0, 1] = np.nan
+    assert adjusted_rand_score(states, fitted(X, window=None).labels_) > 0.95
+
+
+@pytest.mark.parametrize("window", [64, 200])
+def test_a_sharp_step_passes_through_no_state_between_its_sides(window):
+    steps = [0, 2, 1, 0, 1, 2, 0, 2]
+    model = fitted(X := levels(np.repeat(steps, 1000), 0.06), window=window)
+    found = episodes(model.labels_)
+    assert found["start"].tolist() == pytest.approx(range(0, 8000, 1000), abs=window / 6)
+    assert adjusted_rand_score(steps, found["state"]) == 1
+    assert np.array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("window", [None, 32])
+def test_a_slow_drift_is_one_state_and_a_staircase_is_not(window):
+    ramp = np.linspace(0, 3.999, 2000)
+    model = fitted(levels(ramp), window=window)
+    assert model.n_clusters_ == 1
+    assert "drifts" in " ".join(model.explanation_)
+    assert fitted(levels(ramp), 3, window=window).n_clusters_ == 3
+    assert fitted(levels(np.floor(ramp)), window=window).n_clusters_ == 4
+
+
+def test_windows_are_refused_for_recordings_at_different_rates():
+    X, options = levels(np.zeros(200)), {"lengths": [100, 100], "times": np.r_[:100, :200:2]}
+    assert fitted(X, window=None, **options).n_clusters_ == 1
+    for fit in (StatesOverTime(window=8).fit, xc.WindowFeatures(8).fit, xc.WindowFeatures(8).fit(X).transform):
+        with pytest.raises(ValueError, match=r"1 Hz from row 0, but 0\.5 Hz from row 100"):
+            fit(X, **options)
+
+
 def test_too_few_distinct_rows_are_reported():
     with pytest.warns(ConvergenceWarning, match="Only 2 of the 3 states"):
         fitted(np.repeat([[0.0], [1.0]], 50, axis=0), 3, window=None)

@@ -255,6 +255,7 @@ class WindowFeatures(Transformer):
         require_flag(self.log_scale, "log_scale")
         groups = _checked_groups(self.features, rows.n_columns)
         n_bands = positive_count(self.n_bands, "n_bands", most=MOST_BANDS)
+        timeline.require_rate(None)
         self.rate_ = timeline.given_or_measured(self.rate)
         window = self.window
         if isinstance(window, str) and window == "auto":

@@ -13,6 +13,7 @@ from xpcluster.runtime.memory import require_memory
 
 GAP_STEPS = 5  # A pause of more usual steps than this is a gap. A few lost samples are not.
 RATE_TOLERANCE = 0.2
+LEAST_STEPS_OF_A_RATE = 20
 
 
 def on_host(values: Any) -> Any:
@@ -63,6 +64,7 @@ class Timeline:
     def __init__(self, n_rows: int, lengths: Any = None, times: Any = None) -> None:
         self.lengths = checked_lengths(lengths, n_rows)
         self.rate: float | None = None
+        self._rates_by_first_row: dict[int, float] = {}  # Of the recordings, if there are several.
         if times is not None:
             self._split_at_gaps(checked_times(times, n_rows))
 
@@ -71,7 +73,18 @@ class Timeline:
         return self.rate if rate is None else real_number(rate, "rate", positive=True)
 
     def require_rate(self, fitted: float | None) -> None:
-        """Windows are counted in rows, so at another rate their features would mean something else."""
+        """Windows are counted in rows, so at another rate their features would mean something else.
+
+        The recordings must agree with each other, and with the fitted rate if there is one.
+        """
+        rates = self._rates_by_first_row
+        if rates and max(rates.values()) > (1 + RATE_TOLERANCE) * min(rates.values()):
+            fast, slow = max(rates, key=rates.__getitem__), min(rates, key=rates.__getitem__)
+            raise ValueError(
+                f"The recordings have different sampling rates: {rates[fast]:.4g} Hz from row {fast:,}, but "
+                f"{rates[slow]:.4g} Hz from row {slow:,}. Their windows would not be alike, so resample them to one "
+                "rate, or fit them separately."
+            )
         if self.rate and fitted and abs(self.rate / fitted - 1) > RATE_TOLERANCE:
             raise ValueError(
                 f"The times show a sampling rate of {self.rate:.4g} Hz, but the model was fitted at {fitted:.4g} Hz. "
@@ -93,12 +106,22 @@ class Timeline:
                 f"The rows must be in time order, but times go backwards at {len(backward):,} rows, first at row "
                 f"{backward[0] + 1}. Sort the rows, or pass lengths if they are several recordings."
             )
+        if len(self.lengths) > 1:
+            self._measure_recordings(steps)
         is_break[backward] = True
         if len(forward):
             is_break |= steps > GAP_STEPS * np.median(forward)
             # The mean step is right also where a coarse clock gives many rows the same time.
             self.rate = float(1 / steps[~is_break].mean())
         self.lengths = np.diff(np.flatnonzero(np.concatenate([[True], is_break, [True]])))
+
+    def _measure_recordings(self, steps: HostArray) -> None:
+        is_long = self.lengths > LEAST_STEPS_OF_A_RATE
+        for first, length in zip(first_rows(self.lengths)[is_long], self.lengths[is_long], strict=True):
+            own = steps[first : first + length - 1]
+            if len(forward := own[own > 0]) >= LEAST_STEPS_OF_A_RATE:
+                # A coarse clock gives several rows for each of its steps.
+                self._rates_by_first_row[int(first)] = len(own) / len(forward) / float(np.median(forward))
 
 
 def as_row_count(value: Any, rate: float | None, name: str) -> int:

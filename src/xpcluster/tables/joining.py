@@ -13,6 +13,7 @@ from xpcluster.backend.arrays import HostArray, spans
 from xpcluster.runtime import scratch
 from xpcluster.tables.skipped import some_of
 from xpcluster.tables.table import Table, unique_names
+from xpcluster.tables.units import plain_unit
 
 SOURCE = "source"
 _VALUES_AT_ONCE, _MOST_SENTENCES = 1 << 20, 40
@@ -27,6 +28,7 @@ def joined(parts: Iterator[tuple[str, Table]], missing: Collection[str], wants_s
     parts = chain(iter([first, second]), parts)
     del first, second  # so that their numbers are freed once they are stacked
     sources, tables, stacks = _stacked(parts)
+    _require_same_units(sources, tables)
     names = list(dict.fromkeys(name for table in tables for name in table.names))
     some_numeric = {name for table in tables for name in table.columns}
     numeric = [name for name in names if name in some_numeric and all(_is_numeric(t, name, missing) for t in tables)]
@@ -41,7 +43,7 @@ def joined(parts: Iterator[tuple[str, Table]], missing: Collection[str], wants_s
         has_names=tables[0].has_names,
         decimal_comma=decimal_comma,
         lines=np.concatenate([np.zeros(len(t), np.int64) if t.lines is None else t.lines for t in tables]),
-        notes=_by_source(sources, [[*table.notes, *_differences(table, tables[0], names)] for table in tables]),
+        notes=_by_source(sources, [[*table.notes, *_absences(table, names)] for table in tables]),
         units={name: unit for table in reversed(tables) for name, unit in table.units.items()},
         skipped=_by_source(sources, [table.skipped for table in tables]),
     )
@@ -132,15 +134,23 @@ def _column(tables: list[Table], name: str, decimal_comma: bool) -> pd.Series:
     return pd.concat(texts, ignore_index=True)
 
 
-def _differences(table: Table, first: Table, names: list[str]) -> list[str]:
+def _require_same_units(sources: list[str], tables: list[Table]) -> None:
+    """Readings in two units would pass for two states. A column without a unit is not checked."""
+    first_seen: dict[str, tuple[str, str]] = {}
+    for source, table in zip(sources, tables, strict=True):
+        for name, unit in table.units.items():
+            first_source, first_unit = first_seen.setdefault(name, (source, unit))
+            if name in table.columns and plain_unit(unit) != plain_unit(first_unit):
+                raise ValueError(
+                    f"{name!r} is in {unit[:40]} in {source}, but in {first_unit[:40]} in {first_source}. Convert the "
+                    "readings. If it is the same unit, spell it alike in both headers."
+                )
+
+
+def _absences(table: Table, names: list[str]) -> list[str]:
     own = set(table.names)
     absent = [repr(name) for name in names if name not in own]
-    units = [
-        f"{name!r} is in {unit}, and not in {first.units[name]} as at first. Its readings are not converted."
-        for name, unit in table.units.items()
-        if first.units.get(name, unit) != unit
-    ]
-    return [f"there is no {some_of(absent)}, so those cells are missing."] * bool(absent) + units
+    return [f"there is no {some_of(absent)}, so those cells are missing."] * bool(absent)
 
 
 def _by_source(sources: list[str], sentences: list[list[str]]) -> list[str]:

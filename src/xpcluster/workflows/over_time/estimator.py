@@ -21,6 +21,7 @@ from xpcluster.signals.window_choice import checked_window, choose_window, sampl
 from xpcluster.states.episodes import run_starts
 from xpcluster.workflows.over_time import explanation
 from xpcluster.workflows.over_time.chain import StateChain
+from xpcluster.workflows.over_time.drift import is_one_drift
 from xpcluster.workflows.over_time.edges import EdgeModel
 from xpcluster.workflows.over_time.framing import Frames
 from xpcluster.workflows.over_time.runs import Runs
@@ -135,13 +136,15 @@ class StatesOverTime(Clusterer):
                 self.min_rows_ = as_row_count(self.min_duration, self.rate_, "min_duration")
             require_memory_for_axes(rows.n_columns)
             self.explanation_ = self._learn_window(rows, timeline.lengths)
+            if self.window_ is not None:
+                timeline.require_rate(None)
 
             frames = Frames(timeline.lengths, self.window_)
             features = frames.features(rows, self._extractor, starting_count(wanted))
             resolutions = np.zeros(rows.n_columns) if self._extractor is None else self._extractor.resolutions()
             self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag, resolutions)
             points = self._space.transform(rows.engine, features, frames.counts)
-            path = self._learn_states(rows, frames, points, wanted)
+            path, is_drift = self._learn_states(rows, frames, points, wanted)
             if points.outages is None:  # New recordings may have some.
                 self._chain.feature_means = self._space.feature_means(
                     rows.engine, features, frames.counts, points, path
@@ -154,7 +157,7 @@ class StatesOverTime(Clusterer):
             self._number_states(runs, wanted)
             self.labels_ = like_input(self._labels(runs), X)
             self.probabilities_ = like_input(self._probabilities(rows, frames, points, runs), X)
-            self.explanation_ += explanation.of_states(self.n_clusters_, wanted, self.window_)
+            self.explanation_ += explanation.of_states(self.n_clusters_, wanted, self.window_, is_drift)
             self.explanation_ += explanation.of_episodes(runs, self.min_rows_, self.rate_)
         return self
 
@@ -246,8 +249,10 @@ class StatesOverTime(Clusterer):
             self._extractor = extractor.with_log_scale(rows, sample_for(rows, lengths, self.window_))
         return explanation.of_window(self.window_, rhythm, self.rate_)
 
-    def _learn_states(self, rows: Rows, frames: Frames, points: Points, wanted: Sequence[int]) -> HostArray:
-        """Settles the chain, and returns the state of each frame."""
+    def _learn_states(
+        self, rows: Rows, frames: Frames, points: Points, wanted: Sequence[int]
+    ) -> tuple[HostArray, bool]:
+        """Settles the chain. Returns the state of each frame, and whether the signal is one slow drift."""
         rng = as_generator(self.random_state)
 
         def search_with(memory: float) -> tuple[Search, list[Candidate]]:
@@ -259,10 +264,16 @@ class StatesOverTime(Clusterer):
         # How far windows overlap is known. How far single rows depend on each other shows only once there are states.
         if self.window_ is None and (memory := search.memory_of(fits[0])) > 1.5:
             fits = search_with(memory)[1]
+        best = fits[0]
+        single = [fit for fit in fits[1:] if fit.k == 1]
+        values = best.chain.completed(rows.engine, points, best.path)
+        is_drift = bool(single) and is_one_drift(values, Runs.of(best.path, frames), best.chain.means)
+        if is_drift:
+            fits = single
         self._chain = fits[0].chain
         self.switch_cost_ = self._chain.switch_cost
         self.costs_ = dict(sorted((fit.k, fit.cost) for fit in fits))
-        return self._chain.without_glitches(rows.engine, points, frames, fits[0].path)
+        return self._chain.without_glitches(rows.engine, points, frames, fits[0].path), is_drift
 
     def _follow(self, rows: Rows, lengths: Any, times: Any) -> tuple[Frames, Array, Points, Runs]:
         """The frames of new recordings, their features and points, and the runs of states."""

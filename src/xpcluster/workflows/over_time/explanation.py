@@ -25,7 +25,10 @@ def of_window(window: int | None, rhythm: Rhythm | None, rate: float | None) -> 
     ]
 
 
-def of_states(k: int, wanted: Sequence[int], window: int | None) -> list[str]:
+def of_states(k: int, wanted: Sequence[int], window: int | None, is_drift: bool) -> list[str]:
+    if is_drift:
+        reason = "There is one state, because the signal drifts all the time and never rests at a level."
+        return [reason, "To cut the drift into parts, give the number of states."]
     if k < min(wanted):
         return [f"Only {_counted(k, 'state')} could be told apart, though at least {min(wanted)} were asked for."]
     if len(wanted) == 1:

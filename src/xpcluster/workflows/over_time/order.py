@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
-from xpcluster.signals.timeline import GAP_STEPS, RATE_TOLERANCE, first_rows
+from xpcluster.signals.timeline import GAP_STEPS, LEAST_STEPS_OF_A_RATE, RATE_TOLERANCE, first_rows
 from xpcluster.states.episodes import episodes, transitions
 from xpcluster.tables.table import Table
 from xpcluster.workflows.over_time.times import WAY_ROUND, in_seconds, read_times
 
 _SEAMS_PER_STEP_BACK = 4
 _MOST_INTERLEAVED = 1000
-_LEAST_STEPS_OF_A_RATE = 20
 
 
 class Order(NamedTuple):
@@ -172,7 +171,7 @@ def _rate_notes(table: Table, name: str, rows: HostArray, lengths: HostArray, st
     """Windows and gaps are judged by one sampling rate, so all recordings should have it."""
     firsts = first_rows(lengths)
     forward = {rows[first]: part[part > 0] for first, part in zip(firsts, np.split(steps, firsts[1:]), strict=True)}
-    usual = {row: np.median(part) for row, part in forward.items() if len(part) >= _LEAST_STEPS_OF_A_RATE}
+    usual = {row: np.median(part) for row, part in forward.items() if len(part) >= LEAST_STEPS_OF_A_RATE}
     if not usual:
         return []
     fast, slow = min(usual, key=usual.__getitem__), max(usual, key=usual.__getitem__)
