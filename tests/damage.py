@@ -1,11 +1,13 @@
 """Small valid files of each kind, and seeded ways to damage them. Each maker returns a file name and the content."""
 
+import gzip
 import hashlib
 import io
 import json
+import lzma
 import re
 import zipfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import imagecodecs
@@ -15,7 +17,9 @@ import pandas as pd
 import pyarrow as pa
 from oracle import blobs
 from PIL import Image
-from pyarrow import parquet
+from pyarrow import feather, parquet
+
+import xpcluster as xc
 
 X = np.round(blobs(24, 3, 2, apart=5), 2)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -62,8 +66,8 @@ def damaged(content, rng):
     return content
 
 
-def text(rng):
-    table = pick(rng, [LOG, LOG, FRAME, FRAME[["a"]], LOG[:2], FRAME[:1]])
+def text(rng, tables=(LOG, LOG, FRAME, FRAME[["a"]], LOG[:2], FRAME[:1])):
+    table = pick(rng, tables)
     mark, decimal = pick(rng, [(",", "."), (";", ","), ("\t", "."), (" ", "."), ("|", ".")])
     parts = re.split(r"([;|\t \n,])", table.to_csv(sep=mark, decimal=decimal, index=False, header=rng.random() < 0.8))
     for _ in range(pick(rng, [1, 1, 2, 4, 20])):
@@ -73,6 +77,26 @@ def text(rng):
         parts[at] = pick(rng, [word, word + parts[at], parts[at] + word])
     content = "".join(parts).encode(pick(rng, ["utf-8"] * 4 + ["utf-16", "cp1252"]), "replace")
     return "a.csv", damaged(content, rng) if rng.random() < 0.2 else content
+
+
+def long_text(rng):
+    lines = LOG.drop(columns="id").melt("time", var_name="tag")
+    codes = pick(rng, [[192, 0], ["Good", "Bad"], [True, False], ["0x0", "0x80000000"], [1.5, np.nan]])
+    name, content = text(rng, [lines.assign(quality=np.resize([codes[0]] * 6 + codes, len(lines)))])
+    return name, content[: len(content) - rng.integers(4)]
+
+
+def compressed(rng):
+    suffix, compress = pick(
+        rng, [("gz", gzip.compress), ("xz", lzma.compress), ("zst", partial(pa.compress, codec="zstd"))]
+    )
+    content = bytes(compress(text(rng)[1]))
+    return f"a.csv.{suffix}", damaged(content, rng) if rng.random() < 0.5 else content
+
+
+def feathers(rng):
+    content = written(lambda file: feather.write_feather(LOG, file, pick(rng, ["uncompressed", "lz4", "zstd"])))
+    return "a.feather", damaged(content, rng)
 
 
 def npy(array):
@@ -199,7 +223,11 @@ def _with_odd_part(tree, rng, values):
 
 
 def opened_model(name):
-    with np.load(Path(__file__).with_name("models") / f"format1_{name}.npz") as file:
+    return _opened(Path(__file__).with_name("models") / f"format1_{name}.npz")
+
+
+def _opened(path):
+    with np.load(path) as file:
         arrays = dict(file)
     return json.loads(arrays.pop("xpcluster").tobytes())["model"], arrays
 
@@ -217,14 +245,26 @@ def models(rng):
     model, arrays = opened_model(
         pick(rng, ["auto"] * 4 + ["pipeline", "gradient", "huber", "agglomerative", "divisive"])
     )
+    return "model.npz", _with_odd_state(model, arrays, rng, 1)
+
+
+def damaged_copies(estimator, path, seeds):
+    """For each seed, the estimator's file with a correct checksum and one odd value or array."""
+    xc.save(estimator, path)
+    model, arrays = _opened(path)
+    for seed in seeds:
+        yield _with_odd_state(json.loads(json.dumps(model)), dict(arrays), np.random.default_rng(seed), 3)
+
+
+def _with_odd_state(model, arrays, rng, version):
     if rng.random() < 0.6:
-        return "model.npz", sealed(_with_odd_part(model, rng, _ENCODED), arrays)
+        return sealed(_with_odd_part(model, rng, _ENCODED), arrays, version)
     array = arrays[name := pick(rng, sorted(arrays))]
     with np.errstate(all="ignore"):
         arrays[name] = pick(rng, [
             array[:1], array[:0], array[..., :1], array.T, array[None], array.ravel(), np.array(array.flat[0]),
-            np.concatenate([array, array]), np.concatenate([array, array], axis=-1), np.asfortranarray(array), -array,
-            array * 0, array + 100, array * 1e300, array * np.nan, array.astype(array.dtype.newbyteorder()),
+            np.concatenate([array, array]), np.concatenate([array, array], axis=-1), np.asfortranarray(array),
+            array * -1, array * 0, array + 100, array * 1e300, array * np.nan, array.astype(array.dtype.newbyteorder()),
             *(array.astype(kind) for kind in ("f2", "f4", "i1", "u8", "?", "c16", "U3")),
         ])  # fmt: skip
-    return "model.npz", sealed(model, arrays)
+    return sealed(model, arrays, version)

@@ -20,6 +20,12 @@ JOBS = (
     lambda X: xc.DivisiveClustering(len(X) // 20, random_state=0).fit(X).labels_,
     lambda X: xc.metrics.silhouette_samples(X, np.arange(len(X)) % 3),
     lambda X: xc.select_k(X, range(1, 4), random_state=0, cv=2 + len(X) // 1000).scores.to_numpy(),
+    lambda X: xc.GaussianMixture(2, n_init=1 + len(X) // 400, random_state=0).fit(X).means_,
+    lambda X: xc.GaussianHMM(2, n_init=1 + len(X) // 400, random_state=0).fit(X).means_,
+    lambda X: xc.WindowFeatures(len(X) // 10, step=1).fit_transform(X),
+    lambda X: xc.NearestNeighbors().fit(X).kneighbors()[1],
+    lambda X: xc.HDBSCAN().fit(X).labels_,
+    lambda X: xc.SpectralClustering(2, random_state=0).fit(X).labels_,
 )  # fmt: skip
 
 

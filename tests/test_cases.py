@@ -47,6 +47,14 @@ def clusterwise(device, k):
     return xc.ClusterwiseClassifier(device.kmeans(k), KNeighborsClassifier(1), backend=device.backend)
 
 
+def mixture(device, k=3):
+    return xc.GaussianMixture(k, "diag", n_init=1, init_params="k-means++", random_state=0, backend=device.backend)
+
+
+def hidden_markov(device, k=3):
+    return xc.GaussianHMM(k, n_init=1, n_iter=1, random_state=0, backend=device.backend)
+
+
 def fitted_and_applied(model, rows):
     model.fit(rows)
     return model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
@@ -73,6 +81,11 @@ JOBS = {
         rows, rows[:5, :], "bhattacharyya", backend=on.backend
     ),
     "clusterwise": lambda on, rows: clusterwise(on, 2).fit(rows, GROUPS).predict_proba(rows),
+    "mixture": lambda on, rows: mixture(on).fit(rows).predict_proba(rows),
+    "hidden Markov": lambda on, rows: hidden_markov(on).fit(rows).predict_proba(rows),
+    "neighbours": lambda on, rows: xc.NearestNeighbors(3, backend=on.backend).fit(rows).kneighbors(rows[:5, :])[1],
+    "hdbscan": lambda on, rows: xc.HDBSCAN(3, backend=on.backend).fit(rows).probabilities_,
+    "spectral": lambda on, rows: xc.SpectralClustering(3, 4, backend=on.backend).fit(rows).predict(rows),
     "select_k": lambda on, rows: selected(on, rows).scores["gap"].to_numpy(),
     "auto": lambda on, rows: xc.AutoCluster(3, backend=on.backend).fit(rows).rows_["distance"].to_numpy(),
 }
@@ -328,11 +341,16 @@ def test_an_undefined_distance_names_its_row(device):
         device.gradient(2, "cosine"),
         device.agglomerative(2, "average", "cosine"),
         device.divisive(2, metric="cosine"),
+        xc.DBSCAN(1, 1, metric="cosine", **on),
+        xc.HDBSCAN(2, metric="cosine", **on),
+        xc.SpectralClustering(2, metric="cosine", **on),
     )
     calls = [
         *(model.fit for model in models),
         *(model.fit(good).predict for model in models),
         lambda rows: xc.linkage(rows, "single", "cosine", **on),
+        xc.NearestNeighbors(1, metric="cosine", **on).fit,
+        xc.NearestNeighbors(1, metric="cosine", **on).fit(good).kneighbors,
         lambda rows: xc.select_k(rows, [1], estimator=models[0], **on),
         lambda rows: xc.metrics.cluster_distance(good, rows, "single", "cosine", **on),
         lambda rows: xc.metrics.silhouette_score(rows, [0, 0, 1], "cosine", **on),
@@ -387,6 +405,32 @@ def test_columns_in_another_order_are_matched_by_name(device, make):
     for model in (make(3), xc.ClusterwiseClassifier(make(3), KNeighborsClassifier(1))):
         assert same_partition(model.fit(frame, GROUPS).predict(frame[["b", "a", "c"]]), GROUPS)
         np.testing.assert_array_equal(model.predict(frame[["b", "a", "c"]]), model.predict(frame))
+
+
+# Each makes a model that finds the three groups of ORDERED, whose readings are given in this unit.
+ORDERED = np.round(200 * np.eye(3)[np.arange(60) // 20] + 20 * np.random.default_rng(0).random((60, 3)))
+OTHER_MODELS = {
+    "mixture": lambda on, unit: mixture(on),
+    "hidden Markov": lambda on, unit: hidden_markov(on),
+    "dbscan": lambda on, unit: xc.DBSCAN(30 * unit, backend=on.backend),
+    "hdbscan": lambda on, unit: xc.HDBSCAN(15, 2, backend=on.backend),
+    "spectral": lambda on, unit: xc.SpectralClustering(3, backend=on.backend),
+    "default": lambda on, unit: xc.AutoCluster(backend=on.backend),
+    "over time": lambda on, unit: xc.AutoCluster(over_time=True, window=None, backend=on.backend),
+}
+
+
+@pytest.mark.parametrize("device", ["numpy", "numpy+portable"], indirect=True)
+@pytest.mark.parametrize("name", OTHER_MODELS)
+def test_models_without_centres_on_awkward_tables(device, name):
+    """The table is far from the origin, in tiny units and float32. It has a constant column, and numbers as names."""
+    unit, groups = 2.0**-40, np.arange(60) // 20
+    table = pd.DataFrame(np.float32(np.column_stack([ORDERED + 1e7, np.full(60, 3.3)]) * unit), columns=[5, 7, 9, 11])
+    model = OTHER_MODELS[name](device, unit).fit(table)
+    labels = model.predict(table.astype(np.float64).iloc[:, ::-1])
+    assert same_partition(labels, groups)
+    table.iloc[30] = 9.9e37
+    np.testing.assert_array_equal(np.delete(model.predict(table), 30), np.delete(labels, 30))
 
 
 @pytest.mark.parametrize("levels", [np.uint8([10, 12, 248, 250]), np.uint16([50_000, 50_002, 65_533, 65_535])], ids=str)

@@ -11,11 +11,14 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 from pyarrow import parquet
+from sklearn.base import clone
 
 import xpcluster as xc
 from xpcluster.cli import main
 
 SEEDS = range(60)
+KINDS = "text", "arrays", "parquets", "workbooks", "images", "models"
+RARER_KINDS = "long_text", "compressed", "feathers"
 FIT = "fit {} -k 2 --out out"
 COMMANDS = {"images": "quantize {} --colors 4 --out out.png", "models": "predict {} valid.csv --out out.csv"}
 
@@ -41,9 +44,9 @@ def run(tmp_path, monkeypatch, capfd):
     return run
 
 
-@pytest.mark.parametrize("kind", ["text", "arrays", "parquets", "workbooks", "images", "models"])
+@pytest.mark.parametrize("kind", [*KINDS, *RARER_KINDS])
 def test_the_command(run, kind):
-    files = (getattr(damage, kind)(np.random.default_rng(seed)) for seed in SEEDS)
+    files = (getattr(damage, kind)(np.random.default_rng(seed)) for seed in (SEEDS if kind in KINDS else SEEDS[::4]))
     assert {run(COMMANDS.get(kind, FIT), *file) is None for file in files} == {True, False}
 
 
@@ -57,6 +60,51 @@ def test_a_model_that_loads_can_predict(tmp_path):
             refusals.append(str(error))
     assert 0 < len(refusals) < 3 * len(SEEDS)
     assert all(any(cause in text for cause in ("model.npz", "feature", "olumn", "too large")) for text in refusals)
+
+
+def _sample_and_score(model, rows):
+    return model.sample(2), model.predict_proba(rows), model.predict(rows)
+
+
+def _assess_with_a_dead_channel(model, rows):
+    return model.assess(rows.assign(b=rows["b"][:8]))
+
+
+SAVED = {
+    "mixture": (xc.GaussianMixture(2, n_init=1), _sample_and_score),
+    "hidden Markov": (xc.GaussianHMM(2, "diag", n_iter=2), _sample_and_score),
+    "windows": (xc.WindowFeatures(8, log_scale=True), xc.WindowFeatures.transform),
+    "neighbours": (xc.NearestNeighbors(metric="mahalanobis"), xc.NearestNeighbors.kneighbors),
+    "DBSCAN": (xc.DBSCAN(2, 3), xc.DBSCAN.predict),
+    "HDBSCAN": (xc.HDBSCAN(), xc.HDBSCAN.predict),
+    "spectral": (xc.SpectralClustering(2), xc.SpectralClustering.predict),
+    "default": (xc.AutoCluster(), _assess_with_a_dead_channel),
+    "over time": (xc.AutoCluster(2, over_time=True, window=4), _assess_with_a_dead_channel),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Some of the damage overflows.
+@pytest.mark.parametrize("name", SAVED)
+def test_a_damaged_state_is_refused_in_our_own_words_or_works(name, tmp_path):
+    (model, use), path, errors = SAVED[name], tmp_path / "model.npz", []
+    rows = damage.FRAME.sort_values("a", ignore_index=True)
+    for content in damage.damaged_copies(clone(model).fit(rows), path, SEEDS[::2]):
+        path.write_bytes(content)
+        try:
+            use(xc.load(path), rows)
+        except ValueError as error:
+            errors.append(str(error))
+    assert 0 < len(errors) < len(SEEDS[::2])
+    causes = "model.npz", "feature", "olumn", "too large", " must be "
+    assert [text for text in errors if not any(cause in text for cause in causes)] == []
+
+
+@pytest.mark.parametrize("model", [xc.GaussianMixture(), xc.GaussianHMM()], ids=str)
+def test_a_saved_seed_cannot_be_a_range(model, tmp_path):
+    """Sampling would expand it."""
+    xc.save(model.fit(damage.X).set_params(random_state=range(10**12)), tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="random_state does not fit"):
+        xc.load(tmp_path / "model.npz")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,12 @@ def test_every_job_runs_beside_others_and_leaves_settings_alone(device):
 
 def test_one_fitted_model_serves_several_threads():
     rows = X[:3000, :6]
-    for model in (xc.KMeans(9), xc.GradientKMeans(3, "manhattan", max_iter=3), xc.AgglomerativeClustering(4)):
+    for model in (
+        xc.KMeans(9),
+        xc.GradientKMeans(3, "manhattan", max_iter=3),
+        xc.AgglomerativeClustering(4),
+        xc.HDBSCAN(),
+    ):
         labels = model.fit(rows).labels_
         with ThreadPoolExecutor(3) as pool:
             np.testing.assert_array_equal(np.concatenate(list(pool.map(model.predict, np.split(rows, 12)))), labels)
@@ -119,6 +124,12 @@ def test_bits_do_not_depend_on_the_thread_count(monkeypatch, k):
         lambda X: xc.metrics.silhouette_samples(X, np.arange(len(X)) % 3),
         lambda X: xc.select_k(X, range(1, 5), random_state=0).scores["gap"].to_numpy(),
         lambda X: xc.AutoCluster(3).fit(X).rows_["distance"].to_numpy(),
+        lambda X: xc.AutoCluster(3, over_time=True, window=16).fit(X[:, :4]).rows_["distance"].to_numpy(),
+        lambda X: xc.WindowFeatures(16).fit_transform(X),
+        lambda X: xc.NearestNeighbors().fit(X).kneighbors()[1],
+        lambda X: xc.DBSCAN(3).fit(X[:, :8]).labels_,
+        lambda X: xc.HDBSCAN().fit(X).linkage_matrix_,
+        lambda X: xc.SpectralClustering(5, random_state=0).fit(X).labels_,
     ],
 )
 def test_no_job_depends_on_threads_or_changes_its_input(monkeypatch, job):
@@ -205,7 +216,7 @@ def test_a_real_ctrl_c_stops_each_job_and_leaves_all_usable():
             else:
                 outcomes.append(line.strip())
         watchdog.cancel()
-    assert outcomes == ["stopped, and works as before"] * 7 + ["the command gave 130 and wrote []"]
+    assert outcomes == ["stopped, and works as before"] * 13 + ["the command gave 130 and wrote []"]
 
 
 def test_an_install_with_no_folder_to_cache_in(tmp_path):

@@ -22,6 +22,7 @@ from pyarrow import parquet
 import xpcluster as xc
 from xpcluster.cli import main
 from xpcluster.tables.files import read_table
+from xpcluster.workflows.over_time.estimator import StatesOverTime
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only Linux enforces a cap on memory")
 
@@ -180,6 +181,7 @@ def test_an_image_too_long_for_its_format(suffix, longest, capsys):
 
 
 COLORFUL = np.random.default_rng(0).integers(256, size=(300, 300, 3), dtype=np.uint8)
+LONG, WIDE = np.arange(200_000.0)[:, None], np.arange(160_000.0).reshape(8, -1) ** 2 % 11
 CALLS = {
     "K": (lambda: xc.KMeans(HUGE).fit(X), "more than the number of rows"),
     "K beyond floats": (lambda: xc.KMeans(ABSURD).fit(X), "n_clusters"),
@@ -201,6 +203,25 @@ CALLS = {
     "sensor columns": (lambda: xc.datasets.make_sensor_data(10, HUGE), "1,000,000,000,000 columns.*bytes"),
     "sensor states": (lambda: xc.datasets.make_sensor_data(10, 10, HUGE), "1,000,000,000,000 states.*bytes"),
     "sensor rows beyond floats": (lambda: xc.datasets.make_sensor_data(ABSURD), "n_samples"),
+    "covariances": (lambda: xc.GaussianMixture(2).fit(WIDE), "20,000 columns needs 76,800,000,000 bytes.*'diag'"),
+    "tied covariance": (lambda: xc.GaussianHMM(2).fit(WIDE), "20,000 columns needs 38,400,000,000 bytes.*'diag'"),
+    "mixture samples": (lambda: xc.GaussianMixture().fit(X).sample(HUGE), "bytes.*Draw fewer"),
+    "states": (lambda: xc.GaussianHMM(HUGE).fit(X), "n_components.*the limit is 1,000"),
+    "rows times states": (lambda: xc.GaussianHMM(1000).fit(LONG), "8,000,000,000 bytes.*fewer states"),
+    "lengths that wrap": (lambda: xc.episodes([0, 1], lengths=[2**63 - 1, 2**63 - 1, 4]), "lengths add up to 18,"),
+    "distinct labels": (lambda: xc.transitions(LONG[:, 0]), "200,000 distinct labels needs"),
+    "correlations": (lambda: xc.WindowFeatures(8, features=["correlations"]).fit(WIDE), "199,990,000 features"),
+    "duration": (lambda: xc.WindowFeatures("9 days", rate=1e305).fit(X), "shorter than one window"),
+    "windows": (lambda: xc.WindowFeatures(8).fit(X).window_starts(HUGE), "windows needs.*longer step"),
+    "index": (lambda: xc.NearestNeighbors().fit(np.broadcast_to(X[0], (10**9, 3))), "120,000,000,000 bytes"),
+    "dense rows": (lambda: xc.DBSCAN().fit(np.broadcast_to(X[0], (10**9, 3))), "200,000,000,000 bytes.*a sample"),
+    "spectral n_init": (lambda: xc.SpectralClustering(n_init=HUGE).fit(X), "n_init.*the limit is 10,000"),
+    "eigenvectors": (lambda: xc.SpectralClustering(5000).fit(LONG), "bytes.*Fewer clusters"),
+    "default K": (lambda: xc.AutoCluster(2000).fit(X), "the limit is 1,000.*'kmeans'"),
+    "default ks": (lambda: xc.AutoCluster(range(1, HUGE)).fit(X), "the limit is 1,000"),
+    "ks over time": (lambda: xc.AutoCluster(range(1, HUGE), over_time=True).fit(X), "the limit is 200"),
+    "features over time": (lambda: StatesOverTime().fit(WIDE), "20,000 features needs 32,000,000,000 bytes"),
+    "frames times states": (lambda: StatesOverTime(200, window=None).fit(LONG), "bytes.*fewer rows or states"),
 }
 
 

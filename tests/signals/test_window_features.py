@@ -1,5 +1,6 @@
 """`WindowFeatures` against NumPy and SciPy."""
 
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -74,6 +75,16 @@ def test_a_stream_is_read_in_blocks(monkeypatch):
     stream = Recorder(X)
     assert np.array_equal(WindowFeatures().fit_transform(stream), WindowFeatures().fit_transform(X))
     assert stream.most == 100
+
+
+def test_the_features_are_not_held_a_second_time_in_float64():
+    X = np.random.default_rng(0).random((200_000, 16), np.float32)
+    model = xc.WindowFeatures(4, step=1, features=["level", "spread", "extremes"]).fit(X)
+    tracemalloc.start()
+    n_bytes = model.transform(X).nbytes
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * n_bytes
 
 
 def test_dask_chunks_may_be_shorter_than_a_window():

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
+from scipy.signal import periodogram
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from scipy.stats import kurtosis, multivariate_normal
 from sklearn import cluster, metrics
 
@@ -148,6 +150,12 @@ def _mixture(X: HostArray, trial: Trial) -> None:
     components = zip(model.weights_, model.means_, model.covariances_, strict=True)
     scores = [np.log(weight) + multivariate_normal(mean, spread).logpdf(precise) for weight, mean, spread in components]
     trial.expect("the log-densities", trial.timed(model.score_samples, X), np.logaddexp.reduce(scores))
+    # Rows of one state are in doubt between several components, so their probabilities are far from 0 and 1.
+    rows = X[::N_STATES, :3]
+    model = trial.fit(xc.GaussianMixture(3, "tied", tol=0.1, n_init=1, random_state=0), rows)
+    scores = [multivariate_normal(mean, model.covariances_).logpdf(rows.astype(np.float64)) for mean in model.means_]
+    expected = softmax(np.transpose(scores) + np.log(model.weights_), axis=1)
+    trial.expect("the probabilities", trial.timed(model.predict_proba, rows), expected, absolute=1e-4)
 
 
 @family("hidden Markov")
@@ -158,6 +166,10 @@ def _hidden_markov(X: HostArray, trial: Trial) -> None:
     # The states follow one another for certain, so only the emissions count.
     emitted = multivariate_normal(cov=model.covars_[0]).logpdf(X.astype(np.float64) - model.means_[path]).sum()
     trial.expect("the log-likelihood", trial.timed(model.score, X), emitted)
+    rows = X[::N_STATES, :3]
+    model = trial.fit(xc.GaussianHMM(3, n_init=1, n_iter=2, random_state=0), rows)
+    expected = _state_probabilities(rows.astype(np.float64), model)
+    trial.expect("the probabilities", trial.timed(model.predict_proba, rows), expected, absolute=1e-4)
 
 
 @family("windows")
@@ -168,6 +180,26 @@ def _windows(X: HostArray, trial: Trial) -> None:
     windows = signal[:, 1].astype(np.float64).reshape(-1, size)
     for name, feature in (("mean", np.mean), ("standard deviation", np.std), ("kurtosis", kurtosis)):
         trial.expect(f"the {name}", found[f"b {name}"], feature(windows, axis=1), relative=1e-5)
+    model = trial.fit(xc.WindowFeatures(size, step=size, features=["frequency", "correlations"]), signal)
+    found = trial.timed(model.transform, signal)
+    frequencies, powers = periodogram(windows, window="hann")
+    trial.expect("the dominant frequency", found[:, 1], frequencies[1 + powers[:, 1:].argmax(axis=1)])
+    correlations = [np.corrcoef(pair.T)[0, 1] for pair in signal.astype(np.float64).reshape(-1, size, 2)]
+    trial.expect("the correlation", found[:, 2], correlations, absolute=1e-6)
+
+
+@family("states over time")
+def _states_over_time(X: HostArray, trial: Trial) -> None:
+    """The rows of each state are brought together, and one channel is dead across a change of state."""
+    states = np.sort(np.arange(len(X)) % N_STATES)
+    signal = X[np.argsort(np.arange(len(X)) % N_STATES, kind="stable"), :8]
+    signal[len(X) // 3 : 2 * len(X) // 3, 0] = np.nan
+    window = max(len(X) // 75, 4)
+    for option in (None, window):
+        model = trial.fit(xc.AutoCluster(over_time=True, window=option), signal)
+        starts = xc.episodes(model.labels_)["start"]
+        trial.expect("the number of episodes", len(starts), N_STATES)
+        trial.expect("their starts", starts, np.searchsorted(states, range(N_STATES)), absolute=(option or 0) / 2)
 
 
 @family("choosing K", n_rows=400)
@@ -187,10 +219,46 @@ def _colors(X: HostArray, trial: Trial) -> None:
 def _tables(X: HostArray, trial: Trial) -> None:
     table = pd.DataFrame(X).add_prefix("sensor ")
     table.iloc[5, 3] = np.nan
-    labels = trial.fit(xc.AutoCluster(N_STATES), table).labels_
+    labels = trial.fit(xc.AutoCluster(), table).labels_
     trial.expect(
         "the agreement with the true states", metrics.adjusted_rand_score(np.arange(len(X)) % N_STATES, labels), 1
     )
+
+
+@family("promises", n_rows=400)
+def _promises(X: HostArray, trial: Trial) -> None:
+    """A seed gives the same bits twice, clusters are numbered by falling size, and the input is left as it was."""
+    states = np.arange(len(X)) % N_STATES
+    rows = X[np.arange(len(X)) < len(X) * (states + 2) / (N_STATES + 1), :16]
+    original = rows.copy()
+    results = {
+        xc.KMeans(N_STATES, random_state=0): "cluster_centers_",
+        xc.GaussianMixture(N_STATES, "tied", n_init=1, random_state=0): "covariances_",
+        xc.GaussianHMM(N_STATES, n_init=1, n_iter=3, random_state=0): "covars_",
+        xc.DBSCAN(8): "labels_",
+        xc.HDBSCAN(15): "probabilities_",
+        xc.SpectralClustering(N_STATES + 1, random_state=0): "labels_",
+    }
+    for model, attribute in results.items():
+        name = type(model).__name__
+        first, second = (getattr(trial.fit(model, rows), attribute) for _ in range(2))
+        trial.require(f"{name} gave other bits in a second fit", first.tobytes() == second.tobytes())
+        labels = trial.timed(model.predict, rows)
+        trial.require(f"{name} did not number by size", (np.diff(np.bincount(labels[labels >= 0])) <= 0).all())
+        trial.require(f"{name} changed its input", np.array_equal(rows, original))
+
+
+def _state_probabilities(X: HostArray, model: Any) -> HostArray:
+    """The forward-backward algorithm, one row at a time."""
+    states = zip(model.means_, model.covars_, strict=True)
+    emissions = np.transpose([multivariate_normal(mean, covariance).pdf(X) for mean, covariance in states])
+    forward = [model.startprob_ * emissions[0]]
+    backward = [np.ones(len(model.startprob_))]
+    for row in range(1, len(X)):
+        forward.append(forward[-1] / forward[-1].sum() @ model.transmat_ * emissions[row])
+        backward.append(model.transmat_ @ (backward[-1] / backward[-1].sum() * emissions[-row]))
+    products = np.multiply(forward, backward[::-1])
+    return products / products.sum(axis=1, keepdims=True)
 
 
 def _judge_centers(X: HostArray, model: Any, trial: Trial) -> None:

@@ -13,7 +13,7 @@ _N_COLUMNS, _OFFSET = 64, 5000
 
 
 class WrongResultError(Exception):
-    """A result differs from the float64 answer."""
+    """A result differs from the float64 answer, or breaks a promise."""
 
 
 def hard_rows(n_rows: int, dtype: Any) -> HostArray:
@@ -48,6 +48,10 @@ class Trial:
         found, expected = np.ravel(found), np.ravel(expected)
         for index in np.flatnonzero(~np.isclose(found, expected, relative, absolute))[:1]:
             raise WrongResultError(f"{what}: {found[index]:.9g} where float64 gives {expected[index]:.9g}")
+
+    def require(self, fault: str, holds: Any) -> None:
+        if not holds:
+            raise WrongResultError(fault)
 
     def expect_nearest(self, distances: HostArray, labels: HostArray) -> HostArray:
         """Returns each row's least distance."""

@@ -1,6 +1,6 @@
 """Computing the features of windows, wherever the rows live."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from xpcluster.signals.groups import GROUPS, MOST_BANDS, N_BANDS, SHORTEST_WINDO
 Function = Callable[[Array], Array]
 
 _FEATURES_AT_ONCE = 1 << 21
+_READINGS_AT_ONCE = 1 << 25  # So that the progress bar moves, however long the windows are.
 # A logarithm is taken after adding this share of the feature's usual value, so that silence is not infinitely far.
 _FLOOR_SHARES = {"deviation": 0.03, "power": 0.001, "peak": 0.03}
 _EMPTY_BAND = 1e-12  # A band this much weaker than its channel's strongest holds only rounding errors.
@@ -105,7 +106,9 @@ class Extractor(Saveable):
         """The features of the windows at these rising starts, some at a time, in one pass over the rows."""
         xp = rows.place.xp
         carried = rows.place.empty((0, rows.n_columns), rows.dtype)
-        for start, stop, head, tail, inner in rows.map(partial(self._of_block, starts)):
+        # An array in memory is one block, whose features would all be held at once. Other blocks do not stay at hand.
+        collect = iter if type(rows) is Rows else list
+        for start, stop, head, tail, inner in rows.map(partial(self._of_block, starts, collect)):
             # Windows that begin in earlier blocks and end in this one are read from the rows around the seam.
             low, high = np.searchsorted(starts, [start - self.window + 1, min(start, stop - self.window + 1)])
             if high > low:
@@ -122,11 +125,13 @@ class Extractor(Saveable):
         purpose = f"Describing {d:,} channels by {width:,} features in windows of {self.window:,} rows"
         require_memory(rows.place, n_bytes, purpose, "Use a shorter window, fewer channels, or no correlations.")
 
-    def _of_block(self, starts: HostArray, block: Block) -> tuple[int, int, Array, Array, list[Array]]:
+    def _of_block(
+        self, starts: HostArray, collect: Callable[..., Iterable[Array]], block: Block
+    ) -> tuple[int, int, Array, Array, Iterable[Array]]:
         """Where the block starts and stops, its first and last rows, and the features of the windows inside it."""
         stop = block.start + block.n_rows
         low, high = np.searchsorted(starts, [block.start, stop - self.window + 1])
-        inner = list(self._in_batches(block.engine, block.values, starts[low:high], block.start))
+        inner = collect(self._in_batches(block.engine, block.values, starts[low:high], block.start))
         return (
             block.start,
             stop,
@@ -141,7 +146,8 @@ class Extractor(Saveable):
     def _in_batches(self, engine: Engine, X: Array, starts: HostArray, first_row: int) -> Iterator[Array]:
         """X is the part of the signal that begins at `first_row`."""
         d = X.shape[1]
-        for batch in spans(len(starts), _FEATURES_AT_ONCE // (d * (d + 16)) or 1):
+        size = min(_FEATURES_AT_ONCE // (d * (d + 16)), _READINGS_AT_ONCE // (d * self.window))
+        for batch in spans(len(starts), size or 1):
             yield self._features(engine, X, starts[batch] - first_row, lambda row: row + first_row)
 
     def _features(self, engine: Engine, X: Array, starts: HostArray, row_number: Callable[[int], int]) -> Array:

@@ -86,10 +86,11 @@ def _guess(table: Table, needed: Collection[str]) -> tuple[list[str], str, str] 
         doubt = f"{some_of(list(map(repr, more)))} may hold readings too"
     else:
         return times, tag, value
+    shown = [name[:80] for name in (*times, tag, value)]
     raise ValueError(
-        f"it looks like a long table, with times in {times[0]!r}, tags in {tag!r} and values in {value!r}, but "
-        f"{doubt}. Pass --long {','.join([*times, tag, value])} for a column for each tag, or --no-long to keep a "
-        "row for each line."
+        f"it looks like a long table, with times in {shown[0]!r}, tags in {shown[-2]!r} and values in {shown[-1]!r}, "
+        f"but {doubt[:300]}. Pass --long {','.join(shown)} for a column for each tag, or --no-long to keep a row "
+        "for each line."
     )
 
 

@@ -162,8 +162,8 @@ def _files_in(folder: Path) -> list[Path]:
 def naming_damage(path: Path, kind: str = "Parquet") -> Iterator[None]:
     try:
         yield
-    except MemoryError:
-        raise
+    except MemoryError as error:
+        raise MemoryError(f"{path} is too large to read, or damaged: {error}") from None
     except Exception as error:  # Arrow and pandas act on the file's own description of itself, and raise anything
         raise ValueError(f"{path}: it cannot be read as {kind}: {str(error)[:300]}") from None
 

@@ -55,12 +55,13 @@ class Table:
 
     def place(self, row: int, name: str) -> str:
         """Where a cell is, in words for an error message."""
+        shown = repr(name[:80])
         if self.lines is None or not self.lines[row]:
             source = f" (in {self.others[self.source].iloc[row]})" if self.source else ""
-            return f"row {self.first_row + row}{source}, column {name!r}"
+            return f"row {self.first_row + row}{source}, column {shown}"
         if self.source:
-            return f"{self.others[self.source].iloc[row]}, line {self.lines[row]}, column {name!r}"
-        return f"line {self.lines[row]}, column {self.names.index(name) + 1} ({name!r})"
+            return f"{self.others[self.source].iloc[row]}, line {self.lines[row]}, column {shown}"
+        return f"line {self.lines[row]}, column {self.names.index(name) + 1} ({shown})"
 
     def column(self, name: str) -> pd.Series:
         """One column on the host. A column of whole numbers gets an integer type."""
