@@ -146,12 +146,15 @@ def test_states_that_only_a_dead_channel_tells_apart_are_in_doubt():
     assert model.probabilities_[215] < 0.9 < model.probabilities_[50]
 
 
-def test_a_slow_sensor_is_no_dead_channel():
+@pytest.mark.parametrize("every", [20, 100])
+def test_a_slow_sensor_shows_its_states_and_not_its_noise(every):
     states = np.repeat([0, 1, 0, 1], 1000)
-    X = levels(states, 0.05)
-    X[:, 0] -= states
-    X[np.arange(4000) % 20 > 0, 1] = np.nan
-    assert adjusted_rand_score(states, fitted(X, window=None).labels_) > 0.95
+    X = levels(0 * states, 0.05)
+    X[np.arange(4000) % every > 0, 1] = np.nan
+    assert fitted(X, window=None).n_clusters_ == 1
+    X[:, 1] += states
+    assert adjusted_rand_score(states, fitted(X, window=None).labels_) > 0.8
+    assert fitted(X[:, 1:], window=None).n_clusters_ == 2
 
 
 @pytest.mark.parametrize("window", [64, 200])

@@ -13,7 +13,7 @@ from scipy.cluster import hierarchy
 from scipy.signal import periodogram
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
-from scipy.stats import kurtosis, multivariate_normal
+from scipy.stats import kurtosis, multivariate_normal, pearsonr
 from sklearn import cluster, metrics
 
 import xpcluster as xc
@@ -184,7 +184,7 @@ def _windows(X: HostArray, trial: Trial) -> None:
     found = trial.timed(model.transform, signal)
     frequencies, powers = periodogram(windows, window="hann")
     trial.expect("the dominant frequency", found[:, 1], frequencies[1 + powers[:, 1:].argmax(axis=1)])
-    correlations = [np.corrcoef(pair.T)[0, 1] for pair in signal.astype(np.float64).reshape(-1, size, 2)]
+    correlations = pearsonr(signal[:, 0].astype(np.float64).reshape(-1, size), windows, axis=1).statistic
     trial.expect("the correlation", found[:, 2], correlations, absolute=1e-6)
 
 
@@ -231,7 +231,7 @@ def _promises(X: HostArray, trial: Trial) -> None:
     states = np.arange(len(X)) % N_STATES
     rows = X[np.arange(len(X)) < len(X) * (states + 2) / (N_STATES + 1), :16]
     original = rows.copy()
-    results = {
+    results: dict[Any, str] = {
         xc.KMeans(N_STATES, random_state=0): "cluster_centers_",
         xc.GaussianMixture(N_STATES, "tied", n_init=1, random_state=0): "covariances_",
         xc.GaussianHMM(N_STATES, n_init=1, n_iter=3, random_state=0): "covars_",

@@ -37,12 +37,12 @@ def without_dropouts(windows: Array) -> Array:
     return xp.take(xp.concat([windows, filled]), place.put(sources), axis=0)
 
 
-def interpolated(X: Array, lengths: HostArray, longest: Array | None = None) -> Array:
+def interpolated(X: Array, lengths: HostArray, longest: int | None = None) -> Array:
     """X in float64, with each NaN on the straight line between the readings before and after it.
 
     The rows are consecutive stretches of these lengths, and each is filled by itself. At the ends of a stretch the
     nearest reading is repeated. A column with no reading in a stretch stays NaN there. So does a pause
-    between readings that is longer than the column's entry in `longest`.
+    between readings that are more than `longest` rows apart.
     """
     place = Place.of(X)
     xp = place.xp
@@ -69,6 +69,17 @@ def interpolated(X: Array, lengths: HostArray, longest: Array | None = None) -> 
     earlier = readings(before)
     filled = earlier + share * (readings(after) - earlier)
     return filled if longest is None else fill_where(filled, pauses > longest, np.nan)
+
+
+def mean_square_steps(X: Array) -> HostArray:
+    """For each column, the mean square of the step from one reading to the next, however many NaN lie between."""
+    place = Place.of(X)
+    xp = place.xp
+    rows = xp.broadcast_to(place.arange(X.shape[0])[:, None], X.shape)
+    latest = xp.take_along_axis(X, _running_maximum(fill_where(rows, xp.isnan(X), 0), X.shape[0]), axis=0)
+    steps = X[1:, :] - latest[:-1, :]
+    counts = to_host(xp.sum(xp.astype(~xp.isnan(steps), xp.int64), axis=0))
+    return to_host(xp.sum(fill_where(steps * steps, xp.isnan(steps), 0.0), axis=0)) / np.maximum(counts, 1)
 
 
 def _running_maximum(values: Array, reach: int) -> Array:

@@ -1,4 +1,4 @@
-"""Frames that lack some features for long, as when one channel is dead while the others work.
+"""Frames that lack some features for long, as when one channel is dead or slow while the others work.
 
 No value can stand in for such a feature, because the state may change meanwhile. So a frame is compared with each
 state on the features that it has, and a state's mean of a feature comes from the frames that have it.
@@ -16,7 +16,7 @@ from xpcluster.rows.partition import Partition
 
 @dataclass
 class Outages:
-    """A pattern is a set of features that some frames have. Outages are long, so the patterns are few."""
+    """A pattern is a set of features that some frames have. Channels fail one by one, so the patterns are few."""
 
     features: Array  # Centred, with 0 for a missing one.
     patterns: HostArray  # A row for each pattern, with 1 for each feature that it has and 0 for the others.
@@ -33,6 +33,14 @@ class Outages:
         patterns, numbers = np.unique(~masks, axis=0, return_inverse=True)
         pattern_of_frame = np.repeat(numbers.ravel(), np.diff(firsts, append=features.shape[0]))
         return Outages(features, patterns.astype(np.float64), pattern_of_frame, axes)
+
+    def n_whole_frames(self) -> float:
+        """How many complete frames these amount to. Each feature counts by its share in the variance of the points."""
+        xp = Place.of(self.features).xp
+        counts = self.counts(np.zeros_like(self.pattern_of_frame))[0]
+        scatters = to_host(xp.sum(self.features * self.features, axis=0)) * np.sum(self.axes**2, axis=1)
+        variance = np.sum(scatters / np.maximum(counts, 1))
+        return float(scatters.sum() / variance) if variance else float(counts.max())
 
     def counts(self, path: HostArray) -> HostArray:
         """For each state and each feature, the number of the state's frames that have the feature."""

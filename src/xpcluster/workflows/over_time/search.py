@@ -53,6 +53,9 @@ class Search:
     ) -> None:
         self._rows = Rows([points.values], engine, points.weights)
         self._n_points = self._rows.total_weight()
+        if points.outages is not None:
+            # If most frames lack what counts most, their small residuals would make every reading look like a state.
+            self._n_points = min(self._n_points, 2 * points.outages.n_whole_frames())
         self._points = points
         self._frames = frames
         self._min_rows = min_rows
@@ -88,6 +91,8 @@ class Search:
         place = self._rows.place
         xp = place.xp
         residuals = fit.chain.residuals(self._rows.engine, self._points, fit.path)
+        if self._points.weights is not None:
+            residuals = residuals * self._points.weights[:, None]
         follows = place.put((positions_within(self._frames.counts)[1:] > 0).astype(np.float64))
         products = float(xp.sum(xp.sum(residuals[1:, :] * residuals[:-1, :], axis=1) * follows))
         correlation = products / (float(xp.sum(residuals * residuals)) + _LEAST_VARIANCE)
@@ -104,7 +109,7 @@ class Search:
         return sorted((fit._replace(cost=fit.cost + fit.k * charge) for fit in fits), key=lambda fit: fit.cost)
 
     def _start(self, k: int, rng: np.random.Generator) -> HostArray:
-        k = min(k, int(self._n_points))
+        k = min(k, int(self._rows.total_weight()))
         backend = self._rows.backend
         kmeans = KMeans(k, n_init=1, refine=False, max_iter=10, random_state=rng, backend=backend, progress=False)
         with quietly():

@@ -13,7 +13,7 @@ from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime.blas import blas
 from xpcluster.runtime.memory import require_memory
-from xpcluster.signals.dropouts import interpolated
+from xpcluster.signals.dropouts import interpolated, mean_square_steps
 from xpcluster.signals.timeline import GAP_STEPS, positions_within
 from xpcluster.workflows.over_time.outages import Outages
 
@@ -50,6 +50,7 @@ class StateSpace(Saveable):
         place = Place.of(features)
         if bool(place.xp.all(place.xp.isnan(features))):
             raise ValueError("X has too few readings to find states in: every row or window is missing (NaN).")
+        given = features
         features = _filled(features, lengths)
         count, mean, scatter, _ = engine.scatter(features, precise=True)
         mean = to_host(mean)
@@ -60,6 +61,11 @@ class StateSpace(Saveable):
             changes = engine.take(features, later) - engine.take(features, later - lag)
             noise = to_host(engine.gram(place.xp.matrix_transpose(changes))) / (2 * len(later))
         require_finite(float(covariance.max()))
+        if features is not given:
+            # Interpolation hides the noise of a slow sensor, whose every wiggle would then pass for a state.
+            hidden = np.diag(np.maximum(mean_square_steps(given) / 2 - np.diag(noise), 0))
+            covariance = covariance + hidden / 3  # A line between two readings keeps 2/3 of their variance.
+            noise = noise + hidden
 
         varies = np.sqrt(np.diag(covariance)) > _NEGLIGIBLE * np.abs(mean)
         if not varies.any():
@@ -81,11 +87,7 @@ class StateSpace(Saveable):
         is_blank = xp.all(is_missing, axis=1)
         weights = xp.astype(~is_blank, xp.float64) if bool(xp.any(is_blank)) else None
 
-        # A pause is judged by its feature's own pace, so that the readings of a slow sensor are still joined up.
-        n_readings = to_host(xp.sum(xp.astype(~is_missing, xp.int64), axis=0))
-        features = interpolated(
-            features, lengths, place.put(GAP_STEPS * features.shape[0] // np.maximum(n_readings, 1))
-        )
+        features = interpolated(features, lengths, GAP_STEPS)
         is_missing = xp.isnan(features)
         features = xp.where(is_missing, mean, features)
         values = engine.project(features, mean, axes)
