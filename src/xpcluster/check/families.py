@@ -13,7 +13,7 @@ from scipy.cluster import hierarchy
 from scipy.signal import periodogram
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
-from scipy.stats import kurtosis, multivariate_normal, pearsonr
+from scipy.stats import kurtosis, multivariate_normal, zscore
 from sklearn import cluster, metrics
 
 import xpcluster as xc
@@ -184,7 +184,7 @@ def _windows(X: HostArray, trial: Trial) -> None:
     found = trial.timed(model.transform, signal)
     frequencies, powers = periodogram(windows, window="hann")
     trial.expect("the dominant frequency", found[:, 1], frequencies[1 + powers[:, 1:].argmax(axis=1)])
-    correlations = pearsonr(signal[:, 0].astype(np.float64).reshape(-1, size), windows, axis=1).statistic
+    correlations = zscore(signal.astype(np.float64).reshape(-1, size, 2), axis=1).prod(axis=2).mean(axis=1)
     trial.expect("the correlation", found[:, 2], correlations, absolute=1e-6)
 
 

@@ -71,15 +71,19 @@ def interpolated(X: Array, lengths: HostArray, longest: int | None = None) -> Ar
     return filled if longest is None else fill_where(filled, pauses > longest, np.nan)
 
 
-def mean_square_steps(X: Array) -> HostArray:
-    """For each column, the mean square of the step from one reading to the next, however many NaN lie between."""
+def noise_between_readings(X: Array) -> HostArray:
+    """Each column's noise variance, from the steps between its readings, however many NaN lie between them.
+
+    It is raised by three standard errors, because a few readings may lie close to each other by chance.
+    """
     place = Place.of(X)
     xp = place.xp
     rows = xp.broadcast_to(place.arange(X.shape[0])[:, None], X.shape)
     latest = xp.take_along_axis(X, _running_maximum(fill_where(rows, xp.isnan(X), 0), X.shape[0]), axis=0)
     steps = X[1:, :] - latest[:-1, :]
-    counts = to_host(xp.sum(xp.astype(~xp.isnan(steps), xp.int64), axis=0))
-    return to_host(xp.sum(fill_where(steps * steps, xp.isnan(steps), 0.0), axis=0)) / np.maximum(counts, 1)
+    counts = np.maximum(to_host(xp.sum(xp.astype(~xp.isnan(steps), xp.int64), axis=0)), 1)
+    squares = to_host(xp.sum(fill_where(steps * steps, xp.isnan(steps), 0.0), axis=0))
+    return squares / (2 * counts) * (1 + 3 / np.sqrt(counts))
 
 
 def _running_maximum(values: Array, reach: int) -> Array:

@@ -13,7 +13,7 @@ from xpcluster.rows import Rows
 from xpcluster.rows.partition import Partition
 from xpcluster.runtime.blas import blas
 from xpcluster.runtime.memory import require_memory
-from xpcluster.signals.dropouts import interpolated, mean_square_steps
+from xpcluster.signals.dropouts import interpolated, noise_between_readings
 from xpcluster.signals.timeline import GAP_STEPS, positions_within
 from xpcluster.workflows.over_time.outages import Outages
 
@@ -63,7 +63,7 @@ class StateSpace(Saveable):
         require_finite(float(covariance.max()))
         if features is not given:
             # Interpolation hides the noise of a slow sensor, whose every wiggle would then pass for a state.
-            hidden = np.diag(np.maximum(mean_square_steps(given) / 2 - np.diag(noise), 0))
+            hidden = np.diag(np.maximum(noise_between_readings(given) - np.diag(noise), 0))
             covariance = covariance + hidden / 3  # A line between two readings keeps 2/3 of their variance.
             noise = noise + hidden
 
