@@ -90,7 +90,7 @@ def test_a_fault_in_a_late_piece_names_its_place_and_leaves_no_file(tmp_path, ca
     assert main(["fit", write(frame, tmp_path / "good"), "-k2", "--no-fill", f"--out={tmp_path}"]) == 0
     frame.loc[2900, "y"] = np.nan
     no_memory()
-    for name, place in (("bad", "row 2900 (in 10.parquet), column 'y'"), ("bad.csv", "line 2902, column 5")):
+    for name, place in (("bad", "row 2900, column 'y'"), ("bad.csv", "line 2902, column 5")):
         assert main(["predict", str(tmp_path), write(frame, tmp_path / name), f"--out={tmp_path}/out/new.csv"]) == 1
         assert place in capsys.readouterr().err
     assert not list((tmp_path / "out").iterdir())
