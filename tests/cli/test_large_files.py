@@ -33,7 +33,7 @@ def write(frame, path):
     else:
         path.mkdir()
         for number, start in enumerate(range(0, len(frame), 270)):
-            frame[start : start + 270].to_parquet(path / f"{number}.parquet")
+            frame[start : start + 270].to_parquet(path / f"part.{number}.parquet")
     return str(path)
 
 

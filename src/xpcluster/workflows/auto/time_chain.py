@@ -4,32 +4,40 @@ The readings are not scaled or imputed, because windows describe them in their o
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
+from scipy.ndimage import median_filter
 
-from xpcluster.backend.arrays import Array, HostArray, Place, to_host
+from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, to_host
 from xpcluster.distances.built_in import EUCLIDEAN
+from xpcluster.distances.maths import maximum, minimum
 from xpcluster.engine.protocols.cleaning import Readings, Repairs, take_rows
 from xpcluster.estimator import Saveable, StateCheck, saveable
-from xpcluster.metrics.silhouette import simplified_silhouettes
+from xpcluster.metrics.silhouette import own_and_nearest_other, simplified_silhouettes
 from xpcluster.runtime.progress import Progress
 from xpcluster.signals.timeline import Timeline
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.cleaning import Cleaned, Cleaner
 from xpcluster.workflows.auto.columns import left_out_columns
-from xpcluster.workflows.auto.monitoring import Monitor
 from xpcluster.workflows.auto.numbering import EarlierClusters, inherited_numbers
 from xpcluster.workflows.auto.ordering import OrderColumns
+from xpcluster.workflows.auto.placement import engine_of
 from xpcluster.workflows.auto.profiles import Profiles
 from xpcluster.workflows.auto.readings import Chosen, ColumnChoice
+from xpcluster.workflows.auto.results import Results
 from xpcluster.workflows.auto.row_table import row_table
+from xpcluster.workflows.auto.segment_evidence import SegmentEvidence, Segments
 from xpcluster.workflows.auto.settings import Options, Settings, is_duration
-from xpcluster.workflows.auto.state_measures import UsualFeatures, measure, state_distances
+from xpcluster.workflows.auto.state_measures import state_distances
 from xpcluster.workflows.auto.usable import missing_reading
+from xpcluster.workflows.monitoring.alarms import BURST
+from xpcluster.workflows.monitoring.monitor import Findings, Monitor
 from xpcluster.workflows.over_time.estimator import StatesOverTime, Trace
 from xpcluster.workflows.over_time.order import Order
+
+_LEAST_WINDOWS = 40  # Side by side.
+_FARTHEST = 1e60  # The fourth power of such a reading does not overflow.
 
 
 class Traced(NamedTuple):
@@ -37,17 +45,19 @@ class Traced(NamedTuple):
 
     table: Table
     names: list[str]  # How the table spells the columns that are clustered on.
-    repairs: Repairs  # In the table's order.
+    readings: Readings  # In the table's order.
+    repairs: Repairs
     order: Order
-    trace: Trace  # In time order.
+    signal: Array  # In time order, with outliers pulled in.
+    trace: Trace
 
     @property
     def labels(self) -> HostArray:
         return self.order.as_given(self.trace.labels)
 
-    @property
-    def notes(self) -> list[str]:
-        return self.table.notes + self.order.notes
+    def raw(self) -> Array:
+        """The readings in time order, with their outliers."""
+        return maximum(minimum(self.readings.rows(self.order.rows).dense(), _FARTHEST), -_FARTHEST)
 
     def for_every_row(self, of_segments: HostArray) -> HostArray:
         return self.order.as_given(np.repeat(of_segments, np.diff(self.trace.firsts, append=len(self.table)), axis=0))
@@ -56,8 +66,7 @@ class Traced(NamedTuple):
 class TimeFit(NamedTuple):
     chain: "TimeChain"
     labelled: Traced
-    frame: pd.DataFrame  # `AutoCluster.rows_`
-    notes: list[str]
+    results: Results
 
 
 @saveable
@@ -68,13 +77,14 @@ class TimeChain(Saveable):
     cleaner: Cleaner
     estimator: StatesOverTime
     numbers: HostArray  # The number that the user sees for each of the estimator's labels.
-    usual: UsualFeatures
-    monitor: Monitor
     profiles: Profiles
+    by_windows: bool  # Whether the monitor judges the features of windows, and not the readings themselves.
+    monitor: Monitor
 
     pca = None
     selection = None
     distance = EUCLIDEAN
+    has_order = True
 
     @staticmethod
     def fit(table: Table, settings: Settings, earlier: EarlierClusters | None, progress: Progress) -> TimeFit:
@@ -98,14 +108,30 @@ class TimeChain(Saveable):
         del estimator.labels_, estimator.probabilities_  # They are in time order, and `rows_` has them in the table's.
 
         progress.show("describing", 2, 3)
-        trace = estimator.trace(X, order.lengths, order.times, in_units=True)
-        labelled, k = Traced(table, chosen.names, repairs, order, trace), estimator.n_clusters_
+        trace = estimator.trace(X, order.lengths, order.times)
+        labelled, k = Traced(table, chosen.names, chosen.readings, repairs, order, X, trace), estimator.n_clusters_
         numbers = np.arange(k, dtype=np.int32) if earlier is None else inherited_numbers(labelled.labels, k, *earlier)
-        usual = UsualFeatures.fit(trace.features, trace.labels[trace.firsts], k, backend)
-        monitor = Monitor.fit(measure(trace, estimator.state_means(), usual)[0], k, settings.novelty_rate)
-        profiles = _profiles(trace, numbers, estimator.feature_names(columns.columns), backend)
-        chain = TimeChain(columns, order_columns, cleaner, estimator, numbers, usual, monitor, profiles)
-        return TimeFit(chain, labelled, chain.assess(labelled, backend), notes)
+        in_units = estimator.segment_features(X, trace, in_units=True)
+        profiles = _profiles(trace, in_units, numbers, estimator.feature_names(columns.columns), backend)
+        by_windows = estimator.window_ is not None and len(table) >= _LEAST_WINDOWS * estimator.window_
+        if estimator.window_ is not None and not by_windows:
+            notes.append(
+                f"The rows fill fewer than {_LEAST_WINDOWS} windows, which is too few to learn how windows vary. "
+                "Novelty, alarms and drift are judged on the readings themselves."
+            )
+        chain = TimeChain(
+            columns, order_columns, cleaner, estimator, numbers, profiles, by_windows, cast(Monitor, None)
+        )
+        evidence = chain._evidence(labelled, backend)
+        chain.monitor, findings = Monitor.fit(evidence, order, settings.novelty_rate, numbers, columns.units)
+        return TimeFit(chain, labelled, chain._results(labelled, findings, notes))
+
+    @property
+    def sensors(self) -> list[str]:
+        """The table's column behind each column of the profiles. A correlation counts for the first of its two."""
+        channels = self.columns.columns
+        numbered = self.estimator.feature_names(list(map(str, range(len(channels)))))
+        return [channels[int(name.split()[0])] for name in numbered]
 
     @property
     def n_clusters(self) -> int:
@@ -116,26 +142,20 @@ class TimeChain(Saveable):
         known = {*chosen.names, *self.columns.left_out, table.source}
         order = self.order_columns.apply(table, options.missing, [name for name in table.names if name not in known])
         X, repairs = _signal(table, chosen, self.cleaner, order, options.fill)
-        return Traced(table, chosen.names, repairs, order, self.estimator.trace(X, order.lengths, order.times))
+        return Traced(
+            table, chosen.names, chosen.readings, repairs, order, X, self.estimator.trace(X, order.lengths, order.times)
+        )
 
     def clusters(self, labelled: Traced) -> HostArray:
         """The cluster of each row of the table."""
         return self.numbers.astype(np.int32)[labelled.labels]
 
-    def assess(self, labelled: Traced, backend: str) -> pd.DataFrame:
-        """A table like `AutoCluster.rows_`. A row has the distance, the margin and the novelty of its window."""
-        evidence, margins = measure(labelled.trace, self.estimator.state_means(), self.usual)
-        is_novel = self.monitor.apply(evidence)["novel"] & (evidence.labels >= 0)
-        results = {
-            "cluster": self.clusters(labelled),
-            "distance": labelled.for_every_row(evidence.distances),
-            "margin": labelled.for_every_row(margins),
-            "novel": labelled.for_every_row(is_novel) | (labelled.repairs.outliers_by_row > 0),
-            "filled": labelled.repairs.missing_by_row,
-            "wild": labelled.repairs.outliers_by_row,
-            "probability": labelled.order.as_given(labelled.trace.probabilities),
-        }
-        return row_table(labelled.table, labelled.names, results)
+    def assess(self, labelled: Traced, options: Options) -> Results:
+        """A row has the distance, the margin and the novelty of its window."""
+        evidence = self._evidence(labelled, options.backend)
+        return self._results(
+            labelled, self.monitor.apply(evidence, labelled.order, self.numbers, self.columns.units), []
+        )
 
     def distances(self, labelled: Traced, backend: str) -> HostArray:
         """From the window of each row of the table to each state, in the order of the states' numbers."""
@@ -155,10 +175,56 @@ class TimeChain(Saveable):
         check.of_type("estimator", StatesOverTime)
         k = check.fitted("estimator", d, "n_clusters_").n_clusters_
         check.labels("numbers", k, 1 << 30)
-        shape = k, self.estimator.n_window_features
-        check.require("usual", check.of_type("usual", UsualFeatures).means.shape == shape)
-        check.require("monitor", check.of_type("monitor", Monitor).n_clusters == k)
+        width = self.estimator.n_window_features
         check.require("profiles", check.of_type("profiles", Profiles).has_clusters(self.numbers))
+        check.require("profiles", self.profiles.centers.shape == (k, width))
+        shape = k, width if check.of_type("by_windows", bool) else d
+        check.require("monitor", check.of_type("monitor", Monitor).shape == shape)
+
+    def _evidence(self, labelled: Traced, backend: str) -> SegmentEvidence:
+        trace, channels = labelled.trace, self.columns.columns
+        if self.by_windows:
+            segments = Segments(
+                features=self._window_features(labelled),
+                labels=trace.labels[trace.firsts],
+                of_rows=labelled.for_every_row(np.arange(len(trace.firsts))),
+                lag=trace.lag,
+                names=list(self.profiles.centers.columns),
+                sensors=self.sensors,
+                as_they_came=lambda plain: self.estimator.segment_features(labelled.raw(), trace, in_units=plain),
+                centers=self.profiles.centers.loc[self.numbers].to_numpy(),
+            )
+        else:
+            of_rows = labelled.order.as_given(np.arange(len(trace.labels)))
+            segments = Segments(
+                labelled.signal, trace.labels, of_rows, 1, channels, channels, lambda _: labelled.raw(), None
+            )
+        return SegmentEvidence.of(engine_of(labelled.signal, backend), segments, labelled.repairs.outliers_by_row > 0)
+
+    def _window_features(self, labelled: Traced) -> Array:
+        """A lone outlier counts as missing. Even when pulled in, it would make its whole window look like a fault."""
+        has_outlier = labelled.repairs.outliers_by_row[labelled.order.rows] > 0
+        is_lone = has_outlier & ~median_filter(has_outlier, BURST, mode="constant")
+        if not is_lone.any():
+            return labelled.trace.features
+        is_glitch = Place.of(labelled.signal).put(is_lone)[:, None] & (labelled.raw() != labelled.signal)
+        return self.estimator.segment_features(fill_where(labelled.signal, is_glitch, np.nan), labelled.trace)
+
+    def _results(self, labelled: Traced, findings: Findings, notes: list[str]) -> Results:
+        table, names, readings, repairs, order, _, trace = labelled
+        distances = state_distances(trace.points, self.estimator.state_means())
+        own, other = own_and_nearest_other(distances, trace.labels[trace.firsts])
+        is_blank = np.isnan(findings.columns["novelty"])
+        columns = {
+            "cluster": self.clusters(labelled),
+            "distance": np.where(is_blank, np.nan, labelled.for_every_row(own)),
+            "margin": np.where(
+                is_blank, np.nan, labelled.for_every_row(np.where(np.isfinite(other), other - own, np.nan))
+            ),
+            "probability": order.as_given(trace.probabilities),
+        }
+        frame = row_table(table, names, columns | findings.columns, repairs)
+        return Results(frame, readings, order, findings.alarms, findings.drift, table.notes + order.notes + notes)
 
 
 def _signal(table: Table, chosen: Chosen, cleaner: Cleaner, order: Order, fill: bool) -> tuple[Array, Repairs]:
@@ -189,11 +255,11 @@ def _require_rate_for_durations(order: Order, **spans: Any) -> None:
             )
 
 
-def _profiles(trace: Trace, numbers: HostArray, names: list[str], backend: str) -> Profiles:
+def _profiles(trace: Trace, in_units: Array, numbers: HostArray, names: list[str], backend: str) -> Profiles:
     """Centres and spreads are in the signal's units. Contrasts are on the logarithmic scale, where ratios count."""
 
     def of(features: Array) -> Profiles:
         cleaned = Cleaned.without_outliers(Readings.of(features))
         return Profiles.fit(cleaned, trace.labels[trace.firsts], numbers, names, backend=backend)
 
-    return replace(of(trace.in_units), contrasts=of(trace.features).contrasts)
+    return replace(of(in_units), contrasts=of(trace.features).contrasts)
