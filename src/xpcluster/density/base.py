@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcluster.backend.arrays import HOST, Array, HostArray, like_input
+from xpcluster.backend.arrays import HOST, Array, HostArray, Place, like_input
 from xpcluster.distances import Distance
 from xpcluster.distances.precomputed import is_precomputed
 from xpcluster.engine.protocols.neighbors import NeighborQueries
@@ -95,17 +95,17 @@ class NeighborClusterer(Clusterer):
         `bytes_per_row` gives the method's need beside the index, for a table of so many rows.
         """
 
-        purpose = f"{type(self).__name__} on {{:,}} rows".format
+        def require(place: Place, n_rows: int, index_bytes_per_row: int) -> None:
+            n_bytes = n_rows * (bytes_per_row(n_rows) + index_bytes_per_row)
+            require_memory(place, n_bytes, f"{type(self).__name__} on {n_rows:,} rows", self._way_round)
 
         def workload(matrix: Array) -> Workload:
-            n = matrix.shape[0]  # The tree or the graph is built on the host, wherever the rows go.
-            require_memory(HOST, n * bytes_per_row(n), purpose(n), self._way_round)
+            require(HOST, matrix.shape[0], 0)  # The tree or the graph is built on the host, wherever the rows go.
             return tree_workload(matrix, METHODS["single"], metric).with_extra(lambda n, d: n * bytes_per_row(n))
 
         with self._fitting(X, workload, sample_weight, in_memory=True) as rows:
             n_values = 1 if is_precomputed(metric) else rows.n_columns
-            n_bytes = rows.n_rows * (bytes_per_row(rows.n_rows) + _INDEX_BYTES_PER_VALUE * n_values)
-            require_memory(rows.place, n_bytes, purpose(rows.n_rows), self._way_round)
+            require(rows.place, rows.n_rows, _INDEX_BYTES_PER_VALUE * n_values)
             yield rows, measuring.fitted_distance(rows, as_distance(metric, rows.whole()))
 
     def _keep(self, rows: Rows, distance: Distance, known: HostArray, labels: HostArray, X: Any) -> None:

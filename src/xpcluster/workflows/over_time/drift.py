@@ -8,6 +8,7 @@ from xpcluster.workflows.over_time.runs import Runs
 # Between its first and its last quarter, a piece of a straight ramp covers 3/4 of the way to the next piece's mean.
 # A steady state covers none of it.
 _LEAST_SHARE_OF_GAP = 0.15
+_LEAST_STATES = 3  # Two real states may each wander toward the other by chance.
 _MOST_SWITCHES_PER_STATE = 2  # States that come back more often are real, even if they shade into each other.
 
 
@@ -18,7 +19,7 @@ def is_one_drift(values: Array, runs: Runs, means: HostArray) -> bool:
     """
     later = np.flatnonzero(runs.follows)
     n_joined_states = len(np.union1d(runs.states[later - 1], runs.states[later]))
-    if n_joined_states < len(means) or len(later) > _MOST_SWITCHES_PER_STATE * len(means):
+    if n_joined_states < max(len(means), _LEAST_STATES) or len(later) > _MOST_SWITCHES_PER_STATE * len(means):
         return False
     xp = namespace(values)
     stops = np.append(runs.first_frames[1:], values.shape[0])

@@ -55,7 +55,7 @@ class StatesOverTime(Clusterer):
     Raw samples are first described by the features of overlapping windows. The states are those of a hidden Markov
     model in which every switch has a cost. Short windows then place the edges between episodes. Missing readings (NaN)
     are allowed: a short pause is interpolated, and during a long one the other columns decide. The units of the columns
-    do not matter.
+    do not matter. A signal that only drifts is one state, unless more are asked for.
 
     Parameters
     ----------
