@@ -1,5 +1,6 @@
 """The fitted model, in which a cluster is a group of Gaussians, and measuring rows against it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -130,7 +131,7 @@ Measure = Callable[[GroupedGaussians, Terms, Array], Array]
 def probabilities(model: GroupedGaussians, terms: Terms, gaps: Array) -> Array:
     xp, put = namespace(gaps), Place.of(gaps).put
     shares = normalized(gaps @ put(terms.slopes) + put(terms.constants), axis=1)[0]
-    require_finite(float(xp.sum(shares)))
+    _require_finite(float(xp.sum(shares)), gaps)
     return shares @ put(np.eye(model.n_clusters)[model.clusters])
 
 
@@ -146,7 +147,7 @@ def distances(model: GroupedGaussians, terms: Terms, gaps: Array) -> Array:
         members = np.flatnonzero(model.clusters == cluster).tolist()
         nearest.append(reduce(xp.minimum, (xp.sum((points - centers[own, :]) ** 2, axis=1) for own in members)))
     result = xp.sqrt(xp.stack(nearest, axis=1) + terms.unknown)
-    require_finite(float(xp.max(result)))
+    _require_finite(float(xp.max(result)), gaps)
     return result
 
 
@@ -176,6 +177,14 @@ def measure_block(model: GroupedGaussians, measure: Measure, missing: HostArray 
                 found = _by_pattern(model, measure, fill_where(gaps, place.put(mask), 0.0), mask)
             result[span, ...] = xp.astype(found, result.dtype, copy=False)
     return result
+
+
+def _require_finite(result: float, gaps: Array) -> None:
+    """If the rows themselves hold NaN or infinity, their owner names the cell."""
+    xp = namespace(gaps)
+    if not math.isfinite(result) and bool(xp.all(xp.isfinite(gaps))):
+        raise ValueError("The values of the rows or of the model are too large to compute with: results overflow.")
+    require_finite(result)
 
 
 def _by_pattern(model: GroupedGaussians, measure: Measure, gaps: Array, mask: HostArray) -> Array:
