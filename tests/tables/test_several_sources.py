@@ -59,10 +59,12 @@ def test_a_sensor_that_is_absent_or_empty_in_one_file():
     assert table.notes == ["a.csv: there is no 'flow', so those cells are missing."]
 
 
-def test_a_change_of_unit_is_noted():
-    for unit in "CF":
-        Path(f"{unit}.csv").write_text(f"temp,flow\n°{unit},l/s\n1.5,2\n", "utf-8")
-    assert "F.csv: 'temp' is in °F, and not in °C" in read_table(["C.csv", "F.csv"]).notes[0]
+def test_a_change_of_unit_is_refused_and_one_of_spelling_is_not():
+    for name, unit in {"a": "°C", "b": "degC", "c": "°F"}.items():
+        Path(f"{name}.csv").write_text(f"temp,flow\n{unit},l/s\n1.5,2\n", "utf-8")
+    assert read_table(["a.csv", "b.csv"]).notes == []
+    with pytest.raises(ValueError, match=r"'temp' is in °F in c\.csv, but in °C in a\.csv"):
+        read_table(["a.csv", "c.csv"])
 
 
 def test_each_file_of_a_folder_is_read_or_listed():
@@ -87,6 +89,24 @@ def test_a_folder_of_parquet_files():
     table = read_table("logs")
     np.testing.assert_array_equal(readings(table), WIDE[NAMES])
     assert table.skipped == ["file 3.csv: not Parquet, as the others are"]
+    assert table.column(table.source).tolist() == ["1.parquet"] * 30 + ["2.parq"] * 30
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "sources"),
+    [
+        ("part-0", "part-1", None),
+        ("pump=1/part-0", "pump=2/part-0", ["1", "2"]),
+        ("site=a/pump=1/part-0", "site=b/pump=2/part-0", ["site=a/pump=1", "site=b/pump=2"]),
+    ],
+)
+def test_the_parts_of_a_parquet_table_are_one_source_unless_subfolders_divide_them(first, second, sources):
+    for name, rows in {first: WIDE[:30], second: WIDE[30:]}.items():
+        Path("logs", name).parent.mkdir(parents=True, exist_ok=True)
+        rows.to_parquet(f"logs/{name}.parquet")
+    table = read_table("logs")
+    np.testing.assert_array_equal(readings(table), WIDE[NAMES])
+    assert (table.source and table.column(table.source)[[29, 30]].tolist()) == sources
 
 
 def test_the_sheets_of_a_workbook():

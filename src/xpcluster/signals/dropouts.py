@@ -37,11 +37,12 @@ def without_dropouts(windows: Array) -> Array:
     return xp.take(xp.concat([windows, filled]), place.put(sources), axis=0)
 
 
-def interpolated(X: Array, lengths: HostArray) -> Array:
+def interpolated(X: Array, lengths: HostArray, longest: int | None = None) -> Array:
     """X in float64, with each NaN on the straight line between the readings before and after it.
 
     The rows are consecutive stretches of these lengths, and each is filled by itself. At the ends of a stretch the
-    nearest reading is repeated. A column with no reading in a stretch stays NaN there.
+    nearest reading is repeated. A column with no reading in a stretch stays NaN there. So does a pause
+    between readings that are more than `longest` rows apart.
     """
     place = Place.of(X)
     xp = place.xp
@@ -52,8 +53,11 @@ def interpolated(X: Array, lengths: HostArray) -> Array:
     before = _running_maximum(fill_where(rows, xp.isnan(X), -1), reach)
     after = -xp.flip(_running_maximum(xp.flip(fill_where(-rows, xp.isnan(X), -n), axis=0), reach), axis=0)
 
-    has_before = before >= place.put(np.repeat(first_rows(lengths), lengths))[:, None]
-    has_after = after < place.put(np.repeat(np.cumsum(lengths), lengths))[:, None]
+    starts = place.put(np.repeat(first_rows(lengths), lengths))[:, None]
+    stops = place.put(np.repeat(np.cumsum(lengths), lengths))[:, None]
+    has_before = before >= starts
+    has_after = after < stops
+    pauses = xp.minimum(after, stops) - xp.maximum(before, starts)
     before = xp.where(has_before, before, xp.where(has_after, after, rows))
     after = xp.where(has_after, after, before)
 
@@ -63,7 +67,23 @@ def interpolated(X: Array, lengths: HostArray) -> Array:
 
     share = as_float64(rows - before) / as_float64(fill_where(after - before, after == before, 1))
     earlier = readings(before)
-    return earlier + share * (readings(after) - earlier)
+    filled = earlier + share * (readings(after) - earlier)
+    return filled if longest is None else fill_where(filled, pauses > longest, np.nan)
+
+
+def noise_between_readings(X: Array) -> HostArray:
+    """Each column's noise variance, from the steps between its readings, however many NaN lie between them.
+
+    It is raised by three standard errors, because a few readings may lie close to each other by chance.
+    """
+    place = Place.of(X)
+    xp = place.xp
+    rows = xp.broadcast_to(place.arange(X.shape[0])[:, None], X.shape)
+    latest = xp.take_along_axis(X, _running_maximum(fill_where(rows, xp.isnan(X), 0), X.shape[0]), axis=0)
+    steps = X[1:, :] - latest[:-1, :]
+    counts = np.maximum(to_host(xp.sum(xp.astype(~xp.isnan(steps), xp.int64), axis=0)), 1)
+    squares = to_host(xp.sum(fill_where(steps * steps, xp.isnan(steps), 0.0), axis=0))
+    return squares / (2 * counts) * (1 + 3 / np.sqrt(counts))
 
 
 def _running_maximum(values: Array, reach: int) -> Array:

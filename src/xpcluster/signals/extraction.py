@@ -1,6 +1,6 @@
 """Computing the features of windows, wherever the rows live."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from xpcluster.backend.checks import MAX_ROWS
 from xpcluster.engine.portable.windows import cut_windows
 from xpcluster.engine.protocols import Engine
 from xpcluster.rows import Block, Rows
+from xpcluster.runtime.memory import require_memory
 from xpcluster.runtime.saved_state import FLOAT64, Saveable, StateCheck, is_array, saveable
 from xpcluster.signals.dropouts import require_no_infinity, without_dropouts
 from xpcluster.signals.groups import GROUPS, MOST_BANDS, N_BANDS, SHORTEST_WINDOW, band_edges, field_width
@@ -19,6 +20,7 @@ from xpcluster.signals.groups import GROUPS, MOST_BANDS, N_BANDS, SHORTEST_WINDO
 Function = Callable[[Array], Array]
 
 _FEATURES_AT_ONCE = 1 << 21
+_READINGS_AT_ONCE = 1 << 25  # So that the progress bar moves, however long the windows are.
 # A logarithm is taken after adding this share of the feature's usual value, so that silence is not infinitely far.
 _FLOOR_SHARES = {"deviation": 0.03, "power": 0.001, "peak": 0.03}
 _EMPTY_BAND = 1e-12  # A band this much weaker than its channel's strongest holds only rounding errors.
@@ -100,6 +102,7 @@ class Extractor(Saveable):
 
     def sample_fields(self, rows: Rows, starts: HostArray) -> list[Array]:
         """The columns of each field, for a few windows."""
+        self._require_memory(rows, len(starts))
         numbers = (starts[:, None] + np.arange(self.window)).ravel()
         return self._fields(rows.engine, rows.take(numbers), np.arange(len(starts)) * self.window, numbers.__getitem__)
 
@@ -112,7 +115,9 @@ class Extractor(Saveable):
         """The features of the windows at these rising starts, some at a time, in one pass over the rows."""
         xp = rows.place.xp
         carried = rows.place.empty((0, rows.n_columns), rows.dtype)
-        for start, stop, head, tail, inner in rows.map(partial(self._of_block, starts)):
+        # An array in memory is one block, whose features would all be held at once. Other blocks do not stay at hand.
+        collect = iter if type(rows) is Rows else list
+        for start, stop, head, tail, inner in rows.map(partial(self._of_block, starts, collect)):
             # Windows that begin in earlier blocks and end in this one are read from the rows around the seam.
             low, high = np.searchsorted(starts, [start - self.window + 1, min(start, stop - self.window + 1)])
             if high > low:
@@ -121,11 +126,21 @@ class Extractor(Saveable):
             yield from inner
             carried = self._last_rows(xp.concat([carried, rows.place.put(tail)]))
 
-    def _of_block(self, starts: HostArray, block: Block) -> tuple[int, int, Array, Array, list[Array]]:
+    def _require_memory(self, rows: Rows, n_windows: int) -> None:
+        """For so many windows at once, with their rows and their built-in features."""
+        d = rows.n_columns
+        width = sum(field_width(field, d, self.window, self.n_bands) for field in self.fields if isinstance(field, str))
+        n_bytes = 8 * n_windows * (self.window * (d + 1) + 3 * width)
+        purpose = f"Describing {d:,} channels by {width:,} features in windows of {self.window:,} rows"
+        require_memory(rows.place, n_bytes, purpose, "Use a shorter window, fewer channels, or no correlations.")
+
+    def _of_block(
+        self, starts: HostArray, collect: Callable[..., Iterable[Array]], block: Block
+    ) -> tuple[int, int, Array, Array, Iterable[Array]]:
         """Where the block starts and stops, its first and last rows, and the features of the windows inside it."""
         stop = block.start + block.n_rows
         low, high = np.searchsorted(starts, [block.start, stop - self.window + 1])
-        inner = list(self._in_batches(block.engine, block.values, starts[low:high], block.start))
+        inner = collect(self._in_batches(block.engine, block.values, starts[low:high], block.start))
         return (
             block.start,
             stop,
@@ -140,7 +155,8 @@ class Extractor(Saveable):
     def _in_batches(self, engine: Engine, X: Array, starts: HostArray, first_row: int) -> Iterator[Array]:
         """X is the part of the signal that begins at `first_row`."""
         d = X.shape[1]
-        for batch in spans(len(starts), _FEATURES_AT_ONCE // (d * (d + 16)) or 1):
+        size = min(_FEATURES_AT_ONCE // (d * (d + 16)), _READINGS_AT_ONCE // (d * self.window))
+        for batch in spans(len(starts), size or 1):
             yield self._features(engine, X, starts[batch] - first_row, lambda row: row + first_row)
 
     def _features(self, engine: Engine, X: Array, starts: HostArray, row_number: Callable[[int], int]) -> Array:

@@ -1,8 +1,10 @@
 """A Parquet file, or a folder of them, read a batch at a time."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +17,7 @@ from xpcluster.backend.arrays import HostArray
 from xpcluster.tables.folders import files_in
 
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
+_PART_NAME = re.compile(r"(part|data)[-_.]\d")  # As Spark, Dask, Arrow and DuckDB name them.
 _BATCH_VALUES, _LEAST_BATCH_ROWS, _BUFFER_BYTES = 1 << 21, 1024, 1 << 16
 _MOST_BATCH_VALUES = 1 << 23
 
@@ -45,6 +48,12 @@ class ParquetFiles:
         self.keys = {name: sorted({own.get(name, "") for own in keys}) for found in keys[:1] for name in found}
         self.schema = pa.schema([field for field in self.schema if field.name not in self.keys], self.schema.metadata)
         self.n_rows = sum(sum(sizes) for _, sizes in self._groups)
+
+    def subfolders(self) -> tuple[list[str], list[int]]:
+        """The name of each subfolder in the order of the rows, and its number of rows."""
+        runs = groupby(self._groups, lambda group: group[0].parent.relative_to(self.path).as_posix())
+        counted = [(name, sum(sum(sizes) for _, sizes in groups)) for name, groups in runs]
+        return [name for name, _ in counted], [count for _, count in counted]
 
     def batches(
         self, names: Sequence[str] | None = None, first_row: int = 0, is_whole: bool = False, n_values: int = 0
@@ -129,6 +138,12 @@ def _tables(file: Any, size: int, groups: range, names: Sequence[str] | None) ->
     return (pa.Table.from_batches([batch]) for batch in file.iter_batches(size, groups, names))
 
 
+def are_parts(paths: Sequence[Path], folder: Path) -> bool:
+    """Whether a program split one table into these files. Otherwise each is a table, and a recording, of its own."""
+    has_part_names = all(path.parent == paths[0].parent and _PART_NAME.match(path.name) for path in paths)
+    return has_part_names or any(_keys_of(path, folder) for path in paths)
+
+
 def _keys_of(path: Path, folder: Path) -> dict[str, str]:
     pairs = (part.split("=", 1) for part in path.relative_to(folder).parts[:-1] if "=" in part)
     return {unquote(name): unquote(value) for name, value in pairs}
@@ -158,8 +173,8 @@ def _files_in(folder: Path) -> list[Path]:
 def naming_damage(path: Path, kind: str = "Parquet") -> Iterator[None]:
     try:
         yield
-    except MemoryError:
-        raise
+    except MemoryError as error:
+        raise MemoryError(f"{path} is too large to read, or damaged: {error}") from None
     except Exception as error:  # Arrow and pandas act on the file's own description of itself, and raise anything
         raise ValueError(f"{path}: it cannot be read as {kind}: {str(error)[:300]}") from None
 

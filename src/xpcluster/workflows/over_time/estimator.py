@@ -21,13 +21,15 @@ from xpcluster.signals.window_choice import checked_window, choose_window, sampl
 from xpcluster.states.episodes import run_starts
 from xpcluster.workflows.over_time import explanation
 from xpcluster.workflows.over_time.chain import StateChain
+from xpcluster.workflows.over_time.drift import is_one_drift
 from xpcluster.workflows.over_time.edges import EdgeModel
 from xpcluster.workflows.over_time.framing import Frames
 from xpcluster.workflows.over_time.runs import Runs
-from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search
-from xpcluster.workflows.over_time.space import Points, StateSpace
+from xpcluster.workflows.over_time.search import MOST_STATES, Candidate, Search, starting_count
+from xpcluster.workflows.over_time.space import Points, StateSpace, require_memory_for_axes
 
 _WORK = Workload(operations=1000, in_float64=True)
+_MOST_GIVEN_STATES = 200  # The search refits the model after each merger, so its time grows with K³.
 
 
 class Trace(NamedTuple):
@@ -52,12 +54,13 @@ class StatesOverTime(Clusterer):
 
     Raw samples are first described by the features of overlapping windows. The states are those of a hidden Markov
     model in which every switch has a cost. Short windows then place the edges between episodes. Missing readings (NaN)
-    are allowed, and the units of the columns do not matter.
+    are allowed: a short pause is interpolated, and during a long one the other columns decide. The units of the columns
+    do not matter. A signal that only drifts is one state, unless more are asked for.
 
     Parameters
     ----------
     n_clusters : "auto", int or sequence of int, default="auto"
-        The number of states, or the numbers to choose from. "auto" chooses from 1 to 20.
+        The number of states, or the numbers to choose from. "auto" chooses from 1 to 20. The limit is 200.
     window : "auto", int, duration or None, default="auto"
         A number of rows, or a duration such as "2s". None means that the rows are features already. "auto" decides
         from a sample of the signal whether to use windows, and how long they are.
@@ -133,15 +136,22 @@ class StatesOverTime(Clusterer):
             self.min_rows_ = None
             if self.min_duration is not None:
                 self.min_rows_ = as_row_count(self.min_duration, self.rate_, "min_duration")
+            require_memory_for_axes(rows.n_columns)
             self.explanation_ = self._learn_window(rows, timeline.lengths)
+            if self.window_ is not None:
+                timeline.require_rate(None)
 
             frames = Frames(timeline.lengths, self.window_)
-            features = frames.features(rows, self._extractor)
+            features = frames.features(rows, self._extractor, starting_count(wanted))
             resolutions = np.zeros(rows.n_columns) if self._extractor is None else self._extractor.resolutions()
             self._space = StateSpace.learn(rows.engine, features, frames.counts, frames.lag, resolutions)
             points = self._space.transform(rows.engine, features, frames.counts)
+            path, is_drift = self._learn_states(rows, frames, points, wanted)
+            if points.outages is None:  # New recordings may have some.
+                self._chain.feature_means = self._space.feature_means(
+                    rows.engine, features, frames.counts, points, path
+                )
             del features
-            path = self._learn_states(rows, frames, points, wanted)
 
             has_edges = self.window_ is not None and len(self._chain.means) > 1
             self._edges = EdgeModel.learn(rows, frames, path) if has_edges else None
@@ -149,7 +159,7 @@ class StatesOverTime(Clusterer):
             self._number_states(runs, wanted)
             self.labels_ = like_input(self._labels(runs), X)
             self.probabilities_ = like_input(self._probabilities(rows, frames, points, runs), X)
-            self.explanation_ += explanation.of_states(self.n_clusters_, wanted, self.window_)
+            self.explanation_ += explanation.of_states(self.n_clusters_, wanted, self.window_, is_drift)
             self.explanation_ += explanation.of_episodes(runs, self.min_rows_, self.rate_)
         return self
 
@@ -180,7 +190,8 @@ class StatesOverTime(Clusterer):
                 return like_input(rows.engine.take(values, frame_of_row[firsts]), X)
 
             probabilities = self._probabilities(rows, frames, points, runs)
-            features, values = of_segments(features), of_segments(points.values)
+            features = of_segments(features)
+            values = of_segments(self._chain.completed(rows.engine, points, runs.path(frames)))
             return Trace(
                 self._labels(runs),
                 probabilities,
@@ -198,7 +209,7 @@ class StatesOverTime(Clusterer):
         if in_units and extractor is not None:
             extractor = replace(extractor, floors=None, rate=self.rate_)
         with self._predicting(X, _WORK) as rows:
-            features = Frames(trace.stretches, self.window_).features(rows, extractor)
+            features = Frames(trace.stretches, self.window_).features(rows, extractor, self.n_clusters_)
             return like_input(rows.engine.take(features, trace.frames), X)
 
     def coarseness(self, features: Array) -> Array:
@@ -234,12 +245,13 @@ class StatesOverTime(Clusterer):
         check.require("_space", n_features == width)
         k = check.count("n_clusters_")
         check.require("_chain", check.of_type("_chain", StateChain).means.shape == (k, n_axes))
-        check.labels("_numbers", k, k)
+        check.require("_chain", self._chain.feature_means.shape == (k, n_features))
+        check.require("_numbers", len(set(check.labels("_numbers", k, k))) == k)
         if self._edges is not None:
             short = check.of_type("_edges", EdgeModel).extractor
             has_shape = self._edges.means.shape == (k, short.checked_width(self.n_features_in_))
             check.require("_edges", has_shape and short.window <= self.window_)
-        check.require("min_rows_", self.min_rows_ is None or check.count("min_rows_"))
+        check.require("min_rows_", self.min_rows_ is None or check.count("min_rows_") < 2**63)
         check.of_type("rate_", float, type(None))
         check.items("explanation_", str)
 
@@ -255,11 +267,14 @@ class StatesOverTime(Clusterer):
         if window is not None:
             self.window_ = checked_window(window, self.rate_, lengths)
             extractor = Extractor(self.window_, default_groups(rows.n_columns))
+            require_memory_for_axes(extractor.checked_width(rows.n_columns))
             self._extractor = extractor.with_log_scale(rows, sample_for(rows, lengths, self.window_))
         return explanation.of_window(self.window_, rhythm, self.rate_)
 
-    def _learn_states(self, rows: Rows, frames: Frames, points: Points, wanted: Sequence[int]) -> HostArray:
-        """Settles the chain, and returns the state of each frame."""
+    def _learn_states(
+        self, rows: Rows, frames: Frames, points: Points, wanted: Sequence[int]
+    ) -> tuple[HostArray, bool]:
+        """Settles the chain. Returns the state of each frame, and whether the signal is one slow drift."""
         rng = as_generator(self.random_state)
 
         def search_with(memory: float) -> tuple[Search, list[Candidate]]:
@@ -271,10 +286,16 @@ class StatesOverTime(Clusterer):
         # How far windows overlap is known. How far single rows depend on each other shows only once there are states.
         if self.window_ is None and (memory := search.memory_of(fits[0])) > 1.5:
             fits = search_with(memory)[1]
+        best = fits[0]
+        single = [fit for fit in fits[1:] if fit.k == 1]
+        values = best.chain.completed(rows.engine, points, best.path)
+        is_drift = bool(single) and is_one_drift(values, Runs.of(best.path, frames), best.chain.means)
+        if is_drift:
+            fits = single
         self._chain = fits[0].chain
         self.switch_cost_ = self._chain.switch_cost
         self.costs_ = dict(sorted((fit.k, fit.cost) for fit in fits))
-        return self._chain.without_glitches(rows.engine, points, frames, fits[0].path)
+        return self._chain.without_glitches(rows.engine, points, frames, fits[0].path), is_drift
 
     def _follow(self, rows: Rows, lengths: Any, times: Any) -> tuple[Frames, Array, Points, Runs]:
         """The frames of new recordings, their features and points, and the runs of states."""
@@ -282,7 +303,7 @@ class StatesOverTime(Clusterer):
         if self.window_ is not None:
             timeline.require_rate(self.rate_)
         frames = Frames(timeline.lengths, self.window_)
-        features = frames.features(rows, self._extractor)
+        features = frames.features(rows, self._extractor, self.n_clusters_)
         points = self._space.transform(rows.engine, features, frames.counts)
         path = self._chain.best_path(rows.engine, points, frames, self.min_rows_)
         path = self._chain.without_glitches(rows.engine, points, frames, path)
@@ -309,6 +330,7 @@ class StatesOverTime(Clusterer):
 def _wanted_counts(n_clusters: Any) -> Sequence[int]:
     if isinstance(n_clusters, str) and n_clusters == "auto":
         return range(1, MOST_STATES + 1)
-    is_several = isinstance(n_clusters, range | list | tuple | np.ndarray) and len(n_clusters)
+    is_several = isinstance(n_clusters, range | list | tuple | np.ndarray) and len(n_clusters[:1])
     otherwise = '"auto", a range, or '
-    return sorted({positive_count(k, "n_clusters", otherwise) for k in (n_clusters if is_several else [n_clusters])})
+    counts = n_clusters if is_several else [n_clusters]
+    return sorted({positive_count(k, "n_clusters", otherwise, _MOST_GIVEN_STATES) for k in counts})
