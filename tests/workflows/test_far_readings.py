@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import xpcluster as xc
 
@@ -49,3 +50,24 @@ def test_pca_takes_an_overload_in_one_column():
     X[7, 0] = 9.9e37
     expected = np.linalg.eigvalsh(np.cov(np.delete(X, 7, axis=0)[:, 1:].T))[::-1]
     np.testing.assert_allclose(xc.PCA().fit(X).explained_variance_[1:], expected, rtol=1e-2)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "kmeans"}, {"over_time": True, "window": None}], ids=str)
+def test_a_wild_reading_has_no_say_in_the_cluster(options):
+    state = np.arange(600) // 100 % 2
+    X = np.random.default_rng(0).normal(np.array([[20, 3], [40, 1]])[state], [0.1, 0.2])
+    model, distances = xc.AutoCluster(2, **options).fit(X), []
+    for reading in (480, 1e4, 1e300):
+        rows, summary = model.assess(np.column_stack([np.full(600, reading), X[:, 1]]))
+        assert (rows["cluster"] == model.labels_).all()
+        assert summary["drift"]["columns"] == ["x0"]
+        distances.append(rows["distance"][0])
+    assert 10 < distances[0] < distances[1] < distances[2] < np.inf
+
+
+@pytest.mark.parametrize("method", ["dbscan", "hdbscan", "spectral"])
+def test_graph_methods_take_no_step_of_a_coarse_sensor_for_a_gap(method):
+    X = np.round(np.random.default_rng(0).normal(20, 0.05, (900, 2)), 1)
+    assert xc.AutoCluster(method=method).fit(X).n_clusters_ == 1
+    state = np.arange(900) % 3
+    assert adjusted_rand_score(state, xc.AutoCluster(method=method).fit(X + state[:, None]).labels_) > 0.99

@@ -237,7 +237,7 @@ def checked_n_clusters(n_clusters: Any, n_rows: int) -> int:
 def real_number(value: Any, name: str, positive: bool = False, otherwise: str = "") -> float:
     """A finite number of at least 0, or above 0."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_number or not 0 <= float(value) < math.inf or (positive and value == 0):
+    if not is_number or not 0 <= value <= sys.float_info.max or (positive and value == 0):
         least = "above 0" if positive else "of at least 0"
         raise ValueError(f"{name} must be {otherwise}a finite number {least}; got {value!r}.")
     return float(value)

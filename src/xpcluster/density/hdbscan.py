@@ -94,7 +94,7 @@ class HDBSCAN(NeighborClusterer):
         Each row's core distance. Their spread suggests an `eps` for `DBSCAN`.
     linkage_matrix_ : NumPy array of shape (N − 1, 4)
         The whole tree, for `cut` and for SciPy.
-    centroids_, medoids_ : arrays of shape (n_clusters_, d)
+    centroids_, medoids_ : arrays of shape (`n_clusters_`, d)
         They are present if `store_centers` asks for them. Rows are weighted by `probabilities_`.
     n_features_in_ : int
         The number of columns that were fitted.

@@ -102,7 +102,7 @@ class GaussianMixture(DensityMixin, PathOverK, Estimator):
         Whether the run that was kept met `tol`.
     n_iter_ : int
         The number of iterations in that run.
-    lower_bounds_ : NumPy array of shape (n_iter_,)
+    lower_bounds_ : NumPy array of shape (`n_iter_`,)
         The mean log-likelihood before each of those iterations.
     lower_bound_ : float
         The last of `lower_bounds_`.

@@ -141,7 +141,7 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
     lines = [("Note", note) for note in summary["notes"]] + _code_lines(summary["codes"])
     for heading, key, action in (
         ("Missing", "missing", "filled"),
-        ("Wild", "wild", "pulled in to the other readings' range"),
+        ("Wild", "wild", "left out of the clustering"),
     ):
         if summary[key]["cells"]:
             shown = _first_of([f"{name} ({count:,})" for name, count in summary[key]["columns"].items()], 5)

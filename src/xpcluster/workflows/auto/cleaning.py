@@ -93,7 +93,8 @@ class Cleaner(Saveable):
         return Cleaned(chosen.readings, Limits(*np.concatenate(limits, axis=1)), numbers, list(new_groups))
 
     def validate_state(self, check: StateCheck) -> None:
-        check.array("limits", FLOAT64, len(Limits._fields), 1 + len(check.names("groups")), None, finite=False)
+        limits = check.array("limits", FLOAT64, len(Limits._fields), 1 + len(check.names("groups")), None, finite=False)
+        check.require("limits", not np.isnan(limits).any())
 
 
 def _limits(extremes: Extremes) -> HostArray:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, block_rows, namespace, spans, to_host
+from xpcluster.backend.arrays import Array, HostArray, as_float64, block_rows, namespace, spans, to_host
 from xpcluster.engine.protocols.cleaning import take_rows
 from xpcluster.estimator import Saveable, StateCheck, saveable, set_existing_params
 from xpcluster.numbering import falling_weight_numbers
+from xpcluster.workflows.auto.gaps import Gaps
 from xpcluster.workflows.auto.method import Fitted, Method
 from xpcluster.workflows.auto.model import Measures, Model
 from xpcluster.workflows.auto.numbering import EarlierClusters, inherited_numbers
@@ -55,14 +56,15 @@ class Clustering(Saveable):
     ) -> HostArray:
         """The distances, with those of rows that hold an outlier measured from the readings as they came.
 
-        Replacing an outlier keeps it from choosing the cluster, but could make a bad fault look like a small one.
+        Leaving an outlier out keeps it from choosing the cluster, but could make a bad fault look like a small one.
         """
         result = distances.copy()
         affected = np.flatnonzero(scaled.repairs.outliers_by_row[rows.gaps.rows])
         for span in spans(len(affected), block_rows(rows.matrix, rows.matrix.shape[1])):
             positions = affected[span]
-            raw = _with_outliers(scaled, rows, positions, backend)
-            block = Projected(raw, rows.projection.apply(raw), rows.gaps.subset(positions), rows.projection)
+            gaps = scaled.gaps.subset(rows.gaps.rows[positions])
+            raw = _with_outliers(scaled, gaps, take_rows(rows.matrix, positions), backend)
+            block = Projected(raw, rows.projection.apply(raw), gaps, rows.projection)
             if (is_undefined := self.model.distance.undefined_in(block.scores)) is not None:
                 defined = np.flatnonzero(~to_host(is_undefined).reshape(len(positions), -1).any(axis=1))
                 positions, block = positions[defined], block.subset(defined)
@@ -77,8 +79,7 @@ class Clustering(Saveable):
         check.of_type("selection", Selection, type(None))
 
 
-def _with_outliers(scaled: Scaled, rows: Projected, positions: HostArray, backend: str) -> Array:
-    """The missing readings keep the values that the model gave them."""
-    raw = scaled.with_outliers(rows.gaps.rows[positions], backend)
-    xp = namespace(raw)
-    return xp.where(rows.gaps.mask(positions), xp.astype(take_rows(rows.matrix, positions), xp.float64), raw)
+def _with_outliers(scaled: Scaled, gaps: Gaps, completed: Array, backend: str) -> Array:
+    """The rows of `gaps`. Their missing readings keep the values that the model gave them in `completed`."""
+    raw = scaled.with_outliers(gaps.rows, backend)
+    return namespace(raw).where(gaps.mask(np.arange(len(gaps.rows))), as_float64(completed), raw)

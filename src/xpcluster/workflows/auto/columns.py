@@ -1,7 +1,6 @@
 """Which columns are clustered on, and finding them again in another table."""
 
 import difflib
-import re
 from collections.abc import Collection
 from typing import Any
 
@@ -12,6 +11,7 @@ from xpcluster.backend.arrays import Place, to_host
 from xpcluster.backend.checks import matching_names
 from xpcluster.tables.roles import EMPTY, TIME, guess_roles
 from xpcluster.tables.table import MISSING, Table
+from xpcluster.tables.units import plain_unit
 from xpcluster.workflows.auto.codes import is_code_in_a_flag
 
 ALL_CODE = 'only a code for "no reading"'
@@ -88,19 +88,13 @@ def require_same_units(table: Table, fitted_units: dict[str, str], spellings: di
     changes = [
         f"{spellings[name]!r} is in {unit}, but the model was fitted in {fitted}"
         for name, fitted in fitted_units.items()
-        if (unit := table.units.get(spellings[name])) and _plain_unit(unit) != _plain_unit(fitted)
+        if (unit := table.units.get(spellings[name])) and plain_unit(unit) != plain_unit(fitted)
     ]
     if changes:
         raise ValueError(
             f"Units differ: {'; '.join(changes[:10])}. Convert the readings, or fit again. "
             "If it is the same unit, spell it in the header as the model does."
         )
-
-
-def _plain_unit(unit: str) -> str:
-    """One spelling for °C, degC and [Deg C]. Case counts only in an M before a symbol, since mW is not MW."""
-    bare = re.sub(r"(?i)deg(rees?)?|[°º\s_()\[\]]", "", unit)
-    return re.sub(r"^M(?=[A-Z][a-z]?$)", "mega", bare).casefold()
 
 
 def matched(table: Table, used: list[str], all_names: list[str], had_names: bool) -> dict[str, str]:

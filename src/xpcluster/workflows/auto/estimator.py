@@ -175,9 +175,9 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
 
     References
     ----------
-    - C. Hennig, "Methods for merging Gaussian mixture components", Advances in Data Analysis and Classification 4,
+    - Hennig, "Methods for merging Gaussian mixture components", Advances in Data Analysis and Classification 4,
       2010.
-    - C. F. Alcala and S. J. Qin, "Reconstruction-based contribution for process monitoring", Automatica 45, 2009.
+    - Alcala and Qin, "Reconstruction-based contribution for process monitoring", Automatica 45, 2009.
 
     Examples
     --------

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place, block_rows, fill_where, namespace, spans
 from xpcluster.distances.maths import maximum
-from xpcluster.engine.protocols.cleaning import Readings
+from xpcluster.engine.protocols.cleaning import Limits, Readings
 
 
 class Gaps(NamedTuple):
@@ -16,24 +16,27 @@ class Gaps(NamedTuple):
     readings: Readings  # The whole table.
     rows: HostArray  # The table's row number for each row of the matrix.
     counts: HostArray  # How many readings each row of the matrix lacks.
+    limits: Limits | None = None  # If given, outliers count as missing, unless their row has no other reading.
+    groups: HostArray | None = None  # For each row of the table, its position in the limits.
 
     @property
     def incomplete(self) -> HostArray:
         """The positions of the rows that lack a reading."""
         return np.flatnonzero(self.counts)
 
-    @property
-    def shares(self) -> HostArray:
-        """The share of its readings that each row lacks."""
-        return self.counts / self.readings.shape[1]
-
     def subset(self, positions: HostArray) -> "Gaps":
-        return Gaps(self.readings, self.rows[positions], self.counts[positions])
+        return self._replace(rows=self.rows[positions], counts=self.counts[positions])
 
     def mask(self, positions: HostArray) -> Array:
         """Marks the missing readings of these rows, on the table's device."""
         values = self.readings.rows(self.rows[positions]).dense()
-        return namespace(values).isnan(values)
+        place = Place.of(values)
+        is_missing = place.xp.isnan(values)
+        if self.limits is None or self.groups is None:
+            return is_missing
+        low, high = (place.put(each[self.groups[self.rows[positions]]]) for each in self.limits[:2])
+        is_unknown = is_missing | (values < low) | (values > high)
+        return place.xp.where(place.xp.all(is_unknown, axis=1, keepdims=True), is_missing, is_unknown)
 
     def blocks(self, least_width: int = 1) -> Iterator[tuple[HostArray, Array]]:
         """The positions of some incomplete rows at a time, with their mask."""

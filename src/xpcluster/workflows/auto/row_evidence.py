@@ -21,12 +21,12 @@ class RowEvidence(Evidence):
     backend: str
 
     def values(self, positions: HostArray, as_they_came: bool = True) -> Array:
-        rows = self.gaps.rows[positions]
+        rows, gaps = self.gaps.rows[positions], self.gaps
         if as_they_came and self.scaled.repairs.outliers_by_row[rows].any():
-            values = self.scaled.with_outliers(rows, self.backend)
+            values, gaps, positions = self.scaled.with_outliers(rows, self.backend), self.scaled.gaps, rows
         else:
             values = self.engine.take(self.matrix, positions)
-        return fill_where(values, self.gaps.mask(positions), np.nan) if self.gaps.counts[positions].any() else values
+        return fill_where(values, gaps.mask(positions), np.nan) if gaps.counts[positions].any() else values
 
     def in_units(self, positions: HostArray, columns: HostArray, means: HostArray) -> tuple[HostArray, HostArray]:
         values = to_host(self.place.xp.take(self.values(positions), self.place.put(columns), axis=1))

@@ -38,6 +38,15 @@ class Scaled(NamedTuple):
     def gaps(self) -> Gaps:
         return Gaps(self.cleaned.readings, np.arange(len(self.is_blank)), self.repairs.missing_by_row)
 
+    @property
+    def gaps_and_outliers(self) -> Gaps:
+        """A false reading must not choose a row's cluster, so the clusterer takes it for a missing one."""
+        missing, outliers = self.repairs.missing_by_row, self.repairs.outliers_by_row
+        if not outliers.any():
+            return self.gaps
+        counts = np.where(missing + outliers < self.matrix.shape[1], missing + outliers, missing)
+        return self.gaps._replace(counts=counts, limits=self.cleaned.limits, groups=self.cleaned.groups)
+
     def steps(self) -> HostArray:
         """The step in which each column is logged, in scaled units, or 0 if its readings lie on no grid."""
         readings = self.cleaned.readings
@@ -98,7 +107,7 @@ class Scaler(Saveable):
     def validate_state(self, check: StateCheck) -> None:
         check.require("kind", check.of_type("kind", str) in SCALES)
         check.require("dtype", check.of_type("dtype", str) in FLOATS)
-        check.array("scales", FLOAT64, len(Scales._fields), None, None, finite=False)
+        check.array("scales", FLOAT64, len(Scales._fields), None, None)
 
 
 def _for_all_groups(known: HostArray, cleaned: Cleaned, kind: str, backend: str) -> HostArray:

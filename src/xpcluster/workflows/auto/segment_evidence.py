@@ -15,7 +15,7 @@ from xpcluster.workflows.monitoring.evidence import Evidence
 class Segments(NamedTuple):
     """Runs of rows that share their state and their features. They are single rows, or stand for windows."""
 
-    features: Array  # With outliers pulled in.
+    features: Array  # Without the outliers.
     labels: HostArray
     of_rows: HostArray  # The segment of each row of the table.
     lag: int
@@ -28,7 +28,7 @@ class Segments(NamedTuple):
 
 @dataclass
 class SegmentEvidence(Evidence):
-    """The samples are the segments. Outliers are pulled in, so that one glitch does not make a whole window novel.
+    """The samples are the segments. Outliers are left out, so that one glitch does not make a whole window novel.
 
     A row that holds an outlier has a sample of its own, after the others: its segment with the readings as they came.
     """
@@ -42,8 +42,7 @@ class SegmentEvidence(Evidence):
         features, n, xp = segments.features, len(segments.labels), namespace(segments.features)
         is_blank = to_host(xp.all(xp.isnan(features), axis=1))
         samples = np.where(is_blank[segments.of_rows], -1, segments.of_rows)
-        has_outlier = has_outlier & (samples >= 0)
-        affected, positions = np.unique(samples[has_outlier], return_inverse=True)
+        affected, positions = np.unique(segments.of_rows[has_outlier], return_inverse=True)
         samples[has_outlier] = n + positions
         if len(affected):
             features = xp.concat([features, engine.take(segments.as_they_came(False), affected)])
@@ -51,7 +50,7 @@ class SegmentEvidence(Evidence):
         return SegmentEvidence(
             engine=engine,
             matrix=segments.features,
-            labels=np.where(is_blank, -1, segments.labels)[origins],
+            labels=np.append(np.where(is_blank, -1, segments.labels), segments.labels[affected]),
             samples=samples,
             names=segments.names,
             sensors=segments.sensors,

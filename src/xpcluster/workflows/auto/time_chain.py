@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, to_host
 from xpcluster.distances.built_in import EUCLIDEAN
@@ -31,7 +30,6 @@ from xpcluster.workflows.auto.segment_evidence import SegmentEvidence, Segments
 from xpcluster.workflows.auto.settings import Options, Settings, is_duration
 from xpcluster.workflows.auto.state_measures import state_distances
 from xpcluster.workflows.auto.usable import missing_reading
-from xpcluster.workflows.monitoring.alarms import BURST
 from xpcluster.workflows.monitoring.monitor import Findings, Monitor
 from xpcluster.workflows.over_time.estimator import StatesOverTime, Trace
 from xpcluster.workflows.over_time.order import Order
@@ -48,7 +46,7 @@ class Traced(NamedTuple):
     readings: Readings  # In the table's order.
     repairs: Repairs
     order: Order
-    signal: Array  # In time order, with outliers pulled in.
+    signal: Array  # In time order, with NaN for each outlier too.
     trace: Trace
 
     @property
@@ -153,9 +151,8 @@ class TimeChain(Saveable):
     def assess(self, labelled: Traced, options: Options) -> Results:
         """A row has the distance, the margin and the novelty of its window."""
         evidence = self._evidence(labelled, options.backend)
-        return self._results(
-            labelled, self.monitor.apply(evidence, labelled.order, self.numbers, self.columns.units), []
-        )
+        findings = self.monitor.apply(evidence, labelled.order, self.numbers, self.columns.units)
+        return self._results(labelled, findings, [])
 
     def distances(self, labelled: Traced, backend: str) -> HostArray:
         """From the window of each row of the table to each state, in the order of the states' numbers."""
@@ -185,7 +182,7 @@ class TimeChain(Saveable):
         trace, channels = labelled.trace, self.columns.columns
         if self.by_windows:
             segments = Segments(
-                features=self._window_features(labelled),
+                features=trace.features,
                 labels=trace.labels[trace.firsts],
                 of_rows=labelled.for_every_row(np.arange(len(trace.firsts))),
                 lag=trace.lag,
@@ -200,26 +197,21 @@ class TimeChain(Saveable):
             segments = Segments(labelled.signal, trace.labels, of_rows, 1, channels, channels, lambda _: labelled.raw())
         return SegmentEvidence.of(engine_of(labelled.signal, backend), segments, labelled.repairs.outliers_by_row > 0)
 
-    def _window_features(self, labelled: Traced) -> Array:
-        """A lone outlier counts as missing. Even when pulled in, it would make its whole window look like a fault."""
-        has_outlier = labelled.repairs.outliers_by_row[labelled.order.rows] > 0
-        is_lone = has_outlier & ~median_filter(has_outlier, BURST, mode="constant")
-        if not is_lone.any():
-            return labelled.trace.features
-        is_glitch = Place.of(labelled.signal).put(is_lone)[:, None] & (labelled.raw() != labelled.signal)
-        return self.estimator.segment_features(fill_where(labelled.signal, is_glitch, np.nan), labelled.trace)
-
     def _results(self, labelled: Traced, findings: Findings, notes: list[str]) -> Results:
         table, names, readings, repairs, order, _, trace = labelled
         distances = state_distances(trace.points, self.estimator.state_means())
         own, other = own_and_nearest_other(distances, trace.labels[trace.firsts])
+        distance, margin = map(labelled.for_every_row, (own, np.where(np.isfinite(other), other - own, np.nan)))
+        if (has_outlier := repairs.outliers_by_row > 0).any():
+            # The state was found without the outlier, but the distance must show how bad it is.
+            segments = labelled.for_every_row(np.arange(len(own)))[has_outlier]
+            features = take_rows(self.estimator.segment_features(labelled.raw(), trace), segments)
+            distance[has_outlier] = self.estimator.distances_to(features, labelled.labels[has_outlier])
         is_blank = np.isnan(findings.columns["novelty"])
         columns = {
             "cluster": self.clusters(labelled),
-            "distance": np.where(is_blank, np.nan, labelled.for_every_row(own)),
-            "margin": np.where(
-                is_blank, np.nan, labelled.for_every_row(np.where(np.isfinite(other), other - own, np.nan))
-            ),
+            "distance": np.where(is_blank, np.nan, distance),
+            "margin": np.where(is_blank, np.nan, margin),
             "probability": order.as_given(trace.probabilities),
         }
         frame = row_table(table, names, columns | findings.columns, repairs)
@@ -227,7 +219,7 @@ class TimeChain(Saveable):
 
 
 def _signal(table: Table, chosen: Chosen, cleaner: Cleaner, order: Order, fill: bool) -> tuple[Array, Repairs]:
-    """The readings in time order, with NaN for a missing one and outliers pulled in, and the counts of both."""
+    """The readings in time order, with NaN for a missing one or an outlier, and the counts of both."""
     X = chosen.readings.dense()
     place = Place.of(X)
     xp, limits = place.xp, cleaner.apply(chosen).limits
@@ -239,9 +231,7 @@ def _signal(table: Table, chosen: Chosen, cleaner: Cleaner, order: Order, fill: 
         row = int(np.flatnonzero(repairs.missing_by_row)[0])
         raise missing_reading(table, row, chosen.names[to_host(is_missing[row, :]).argmax()])
     if repairs.outliers_by_row.any():
-        X = xp.where(
-            is_low, place.put(limits.least, X.dtype), xp.where(is_high, place.put(limits.greatest, X.dtype), X)
-        )
+        X = fill_where(X, is_low | is_high, np.nan)
     return X if order.is_as_given else take_rows(X, order.rows), repairs
 
 

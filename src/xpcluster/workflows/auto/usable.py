@@ -41,6 +41,6 @@ def usable_rows(table: Table, names: list[str], scaled: Scaled, distance: Distan
                 place = table.place(span.start + rows[0], name)
                 raise ValueError(f"{place}: for the {distance.name} distance, {distance.reason}.")
     if is_usable.all():
-        return scaled.matrix, scaled.gaps
+        return scaled.matrix, scaled.gaps_and_outliers
     usable = np.flatnonzero(is_usable)
-    return take_rows(scaled.matrix, usable), scaled.gaps.subset(usable)
+    return take_rows(scaled.matrix, usable), scaled.gaps_and_outliers.subset(usable)

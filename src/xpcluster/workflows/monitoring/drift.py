@@ -49,7 +49,7 @@ class DriftRule(Saveable):
     def apply(self, evidence: Evidence, spread: Spread, scores: Scores) -> dict[str, Any]:
         """Which columns have moved, in all clusters together or in one."""
         k, d = spread.means.shape
-        clusters = evidence.clusters(k)
+        clusters = evidence.clusters(k, as_they_came=True)
         picks = [some_of(own, _SAMPLES) for own in clusters]
         counts, offsets = np.zeros((2, k, d))
         for label in np.flatnonzero(list(map(len, picks))).tolist():

@@ -22,7 +22,7 @@ class Evidence(ABC):
     """The monitor judges samples. A sample is a row of the table, or a window that stands for several rows."""
 
     engine: Engine
-    matrix: Array  # The samples to learn from, with outliers pulled in. `labels` may go on beyond them.
+    matrix: Array  # The samples to learn from, without outliers. `labels` may go on beyond them.
     labels: HostArray  # Each sample's cluster in the model's own order, or −1 for noise.
     samples: HostArray  # For each row of the table, its sample, or −1 if it has no reading.
     names: list[str]  # Of the samples' columns.
@@ -50,9 +50,12 @@ class Evidence(ABC):
     def width(self) -> int:
         return len(self.names)
 
-    def clusters(self, k: int) -> list[HostArray]:
-        """For each cluster, its samples among those of `matrix`, less any that overlap."""
-        return [own[:: self.lag] for own in members(self.labels[: self.matrix.shape[0]], k)]
+    def clusters(self, k: int, as_they_came: bool = False) -> list[HostArray]:
+        """For each cluster, the samples to learn from, or else those that stand for rows. None of them overlap."""
+        labels = self.labels[: self.matrix.shape[0]]
+        if as_they_came and len(labels) < len(self.labels):
+            labels = np.where(np.bincount(self.samples + 1, minlength=len(self.labels) + 1)[1:], self.labels, -1)
+        return [own[:: self.lag] for own in members(labels, k)]
 
     def for_rows(self, values: HostArray, blank: float) -> HostArray:
         """A value for each sample becomes one for each row of the table."""

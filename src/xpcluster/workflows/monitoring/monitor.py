@@ -86,6 +86,8 @@ class Monitor(Saveable):
         if self.overall is not None:
             scores.improve(np.arange(len(labels)), self.overall.apply(_as_one_cluster(evidence))[0])
         np.maximum(scores.novelty, evidence.is_novel * JUST_NOVEL, out=scores.novelty)
+        # A sample with an outlier already has the cluster that its other readings chose.
+        labels = np.where(evidence.is_novel & (evidence.labels >= 0), evidence.labels, labels)
         return replace(evidence, labels=labels), scores
 
     def _findings(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from xpcluster.backend.arrays import Array, HostArray, like_input
+from xpcluster.backend.arrays import Array, HostArray, Place, fill_where, like_input, to_host
 from xpcluster.backend.checks import as_generator, positive_count
 from xpcluster.estimator import Clusterer, Fields, StateCheck, saveable, warn_of_convergence
 from xpcluster.numbering import falling_weight_numbers
@@ -211,6 +211,13 @@ class StatesOverTime(Clusterer):
         with self._predicting(X, _WORK) as rows:
             features = Frames(trace.stretches, self.window_).features(rows, extractor, self.n_clusters_)
             return like_input(rows.engine.take(features, trace.frames), X)
+
+    def distances_to(self, features: Array, labels: HostArray) -> HostArray:
+        """From each row of features to the state that is given for it. A missing feature counts as the state's own."""
+        place = Place.of(features)
+        gaps = features - place.put(self._space.mean + self._chain.feature_means[np.argsort(self._numbers)[labels]])
+        points = fill_where(gaps, place.xp.isnan(gaps), 0.0) @ place.put(self._space.axes)
+        return np.sqrt(to_host(place.xp.vecdot(points, points)))
 
     def coarseness(self, features: Array) -> Array:
         """How finely each of these window features is measured."""
