@@ -88,3 +88,10 @@ def test_a_table_in_pieces_gives_the_same_findings(capsys, monkeypatch):
     assert parted["alarms"][0] == pytest.approx(whole["alarms"][0])
     assert parted["drift"]["shares"] == whole["drift"]["shares"]
     assert parted["drift"]["shifts"] == pytest.approx(whole["drift"]["shifts"], abs=0.2)
+
+
+def test_a_dead_sensor_is_no_pass(capsys):
+    dead = pump_log(1).assign(pressure=np.nan)
+    assert [predict(dead), predict(dead, "--fail-on", "alarm", "--report", "week.html")] == [0, 1]
+    assert "no reading of pressure" in capsys.readouterr().err
+    assert "no reading of pressure" in Path("week.html").read_text()

@@ -264,3 +264,43 @@ def test_a_dominant_frequency_that_moves_by_one_bin_raises_no_alarm():
     X = xc.datasets.make_signal(50_000, n_states=3, random_state=0)[0]
     model = xc.AutoCluster(over_time=True, window=160).fit(X[:30_000])
     assert (len(model.alarms_), model.assess(X[30_000:]).summary["alarms"]) == (0, [])
+
+
+def test_ramps_like_the_fitted_ones_raise_no_alarm():
+    def ramped(seed):
+        levels = pd.DataFrame(LEVELS[np.arange(10_000) // 700 % 3]).rolling(6, min_periods=1).mean()
+        return timed(np.random.default_rng(seed).normal(levels, NOISE), COLUMNS)
+
+    model, new = xc.AutoCluster(3).fit(ramped(0)), ramped(1)
+    new.loc[3800:3804, "pressure"] += 1.2
+    rows, summary = model.assess(new)
+    assert rows["novel"][700:705].sum() >= 3
+    assert [alarm["first_row"] for alarm in summary["alarms"]] == [3800]
+
+
+def test_a_step_counts_in_a_slow_column_whose_cycle_was_seen_often():
+    def week(seed):
+        log = timed(np.random.default_rng(seed).normal(0, 0.3, (10_080, 2)), ["flow", "temp"])
+        return log.assign(temp=log["temp"] + 5 * np.sin(np.arange(10_080) * 2 * np.pi / 1440))
+
+    new = week(1)
+    new.loc[3000:3199, "temp"] += 25
+    (alarm,) = xc.AutoCluster(1).fit(week(0)).assess(new).summary["alarms"]
+    assert (alarm["first_row"], alarm["n_rows"], alarm["column"]) == (3000, 200, "temp")
+
+
+def test_two_readings_that_fall_together_do_not_blame_a_third():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 1)) + rng.normal(0, [0.3, 0.3, 0.05], (2000, 3))
+    rows = xc.AutoCluster(1).fit(X).assess(X[:50] - [40, 30, 0]).rows
+    assert (rows["novel_column"] == "x0").all()
+
+
+def test_a_state_between_two_others_is_described_as_medium():
+    X = np.random.default_rng(0).normal(np.outer(np.arange(900) % 3, [100, 0]), 1)
+    traits = [cluster["set_apart_by"][0] for cluster in xc.AutoCluster(3).fit(X).summary_["clusters"]]
+    assert {(each["column"], each["level"], round(each["center"], -2)) for each in traits} == {
+        ("x0", "low", 0),
+        ("x0", "medium", 100),
+        ("x0", "high", 200),
+    }

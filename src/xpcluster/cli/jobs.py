@@ -15,7 +15,7 @@ from xpcluster.datasets.sensor import make_sensor_data
 from xpcluster.datasets.signal import make_signal
 from xpcluster.persistence.archive import load, save, write_model
 from xpcluster.report.page import render
-from xpcluster.report.text import Lines, cluster_lines, fit_lines, predict_lines
+from xpcluster.report.text import Lines, cluster_lines, fit_lines, predict_lines, silent_text
 from xpcluster.runtime.progress import Progress
 from xpcluster.tables.labels_file import write_csv
 from xpcluster.tables.options import Reading
@@ -122,13 +122,17 @@ def predict(options: Namespace) -> int:
             write_csv([view.rows], labels)
             others[0].write_bytes(render(model, view, f"Clusters in {_file_names(options)}"))
         if "alarm" in wanted and not summary["has_order"]:
-            raise ValueError("The table lacks the model's time column, so it cannot be searched for alarms.")
+            raise ValueError(summary["notes"][-1])
         if options.alarms is not None:
             write_csv([pd.DataFrame(summary["alarms"], columns=[*COLUMNS, NAME_COLUMN])], others[-1])
     _print(summary, predict_lines(summary), outputs, options.json)
     if "alarm" in options.fail_on and summary["alarms"]:
         return ALARM_STATUS
-    return DRIFT_STATUS if "drift" in options.fail_on and summary["drift"]["detected"] else 0
+    if "drift" in options.fail_on and summary["drift"]["detected"]:
+        return DRIFT_STATUS
+    if options.fail_on and summary["silent"]:
+        raise ValueError(f"{silent_text(summary)} The results are written, but they cannot show that all is well.")
+    return 0
 
 
 def _require_monitor(model: AutoCluster, wanted: set[str]) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from xpcluster.report.history import History
 from xpcluster.report.subject import Subject, Tag, telling_traits
+from xpcluster.report.text import silent_text
 from xpcluster.report.wording import counted, ratio_text, share_text, short
 
 _MOST_CLUSTERS = 8
@@ -14,6 +15,7 @@ _MOST_TRAITS = 2
 _MOST_ALARMS = 3
 _MOST_MOVED = 3
 _FAR_MORE_THAN_CHANCE = 3
+_SILENT_ADVICE = "Check the sensors and the logger. A fault cannot be seen where there are no readings."
 
 
 class Detail(NamedTuple):
@@ -49,7 +51,8 @@ def findings(subject: Subject) -> list[Finding]:
     if not subject.is_new:
         return [_clusters(subject), unusual]
     drift = [_drift(subject)] if "drift" in subject.summary else []
-    return [*drift, unusual, _clusters(subject)]
+    silent = [Finding(silent_text(subject.summary), _SILENT_ADVICE, tone="bad")] if subject.summary["silent"] else []
+    return [*silent, *drift, unusual, _clusters(subject)]
 
 
 def _clusters(subject: Subject) -> Finding:
@@ -99,11 +102,13 @@ def _trait(subject: Subject, number: int, trait: dict[str, Any]) -> str:
     column, center = trait["column"], trait["center"]
     elsewhere = _mean_elsewhere(subject, number, column)
     resolution = abs(center - elsewhere)
+    if trait["level"] == "medium":
+        return f"medium {short(column)} ({subject.amount(center, column, trait['spread'])})"
     values = subject.amount(center, column, resolution)
     # The contrasts of angles and of windows are not plain differences of means, so the means can tell another story.
     if (center - elsewhere) * trait["contrast"] > 0 and subject.model.distance_.has_mean:
         values += f", against {subject.amount(elsewhere, column, resolution)} elsewhere"
-    return f"{'high' if trait['contrast'] > 0 else 'low'} {short(column)} ({values})"
+    return f"{trait['level']} {short(column)} ({values})"
 
 
 def _mean_elsewhere(subject: Subject, number: int, column: str) -> float:

@@ -113,4 +113,4 @@ class Subject:
 
 
 def telling_traits(cluster: dict[str, Any]) -> list[dict[str, Any]]:
-    return [trait for trait in cluster["set_apart_by"] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
+    return [trait for trait in cluster["set_apart_by"] if trait["separation"] >= _LEAST_CONTRAST]

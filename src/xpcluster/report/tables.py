@@ -145,7 +145,7 @@ def _episodes(subject: Subject, history: History) -> Table:
 
 def _clusters(subject: Subject) -> Table:
     def describe(trait: dict[str, Any]) -> str:
-        name = f"{'high' if trait['contrast'] > 0 else 'low'} {subject.column_with_unit(trait['column'])}"
+        name = f"{trait['level']} {subject.column_with_unit(trait['column'])}"
         return f"{name}: {_center_and_spread(trait['center'], trait['spread'])}"
 
     rows = []

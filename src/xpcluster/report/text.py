@@ -39,17 +39,18 @@ def predict_lines(summary: dict[str, Any]) -> Lines:
         _novel(summary),
         *_alarm_lines(summary),
         *_drift_lines(summary),
+        *([("Silent", silent_text(summary))] if summary["silent"] else []),
     ]
 
 
 def cluster_lines(summary: dict[str, Any]) -> Lines:
     lines = []
     for cluster in summary["clusters"][:_LISTED]:
-        telling = [trait for trait in cluster.get("set_apart_by", [])[:3] if abs(trait["contrast"]) >= _LEAST_CONTRAST]
+        telling = [trait for trait in cluster.get("set_apart_by", [])[:3] if trait["separation"] >= _LEAST_CONTRAST]
         traits = ", ".join(map(trait_text, telling))
         size = f"{cluster['size']:>9,} rows {cluster['size'] / summary['rows']:6.1%}"
         if share := summary.get("drift", {}).get("shares", {}).get(cluster["cluster"]):
-            traits = f"({share['fitted']:.1%} in the fit)"
+            size += f" ({share['fitted']:.1%} in the fit)"
         name = f"{cluster['name']}: " if cluster.get("name") else ""
         lines.append((f"Cluster {cluster['cluster']}", f"{size}  {name}{traits}".removesuffix(": ")))
     if len(summary["clusters"]) > _LISTED:
@@ -58,7 +59,7 @@ def cluster_lines(summary: dict[str, Any]) -> Lines:
 
 
 def trait_text(trait: dict[str, Any]) -> str:
-    return f"{'high' if trait['contrast'] > 0 else 'low'} {trait['column']}"
+    return f"{trait['level']} {trait['column']}"
 
 
 def _method_lines(summary: dict[str, Any]) -> Lines:
@@ -156,6 +157,10 @@ def _cleaning_lines(summary: dict[str, Any]) -> Lines:
 
 def _novel(summary: dict[str, Any]) -> tuple[str, str]:
     return "Novel", f"{_count(summary['novel_rows'], 'row')} ({summary['novel_share']:.1%})"
+
+
+def silent_text(summary: dict[str, Any]) -> str:
+    return f"Most rows have no reading of {_first_of(summary['silent'], 5)}, unlike the fitted ones."
 
 
 def _alarm_lines(summary: dict[str, Any]) -> Lines:

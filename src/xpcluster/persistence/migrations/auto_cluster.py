@@ -35,6 +35,8 @@ def to_format_3(record: Record) -> None:
             "noise_rows": 0,
             "has_order": False,
         } | record.state["summary_"]
+        for trait in (trait for cluster in record.state["summary_"]["clusters"] for trait in cluster["set_apart_by"]):
+            trait |= {"separation": abs(trait["contrast"]), "level": "high" if trait["contrast"] > 0 else "low"}
 
 
 def _chain(state: dict[str, Any]) -> Record:

@@ -176,7 +176,9 @@ class Chain(Saveable):
         findings = self.monitor.apply(evidence, order, self.numbers, self.columns.units)
         notes = []
         if self.has_order and order is None:
-            notes.append(f"The table lacks the time column {self.order_columns.clock[0]}, so it has no alarms.")
+            notes.append(
+                f"The table lacks the time column {self.order_columns.clock[0]!r}, so it cannot be searched for alarms."
+            )
         return self._results(labelled, measures, findings, order, notes)
 
     def distances(self, labelled: Labelled, backend: str) -> HostArray:

@@ -364,6 +364,7 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
             Counts of rows, gaps and novel rows, and each cluster's size. "alarms" lists the alarms, the most severe
             first. "drift" says whether the rows still fit ("detected"), which "columns" have moved, their "shifts" in
             their own units and "sizes" in standard deviations, and the clusters' fitted and new "shares".
+            "silent" lists the columns that have mostly stopped giving readings.
         """
         with self._labelled(X) as labelled:
             results, summary = self._assessed(labelled)

@@ -12,7 +12,7 @@ from xpcluster.runtime.progress import Progress
 from xpcluster.tables.table import Table
 from xpcluster.workflows.auto.estimator import AutoCluster
 from xpcluster.workflows.auto.placement import RESULT_BYTES_PER_ROW
-from xpcluster.workflows.auto.summary import added_summaries, shares
+from xpcluster.workflows.auto.summary import added_summaries, shares, silent_columns
 
 _CELLS_PER_PIECE = 1 << 23
 _RESULT_CELLS = 32  # A row's results take as much memory as so many readings.
@@ -39,6 +39,7 @@ def assess_in_pieces(
 
     take(frames())
     summary = reduce(added_summaries, summaries)
+    summary["silent"] = silent_columns(model.summary_, summary)
     if len(summaries) > 1 and "drift" in summary:
         sample = table.rows(slice(0, len(table), max(len(table) // _DRIFT_ROWS, len(summaries))))
         summary["drift"] = model.assess(sample).summary["drift"] | {"shares": shares(model.summary_, summary)}

@@ -16,6 +16,7 @@ from xpcluster.workflows.auto.cleaning import Cleaned, LabelMoments
 
 _TELLING_COLUMNS = 5
 _TYPICAL_ROWS = 5
+_MOST_COMPARED = 100  # Clusters.
 
 
 @saveable
@@ -58,6 +59,8 @@ class Profiles(Saveable):
         clusters, numbers = rows["cluster"].to_numpy()[order], self.centers.index
         starts, stops = np.searchsorted(clusters, numbers, "left"), np.searchsorted(clusters, numbers, "right")
         centers, spreads, contrasts = self.centers.to_numpy(), self.spreads.to_numpy(), self.contrasts.to_numpy()
+        separations = _separations(contrasts, stops - starts)
+        levels = np.where(np.abs(contrasts) < separations / 2, "medium", np.where(contrasts > 0, "high", "low"))
         return [
             {
                 "cluster": int(number),
@@ -69,9 +72,11 @@ class Profiles(Saveable):
                         "center": float(centers[i, j]),
                         "spread": float(spreads[i, j]),
                         "contrast": float(contrasts[i, j]),
+                        "separation": float(separations[i, j]),
+                        "level": str(levels[i, j]),
                     }
-                    for j in np.argsort(-np.abs(contrasts[i]), kind="stable")[:_TELLING_COLUMNS]
-                    if contrasts[i, j]
+                    for j in np.argsort(-separations[i], kind="stable")[:_TELLING_COLUMNS]
+                    if separations[i, j]
                 ],
             }
             for i, (number, start, stop) in enumerate(zip(numbers, starts, stops, strict=True))
@@ -88,6 +93,18 @@ class Profiles(Saveable):
     def validate_state(self, check: StateCheck) -> None:
         for name in ("centers", "spreads", "contrasts"):
             check.require(name, check.of_type(name, pd.DataFrame).index.dtype.kind == "i")
+
+
+def _separations(contrasts: HostArray, sizes: HostArray) -> HostArray:
+    """How far each centre lies from the other rows' centres on average, in standard deviations of the column.
+
+    Unlike the contrast, this does not vanish for a state that lies between two others.
+    """
+    shares = sizes / max(sizes.sum(), 1)
+    if not 2 < len(sizes) <= _MOST_COMPARED or shares.max() == 1:
+        return np.abs(contrasts)
+    offsets = contrasts * (1 - shares)[:, None]
+    return np.stack([shares @ np.abs(offsets - own) for own in offsets]) / (1 - shares)[:, None]
 
 
 def _of_angles(angles: Array, labels: HostArray, k: int, distance: Any, backend: str) -> tuple[HostArray, ...]:

@@ -28,11 +28,13 @@ class RowEvidence(Evidence):
             values = self.engine.take(self.matrix, positions)
         return fill_where(values, gaps.mask(positions), np.nan) if gaps.counts[positions].any() else values
 
-    def in_units(self, positions: HostArray, columns: HostArray, means: HostArray) -> tuple[HostArray, HostArray]:
+    def in_units(
+        self, positions: HostArray, columns: HostArray, labels: HostArray, means: HostArray
+    ) -> tuple[HostArray, HostArray]:
         values = to_host(self.place.xp.take(self.values(positions), self.place.put(columns), axis=1))
         entries = self.scaled.cleaned.groups[self.gaps.rows[positions]][:, None], columns
         factor, shift = self.scaled.scales.factor[entries], self.scaled.scales.shift[entries]
-        return values / factor + shift, means / factor + shift
+        return values / factor + shift, means[labels[:, None], columns] / factor + shift
 
 
 def unwrapped(angles: Array, centers: HostArray, labels: HostArray, distance: Distance) -> Array:

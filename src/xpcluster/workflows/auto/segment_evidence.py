@@ -70,11 +70,12 @@ class SegmentEvidence(Evidence):
         noise = self.place.put(np.random.default_rng(0).normal(size=values.shape))
         return values + noise * self.segments.coarseness(values)
 
-    def in_units(self, positions: HostArray, columns: HostArray, means: HostArray) -> tuple[HostArray, HostArray]:
+    def in_units(
+        self, positions: HostArray, columns: HostArray, labels: HostArray, means: HostArray
+    ) -> tuple[HostArray, HostArray]:
         values = self.engine.take(self._in_units, self.origins[positions])
-        if self.segments.centers is not None:
-            means = self.segments.centers[self.labels[positions][:, None], columns]
-        return to_host(self.place.xp.take(values, self.place.put(columns), axis=1)), means
+        usual = means if self.segments.centers is None else self.segments.centers
+        return to_host(self.place.xp.take(values, self.place.put(columns), axis=1)), usual[labels[:, None], columns]
 
     @cached_property
     def _in_units(self) -> Array:

@@ -17,6 +17,7 @@ from xpcluster.workflows.auto.view import View
 from xpcluster.workflows.monitoring.events import plain_alarms
 
 _COST_ATTRIBUTES = "inertia_", "cost_", "clustering_error_"
+_DUE = 10  # Readings.
 
 
 def summarize_fit(fit: Fit | TimeFit, settings: Settings, view: View, device: str, engine: str) -> dict[str, Any]:
@@ -91,11 +92,24 @@ def summarize_assessment(
     """`fitted` is the summary of the fit."""
     summary = _summarize_rows(chain, labelled, results)
     summary |= {"codes": chain.columns.codes, "clusters": chain.profiles.sizes(results.frame), "notes": results.notes}
+    summary["silent"] = silent_columns(fitted, summary)
     if results.drift is not None:
         summary["drift"] = results.drift | {"shares": shares(fitted, summary)}
     if isinstance(labelled, Traced):
         summary["over_time"] = _summarize_order(chain, labelled)
     return summary
+
+
+def silent_columns(fitted: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """The columns that have a reading in fewer than half as many of the rows as they had in the fit."""
+
+    def share(summary: dict[str, Any], name: str) -> float:
+        n_blank = summary["rows_without_cluster"] - summary["noise_rows"]
+        return 1 - (summary["missing"]["columns"].get(name, 0) + n_blank) / summary["rows"]
+
+    # A slow sensor may just not have been due in a few rows.
+    expected = {name: share(fitted, name) for name in fitted["columns"]}
+    return [name for name, usual in expected.items() if share(new, name) < usual / 2 and usual * new["rows"] >= _DUE]
 
 
 def shares(fitted: dict[str, Any], new: dict[str, Any]) -> dict[int, dict[str, float]]:

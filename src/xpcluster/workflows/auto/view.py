@@ -19,6 +19,7 @@ from xpcluster.workflows.over_time.order import Order
 
 SILHOUETTE_SAMPLE = 10_000
 _TELLING_COLUMNS, _BLAMED_COLUMNS = 3, 2
+_LARGEST_CLUSTERS = 8
 _FETCHED_ROWS = 10_000
 
 
@@ -64,8 +65,7 @@ def with_points(view: View, fit: Fit | TimeFit, random_state: Any) -> View:
 def _readings(chain: Chain | TimeChain, results: Results) -> pd.DataFrame:
     """First the columns that tell the clusters apart, and then those behind the worst alarms and the drift."""
     sensors, contrasts = chain.sensors, chain.profiles.contrasts.abs().to_numpy()
-    # Each cluster's most telling column comes before any cluster's second.
-    ranked = np.argsort(-contrasts[:_TELLING_COLUMNS], axis=1, kind="stable").T.ravel()
+    ranked = np.argsort(-contrasts[:_LARGEST_CLUSTERS].mean(axis=0), kind="stable")
     telling = list(dict.fromkeys(sensors[j] for j in ranked))[:_TELLING_COLUMNS]
     blamed = [] if results.alarms is None else list(results.alarms["column"].unique()[:_BLAMED_COLUMNS])
     sensor_of = dict(zip(chain.profiles.centers.columns, sensors, strict=True))

@@ -41,7 +41,9 @@ class DriftRule(Saveable):
         # Clusters that were cut from a creeping column's path hide how far it wanders.
         widening = steady.deviations / spread.deviations
         widening = np.vstack([spread.average(widening), widening])
-        allowances = np.maximum(wander**4, is_creeping * stretches.wander(steady) ** 4 * widening)
+        allowances = np.maximum(
+            stretches.unseen_wander(spread) ** 4, is_creeping * stretches.unseen_wander(steady) ** 4 * widening
+        )
         if has_order:
             return DriftRule(sizes, wander, _WANDER_MARGIN * allowances + _UNSEEN * widening / np.sqrt(sizes.sum()))
         return DriftRule(sizes, wander, _UNORDERED_WANDER_MARGIN * allowances)
@@ -114,7 +116,7 @@ def _robust_means(scores: Array) -> list[HostArray]:
 
 def _shifts_in_units(evidence: Evidence, spread: Spread, samples: HostArray, columns: HostArray) -> HostArray:
     """The mean difference from what is usual, with the farthest 2% at each end pulled in."""
-    readings, usual = evidence.in_units(samples, columns, spread.means[evidence.labels[samples][:, None], columns])
+    readings, usual = evidence.in_units(samples, columns, evidence.labels[samples], spread.means)
     differences = np.ma.masked_invalid(readings - usual)
     ordered, counts = np.sort(differences.filled(np.inf), axis=0), differences.count(axis=0)
     low, high = np.take_along_axis(ordered, np.stack([counts // 50, counts - 1 - counts // 50]), axis=0)

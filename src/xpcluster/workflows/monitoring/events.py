@@ -1,16 +1,19 @@
 """The table of alarms: when each was, how severe, and which readings are to blame."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from xpcluster.backend.arrays import HostArray, namespace, to_host
-from xpcluster.workflows.monitoring.alarms import Alarming, AlarmRule, Course
-from xpcluster.workflows.monitoring.evidence import Evidence, some_of
+from xpcluster.workflows.monitoring.alarms import AlarmRule, Signs
+from xpcluster.workflows.monitoring.course import Course
+from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence, some_of
 from xpcluster.workflows.monitoring.spread import Spread, filled
 
 _SAMPLES_PER_ALARM = 100
+_AROUND = 3  # In samples.
 _MOST_COLUMNS = 3
 _LEAST_SHARE_OF_BLAME = 0.2
 _DETAILS = {
@@ -25,45 +28,61 @@ _DETAILS = {
 COLUMNS = ["start", "end", "duration", "first_row", "n_rows", "recording", *_DETAILS]
 
 
-def alarm_table(
-    evidence: Evidence,
-    spread: Spread,
-    rule: AlarmRule,
-    course: Course,
-    alarming: Alarming,
-    is_on: HostArray,
-    numbers: HostArray,
-    units: dict[str, str],
-) -> pd.DataFrame:
-    """A row for each alarm, the most severe first. `is_on` marks the alarms in the table's own order."""
-    table = course.order.episodes(is_on)
-    table = table[table.pop("state").to_numpy(bool)].reset_index(drop=True)
-    positions = np.zeros(len(is_on), np.intp)
-    positions[course.rows] = np.arange(len(course.rows))
-    details = []
-    for first, n_rows in zip(positions[table["first_row"].to_numpy()], table["n_rows"], strict=True):
-        span = slice(first, first + n_rows)
-        samples = course.samples[course.steps[some_of(np.arange(first, first + n_rows), _SAMPLES_PER_ALARM)]]
-        label = np.bincount(evidence.labels[samples]).argmax().item()
-        samples = samples[evidence.labels[samples] == label]  # What is usual differs from one state to another.
+@dataclass
+class Describer:
+    evidence: Evidence
+    spread: Spread
+    rule: AlarmRule
+    course: Course
+    signs: Signs
+    numbers: HostArray  # The number that the user sees for each label.
+    units: dict[str, str]
+
+    def table(self, is_on: HostArray) -> pd.DataFrame:
+        """A row for each alarm, the most severe first. `is_on` marks their rows in the table's own order."""
+        course = self.course
+        table = course.order.episodes(is_on)
+        table = table[table.pop("state").to_numpy(bool)].reset_index(drop=True)
+        positions = np.zeros(len(is_on), np.intp)
+        positions[course.rows] = np.arange(len(course.rows))
+        firsts = positions[table["first_row"].to_numpy()]
+        spans = zip(course.steps[firsts], course.steps[firsts + table["n_rows"].to_numpy() - 1] + 1, strict=True)
+        details = pd.DataFrame([self._details(np.arange(*span)) for span in spans], columns=list(_DETAILS))
+        table = pd.concat([table, details.astype(_DETAILS)], axis=1)
+        return table.sort_values("severity", ascending=False, kind="stable", ignore_index=True)
+
+    def _details(self, positions: HostArray) -> tuple[Any, ...]:
+        """Of the alarm at these positions of the course."""
+        evidence, signs = self.evidence, self.signs
+        label, samples, blame = self._setting(positions)
         values = evidence.values(samples)
-        offsets = to_host(namespace(values).mean(filled(spread.scores(values, label)), axis=0))
-        excess = np.abs(offsets) / (rule.tolerances + 4 / np.sqrt(len(np.unique(samples))))
-        columns = _blamed(np.bincount(alarming.column[span], alarming.blame[span], evidence.width), excess)
+        offsets = to_host(namespace(values).mean(filled(self.spread.scores(values, label)), axis=0))
+        columns = _blamed(blame, np.abs(offsets) / (self.rule.tolerances + 4 / np.sqrt(len(samples))))
         # A shift of the mean can lead into a brief cluster. It was then measured from the level of the others.
-        means = np.where(np.abs(offsets) > 1, spread.means[label], rule.levels.means[label])[columns]
-        readings, usual = evidence.in_units(samples, columns, np.tile(means, (len(samples), 1)))
+        means = np.where(np.abs(offsets) > 1, self.spread.means, self.rule.levels.means)
+        readings, usual = evidence.in_units(samples, columns, np.full(len(samples), label), means)
         causes = [
-            _Cause(evidence.names[j], units.get(evidence.names[j], ""), readings[:, i], usual[:, i])
+            _Cause(evidence.names[j], self.units.get(evidence.names[j], ""), readings[:, i], usual[:, i])
             for i, j in enumerate(columns)
         ]
-        main = causes[0]
-        severity, sensor = alarming.severity[span].max(), evidence.sensors[columns[0]]
-        details.append(
-            (severity, numbers[label], sensor, main.reading, main.usual, main.unit, "; ".join(map(str, causes)))
-        )
-    table = pd.concat([table, pd.DataFrame(details, columns=list(_DETAILS)).astype(_DETAILS)], axis=1)
-    return table.sort_values("severity", ascending=False, kind="stable", ignore_index=True)
+        main, severity = causes[0], max(signs.lasting[positions].max(), JUST_NOVEL)
+        cause = "; ".join(map(str, causes))
+        return severity, self.numbers[label], evidence.sensors[columns[0]], main.reading, main.usual, main.unit, cause
+
+    def _setting(self, positions: HostArray) -> tuple[int, HostArray, HostArray]:
+        """The cluster that an alarm is judged against, some of its samples, and how much they blame each column."""
+        course, signs, picks = self.course, self.signs, some_of(positions, _SAMPLES_PER_ALARM)
+        samples = course.samples[picks]
+        labels = self.evidence.labels[samples]
+        label = np.bincount(labels, signs.novelty[picks]).argmax().item()
+        around = np.append(course.neighbors(positions[:1], -_AROUND), course.neighbors(positions[-1:], _AROUND))
+        before, after = self.evidence.labels[course.samples[around]].tolist()
+        is_enclosed = around[0] < positions[0] and around[1] > positions[-1]
+        if is_enclosed and before == after and before not in labels:
+            # A fault in several sensors can look like another state with one bad sensor. The plant was not in that one.
+            return before, samples, np.zeros(self.evidence.width)
+        blame = np.bincount(signs.column[picks], signs.strength[picks] * signs.novelty[picks], self.evidence.width)
+        return label, samples[labels == label], blame  # What is usual differs from one state to another.
 
 
 def plain_alarms(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -80,6 +99,8 @@ def plain_alarms(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _blamed(blame: HostArray, excess: HostArray) -> HostArray:
     """First the columns that the rows blame most, and then any others whose mean is out of tolerance."""
+    if not blame.any():
+        blame = 1.0 * (excess == excess.max())
     is_blamed = blame >= min(_LEAST_SHARE_OF_BLAME * blame.sum(), blame.max())
     ranked = np.lexsort((-excess, -blame * is_blamed))[:_MOST_COLUMNS]
     return ranked[is_blamed[ranked] | (excess[ranked] > 1)]

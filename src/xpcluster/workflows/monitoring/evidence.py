@@ -36,10 +36,12 @@ class Evidence(ABC):
         """A copy of these samples, with NaN for a gap. Unless `as_they_came`, they are fit to learn from."""
 
     @abstractmethod
-    def in_units(self, positions: HostArray, columns: HostArray, means: HostArray) -> tuple[HostArray, HostArray]:
-        """Some columns of these samples in the table's own units, and what is usual for each sample's cluster.
+    def in_units(
+        self, positions: HostArray, columns: HostArray, labels: HostArray, means: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        """Some columns of these samples in the table's own units, and what is usual in the clusters `labels`.
 
-        `means` has the mean of those columns in each sample's cluster, on the scale of `values`.
+        `means` has each cluster's mean of every column, on the scale of `values`.
         """
 
     @property

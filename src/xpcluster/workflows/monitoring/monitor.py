@@ -8,9 +8,10 @@ import pandas as pd
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.estimator import Saveable, StateCheck, saveable
-from xpcluster.workflows.monitoring.alarms import AlarmRule, Course
+from xpcluster.workflows.monitoring.alarms import AlarmRule
+from xpcluster.workflows.monitoring.course import Course
 from xpcluster.workflows.monitoring.drift import DriftRule
-from xpcluster.workflows.monitoring.events import alarm_table
+from xpcluster.workflows.monitoring.events import Describer
 from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
 from xpcluster.workflows.monitoring.wander import Stretches, are_carved, creeps
@@ -55,7 +56,7 @@ class Monitor(Saveable):
             DriftRule.fit(evidence, novelty.spread, stretches, is_creeping, has_order=course is not None),
             None if course is None else AlarmRule.fit(evidence, novelty, stretches, course),
         )
-        return monitor, monitor._findings(*monitor._scored(evidence), course, numbers, units)
+        return monitor, monitor._findings(*monitor._scored(evidence), course, numbers, units, is_fit=True)
 
     def apply(self, evidence: Evidence, order: Order | None, numbers: HostArray, units: dict[str, str]) -> Findings:
         evidence, scores = self._scored(_without_unusual(evidence, self.is_usual))
@@ -91,7 +92,13 @@ class Monitor(Saveable):
         return replace(evidence, labels=labels), scores
 
     def _findings(
-        self, evidence: Evidence, scores: Scores, course: Course | None, numbers: HostArray, units: dict[str, str]
+        self,
+        evidence: Evidence,
+        scores: Scores,
+        course: Course | None,
+        numbers: HostArray,
+        units: dict[str, str],
+        is_fit: bool = False,
     ) -> Findings:
         novelty = evidence.for_rows(scores.novelty, np.nan)
         codes, sensors = pd.factorize(np.array(evidence.sensors, object))
@@ -99,13 +106,13 @@ class Monitor(Saveable):
         columns = {"novel": novelty > 1, "novelty": novelty, "novel_column": blamed}
         if course is None or self.alarm_rule is None:
             return Findings(columns)
-        alarming = self.alarm_rule.apply(evidence, self.novelty, course, scores)
+        signs = self.alarm_rule.signs(evidence, self.novelty, course, scores)
+        if is_fit:
+            self.alarm_rule.allow_for_switches(signs, course)
         columns["alarm"] = np.zeros(len(novelty), bool)
-        columns["alarm"][course.rows] = alarming.is_on
-        table = alarm_table(
-            evidence, self.novelty.spread, self.alarm_rule, course, alarming, columns["alarm"], numbers, units
-        )
-        return Findings(columns, table)
+        columns["alarm"][course.rows] = self.alarm_rule.are_on(signs, course)[course.steps]
+        describer = Describer(evidence, self.novelty.spread, self.alarm_rule, course, signs, numbers, units)
+        return Findings(columns, describer.table(columns["alarm"]))
 
 
 def _usual_clusters(labels: HostArray, k: int, rate: float, course: Course | None) -> HostArray:
@@ -113,7 +120,7 @@ def _usual_clusters(labels: HostArray, k: int, rate: float, course: Course | Non
     sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
     is_single = sizes < _FEW_SAMPLES
     if course is not None:
-        in_order = labels[course.samples]
+        in_order = course.labels
         is_single |= np.bincount(in_order[np.diff(in_order, prepend=-2) != 0] + 1, minlength=k + 1)[1:] <= 1
     is_unusual = is_single & (sizes < rate * sizes.sum())
     # Where many clusters are so small, that is how the table was cut, and none of them stands out.

@@ -105,8 +105,13 @@ class Novelty(Saveable):
 
     def of(self, values: Array, label: int) -> Scores:
         """The scores of these samples in one cluster."""
-        total, worst, column = self.correlations.precision(label, values).deviations(self.spread.scores(values, label))
-        cost = np.maximum(total**2 - worst**2, 0) + _FAULT_COST * np.log1p(worst**2)
+        scores = self.spread.scores(values, label)
+        total, worst, column = self.correlations.precision(label, values).deviations(scores)
+        rest = np.maximum(total**2 - worst**2, 0)
+        if (has_several := rest > np.maximum(self.limits[0, label] ** 2, 1e-3 * worst**2)).any():
+            # If several readings are off together, a healthy one is what disagrees with them. It must not be blamed.
+            column = np.where(has_several, to_host(namespace(scores).argmax(abs(filled(scores)), axis=1)), column)
+        cost = rest + _FAULT_COST * np.log1p(worst**2)
         return Scores(np.maximum(total / self.limits[0, label], worst / self.limits[1, label]), column, cost)
 
     def validate_state(self, check: StateCheck) -> None:

@@ -13,6 +13,7 @@ from xpcluster.workflows.monitoring.spread import Spread
 STRETCHES = 16
 _OWN_LEVEL_SAMPLES = 300
 _DISTINCT = 4.0  # In standard deviations.
+_SHORT_FIT = 400  # In samples.
 _STEPS = 200
 _SMALL_STEP, _SMALL_SHARE = 1.0, 0.8  # Half of independent noise's steps are below one standard deviation.
 
@@ -36,17 +37,26 @@ class Stretches(NamedTuple):
         counts, origins, offsets = (part.reshape(STRETCHES, k, d) for part in fetch(*sums[:3]))
         return Stretches(counts, np.where(counts > 0, origins + offsets / counts, 0), evidence.lag)
 
-    def wander(self, spread: Spread) -> HostArray:
+    def wander(self, spread: Spread, n_parts: int = STRETCHES) -> HostArray:
         """For each column, the variance of its mean standard score from one stretch to another.
 
         It is near 0 for independent noise, and near 1 for a column so slow that the fit has seen little of its range.
         """
         totals = (self.counts * (self.means - spread.means) / spread.deviations).sum(axis=1)
-        counts = self.counts.sum(axis=1)
+        by_stretch = totals, self.counts.sum(axis=1)
+        totals, counts = (each.reshape(n_parts, -1, each.shape[1]).sum(axis=1) for each in by_stretch)
         all_counts = np.maximum(counts.sum(axis=0), 1)
         between = (totals**2 / np.maximum(counts, 1)).sum(axis=0) - totals.sum(axis=0) ** 2 / all_counts
         # Independent samples would give one unit for each stretch but the first.
-        return np.clip((between - (STRETCHES - 1) * self.lag) / all_counts, 0, 1)
+        return np.clip((between - (n_parts - 1) * self.lag) / all_counts, 0, 1)
+
+    def unseen_wander(self, spread: Spread) -> HostArray:
+        """The wander that is likely to go on beyond what the fit has seen.
+
+        A long fit can show a column's whole cycle, such as a day's, many times. Its quarters then look alike.
+        """
+        shortness = min(np.sqrt(_SHORT_FIT * self.lag / self.counts.sum(axis=(0, 1)).max()), 1)
+        return np.maximum(shortness * self.wander(spread), self.wander(spread, 4))
 
 
 def steadied(spread: Spread) -> Spread:
