@@ -41,9 +41,7 @@ class DriftRule(Saveable):
         # Clusters that were cut from a creeping column's path hide how far it wanders.
         widening = steady.deviations / spread.deviations
         widening = np.vstack([spread.average(widening), widening])
-        allowances = np.maximum(
-            stretches.unseen_wander(spread) ** 4, is_creeping * stretches.unseen_wander(steady) ** 4 * widening
-        )
+        allowances = np.maximum(wander**4, is_creeping * stretches.wander(steady) ** 4 * widening)
         if has_order:
             return DriftRule(sizes, wander, _WANDER_MARGIN * allowances + _UNSEEN * widening / np.sqrt(sizes.sum()))
         return DriftRule(sizes, wander, _UNORDERED_WANDER_MARGIN * allowances)
