@@ -38,6 +38,8 @@ class Writer:
 
     def encode(self, value: Any, where: str) -> Any:
         """`where` names the value in error messages."""
+        if type(value) in (str, int, bool):
+            return value
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, np.random.Generator | np.random.RandomState):
@@ -91,6 +93,8 @@ class Reader:
     def decode(self, content: Any) -> Any:
         """Plain values as they were saved, and each object as a record in the current format."""
         match content:
+            case str() | float() | int() | None:
+                return content
             case list():
                 return [self.decode(item) for item in content]
             case {"float": str(text)}:

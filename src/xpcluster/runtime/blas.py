@@ -1,21 +1,25 @@
 """Holding BLAS to one thread, because it rounds differently for each number of its own threads."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from xpcluster.backend.arrays import Place
 from xpcluster.runtime.threads import is_alone, run_all, waves
 
 T = TypeVar("T")
 Task = TypeVar("Task")
 
 _PENDING_VALUES = 1 << 22
+_works_for_holder = ContextVar("works_for_holder", default=False)  # Such a thread must not wait for a turn.
 
 
 class _Blas:
@@ -38,7 +42,7 @@ class _Blas:
 
     @contextmanager
     def one_thread(self) -> Iterator[None]:
-        if self._holder == threading.get_ident():
+        if self._holder == threading.get_ident() or _works_for_holder.get():
             yield
             return
         try:
@@ -57,13 +61,23 @@ class _Blas:
             if had_turn:
                 self._take_turn()
 
-    def run_all(self, function: Callable[[Task], T], tasks: list[Task]) -> list[T]:
+    def run_all(self, function: Callable[[Task], T], tasks: list[Task], cost: float = math.inf) -> list[T]:
         def limited(task: Task) -> T:
-            with self._libraries.limit(limits=1):
-                return function(task)
+            token = _works_for_holder.set(True)
+            try:
+                with self._libraries.limit(limits=1):
+                    return function(task)
+            finally:
+                _works_for_holder.reset(token)
 
         with self.one_thread():
-            return run_all(limited if len(tasks) > 1 and not is_alone.get() else function, tasks)
+            return run_all(limited if len(tasks) > 1 and not is_alone.get() else function, tasks, cost)
+
+    def run_in(self, place: Place, function: Callable[[Task], T], tasks: list[Task], cost: float = math.inf) -> list[T]:
+        """For work on the arrays of this place. A GPU is current only in the calling thread."""
+        if not place.is_host:
+            return list(map(function, tasks))
+        return self.run_all(function, tasks, cost)
 
     def in_waves(self, function: Callable[[slice], T], blocks: list[slice], result_values: int) -> Iterator[T]:
         """Like `run_all`, but lazily, so that few results of `result_values` numbers each are held at a time."""

@@ -92,6 +92,7 @@ class Saveable:
         return [vars(base)["saved_fields"] for base in reversed(cls.__mro__) if "saved_fields" in vars(base)]
 
     @classmethod
+    @cache
     def field_attributes(cls) -> dict[str, str]:
         """The name of the attribute that holds each field."""
         attributes = {name: name for name in _signature(cls).parameters}

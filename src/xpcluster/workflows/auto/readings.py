@@ -92,7 +92,7 @@ class ColumnChoice(Saveable):
         spellings = matched(table, self.columns, self.input_columns, self.had_names)
         require_same_units(table, self.units, spellings)
         names = [spellings[name] for name in self.columns]
-        readings = _readings_of(table, names, missing, [self.codes.get(name, []) for name in self.columns])
+        readings = _readings_of(table, names, missing, [self.codes.get(name, ()) for name in self.columns])
         return Chosen(readings, names, self._groups(table, within, spellings))
 
     def validate_state(self, check: StateCheck) -> None:
@@ -113,13 +113,13 @@ class ColumnChoice(Saveable):
         return table.column(name)
 
 
-def _readings_of(table: Table, names: Sequence[str], missing: Sequence[str], codes: list[list[float]]) -> Readings:
+def _readings_of(table: Table, names: Sequence[str], missing: Sequence[str], codes: list[Sequence[float]]) -> Readings:
     """`missing` applies to every column, and `codes` has a list for each of `names`."""
     flags = {name: true_false_as_numbers(table.others[name]) for name in names if name in table.others}
     values, columns = replace(table, others=table.others | flags).matrix(names, missing)
     readings = Readings(values, columns, np.empty((0, len(names))))
     numbers = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna().tolist() if missing else []
-    return _with_codes(readings, [numbers + own for own in codes])
+    return _with_codes(readings, [[*numbers, *own] for own in codes]) if numbers or any(codes) else readings
 
 
 def _with_codes(readings: Readings, codes: list[list[float]]) -> Readings:

@@ -12,7 +12,7 @@ from xpcluster.distances.maths import maximum, minimum
 from xpcluster.engine.protocols.cleaning import Readings, Repairs, Scales, take_rows
 from xpcluster.estimator import FLOAT64, FLOATS, Saveable, StateCheck, saveable
 from xpcluster.preprocessing.scaler import ROUNDING_NOISE
-from xpcluster.runtime.threads import run_all
+from xpcluster.runtime.blas import blas
 from xpcluster.workflows.auto.by_column import column_batches, each_column, present_values
 from xpcluster.workflows.auto.cleaning import Cleaned
 from xpcluster.workflows.auto.gaps import Gaps
@@ -136,9 +136,10 @@ def _scales(cleaned: Cleaned, kind: str, fallback: HostArray, backend: str) -> H
 
 def _quartiles(readings: Readings) -> HostArray:
     """The three quartiles of each column, as (d, 3)."""
-    # A GPU is current only in this thread, and sorts in parallel anyway.
-    each = run_all if Place.of(readings.values).is_host else map
-    return np.array([row for batch in column_batches(readings) for row in each(_column_quartiles, batch)])
+    place = Place.of(readings.values)
+    return np.array(
+        [row for batch in column_batches(readings) for row in blas.run_in(place, _column_quartiles, list(batch))]
+    )
 
 
 def _column_quartiles(column: Readings) -> HostArray:

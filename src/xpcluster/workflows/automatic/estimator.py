@@ -12,7 +12,9 @@ from xpcluster.backend.checks import as_generator, checked_n_clusters, positive_
 from xpcluster.estimator import FLOAT64, Clusterer, Fields, StateCheck, saveable, warn_of_fewer_clusters
 from xpcluster.numbering import falling_weight_numbers
 from xpcluster.rows import Block, Rows
+from xpcluster.runtime.blas import blas
 from xpcluster.runtime.progress import Progress
+from xpcluster.runtime.threads import waves
 from xpcluster.runtime.workload import Workload
 from xpcluster.workflows.automatic.choice import EVIDENCE_COLUMNS
 from xpcluster.workflows.automatic.model import (
@@ -27,6 +29,7 @@ from xpcluster.workflows.automatic.sample import SAMPLE_ROWS, Sample
 from xpcluster.workflows.automatic.search import Answer, search
 from xpcluster.workflows.automatic.trials import MOST_CLUSTERS
 
+_PARTS_AT_ONCE = 16
 _USUAL_KS = range(1, 21)
 _MOST_GIVEN_CLUSTERS = 1000
 _SAMPLE_ROWS_PER_CLUSTER = 20
@@ -212,10 +215,16 @@ def _labels_and_sums(model: GroupedGaussians, block: Block) -> tuple[HostArray, 
     """Each row's cluster, and for each cluster the sum of its rows' gaps from the model's origin."""
     place, k = block.place, model.n_clusters
     labels, origin = measure_block(model, likeliest_clusters, None, block), place.put(model.origin)
-    numbers, sums = place.put(np.arange(k, dtype=np.int32)), place.zeros((k, len(model.origin)), place.xp.float64)
+    numbers = place.put(np.arange(k, dtype=np.int32))
+
+    def sums_of(span: slice) -> Array:
+        return as_float64(numbers[:, None] == labels[span]) @ (as_float64(block.values[span, :]) - origin)
+
     with block.engine.steady_algebra():
-        for span in spans(block.n_rows, block_rows(block.values, k + len(model.origin))):
-            sums += as_float64(numbers[:, None] == labels[span]) @ (as_float64(block.values[span, :]) - origin)
+        parts = list(spans(block.n_rows, block_rows(block.values, k + len(model.origin))))
+        sums = sum(
+            part for wave in waves(len(parts), _PARTS_AT_ONCE) for part in blas.run_in(place, sums_of, parts[wave])
+        )
     return to_host(labels), to_host(sums)
 
 

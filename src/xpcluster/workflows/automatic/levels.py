@@ -4,11 +4,13 @@ Scaling gives every column the same variance. The more levels share that varianc
 lies, the closer the others are squeezed, until any noise column outweighs the steps between them.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.workflows.automatic.projection import STRUCTURED
-from xpcluster.workflows.automatic.valleys import ColumnValleys, column_valleys
+from xpcluster.workflows.automatic.valleys import ColumnValleys, valleys_of
 
 _WANTED_STEP = 4.0  # In the column's former standard deviations. K-means sees a column with two levels like this.
 _CLEAR_STEP = 6.0  # In standard deviations within the levels. The halves of an even spread are 3.5 apart.
@@ -22,9 +24,12 @@ def level_factors(values: HostArray, valleys: ColumnValleys) -> HostArray:
     The noise within the levels is never stretched beyond the column's former spread.
     """
     factors = np.ones(values.shape[1])
-    for column in np.flatnonzero(valleys.significance > STRUCTURED):
-        readings = np.sort(values[:, column])
-        modes = _modes(readings, valleys.position[column])
+    columns = np.flatnonzero(valleys.significance > STRUCTURED)
+    ordered = np.sort(values.T[columns], axis=1)
+    for column, readings, cuts in zip(columns, ordered, _cuts(ordered, valleys.position[columns]), strict=True):
+        if len(cuts) < 2:
+            continue
+        modes = np.split(readings, sorted(cuts))
         sizes, means, variances = np.array([(len(mode), mode.mean(), mode.var()) for mode in modes]).T
         steps = np.diff(means)
         steps = steps[steps > _CLEAR_STEP * np.sqrt((variances[1:] + variances[:-1]) / 2)]
@@ -34,15 +39,23 @@ def level_factors(values: HostArray, valleys: ColumnValleys) -> HostArray:
     return factors
 
 
-def _modes(readings: HostArray, valley: float) -> list[HostArray]:
-    """The rising readings, cut at this valley and then at those of the parts, wherever a valley is nearly empty."""
-    if (cut := _emptiest_place(readings, valley)) is None:
-        return [readings]
-    modes: list[HostArray] = []
-    for part in np.split(readings, [cut]):
-        inner = column_valleys(part[:, None])
-        modes += _modes(part, inner.position[0]) if inner.significance[0] > STRUCTURED else [part]
-    return modes
+def _cuts(columns: HostArray, valleys: HostArray) -> list[list[int]]:
+    """Where each column's rising readings are cut: at its valley and then at those of the parts, if nearly empty."""
+    cuts: list[list[int]] = [[] for _ in columns]
+    parts = [(number, 0, columns.shape[1]) for number in range(len(columns))]
+    while parts:
+        halves = []
+        for (number, start, stop), valley in zip(parts, valleys, strict=True):
+            if (cut := _emptiest_place(columns[number, start:stop], valley)) is not None:
+                cuts[number].append(start + cut)
+                halves += [(number, start, start + cut), (number, start + cut, stop)]
+        if not halves:
+            break
+        # The parts of all columns are searched together, which is several times faster.
+        inner = valleys_of([columns[number, start:stop] for number, start, stop in halves])
+        is_structured = inner.significance > STRUCTURED
+        parts, valleys = list(compress(halves, is_structured)), inner.position[is_structured]
+    return cuts
 
 
 def _emptiest_place(readings: HostArray, valley: float) -> int | None:

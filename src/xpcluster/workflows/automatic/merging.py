@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from xpcluster.backend.arrays import HostArray
 from xpcluster.mixture.parameters import Mixture
-from xpcluster.workflows.automatic.valleys import DISTANCE_EDGES, boundary_valleys
+from xpcluster.workflows.automatic.valleys import DISTANCE_EDGES, boundary_valleys, distance_bins
 
 # A weaker valley than this may be chance. Such pairs are merged first, in the order of how much they touch.
 _CLEAR_VALLEY = 4.5
@@ -47,6 +47,7 @@ class _Clusters:
         self.components = {int(number): [int(number)] for number in np.unique(self._labels)}
         # For the fitted points and the held-out ones: how many of one cluster are within each distance of another.
         self._counts = np.zeros((2, m, m, _BINS))
+        self._distances = np.zeros(scores.shape, np.float32)  # From each cluster to each point of another.
         # For each pair, with the lower number first. Other entries are never chosen.
         self._valleys, self._closeness = np.full((m, m), np.inf), np.full((m, m), -np.inf)
         for cluster in self.components:
@@ -70,8 +71,7 @@ class _Clusters:
         self._valleys[second] = self._valleys[:, second] = np.inf
         if others := self._others(first):
             self._count(first, others)
-            for other in others:
-                self._count(other, [first])
+            self._count_from_merged(others, first, second)
             self._judge(first, others)
 
     def _others(self, cluster: int) -> list[int]:
@@ -99,10 +99,24 @@ class _Clusters:
             elif len(rivals) > len(others):
                 to_planes = np.stack([part.min(axis=0) for part in np.split(to_planes, ends[:-1])])
             np.maximum(distances, to_planes, out=distances)
+        self._distances[np.array(others)[:, None], points] = distances
         histograms = self._is_held_out[points] * len(others) + np.arange(len(others))[:, None]
-        cells = histograms * _BINS + np.searchsorted(DISTANCE_EDGES, distances, side="right") - 1
+        cells = histograms * _BINS + distance_bins(distances)
         counts = np.bincount(cells.ravel(), minlength=2 * len(others) * _BINS).reshape(2, len(others), _BINS)
         self._counts[:, cluster, others] = counts.cumsum(axis=2) - counts
+
+    def _count_from_merged(self, clusters: list[int], first: int, second: int) -> None:
+        """As `_count` for each of the clusters, from the two that have just become `first`."""
+        singles = [cluster for cluster in clusters if len(self.components[cluster]) == 1]
+        # A single component's points are as far from the merged cluster as from the nearer of its parts.
+        distances = np.minimum(self._distances[first], self._distances[second], out=self._distances[first])
+        m = len(self._distances)
+        cells = (self._is_held_out * m + self._labels) * _BINS + distance_bins(distances)
+        counts = np.bincount(cells, minlength=2 * m * _BINS).reshape(2, m, _BINS)[:, singles]
+        self._counts[:, singles, first] = counts.cumsum(axis=2) - counts
+        for cluster in clusters:
+            if len(self.components[cluster]) > 1:
+                self._count(cluster, [first])
 
     def _judge(self, cluster: int, others: list[int]) -> None:
         if not others:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -143,9 +142,14 @@ def distances(model: GroupedGaussians, terms: Terms, gaps: Array) -> Array:
     """The Mahalanobis distance to the nearest component of each cluster."""
     xp, put = namespace(gaps), Place.of(gaps).put
     points, centers, nearest = gaps @ put(terms.whitening), put(terms.centers), []
+    # One product finds each cluster's nearest component, which is then measured without cancellation.
+    closeness = centers @ points.T - xp.vecdot(centers, centers)[:, None] / 2
     for cluster in range(model.n_clusters):
-        members = np.flatnonzero(model.clusters == cluster).tolist()
-        nearest.append(reduce(xp.minimum, (xp.sum((points - centers[own, :]) ** 2, axis=1) for own in members)))
+        members = put(np.flatnonzero(model.clusters == cluster))
+        if members.shape[0] > 1:
+            members = xp.take(members, xp.argmax(xp.take(closeness, members, axis=0), axis=0))
+        differences = points - xp.take(centers, members, axis=0)
+        nearest.append(xp.vecdot(differences, differences))
     result = xp.sqrt(xp.stack(nearest, axis=1) + terms.unknown)
     _require_finite(float(xp.max(result)), gaps)
     return result
@@ -167,15 +171,19 @@ def measure_block(model: GroupedGaussians, measure: Measure, missing: HostArray 
     else:
         result = place.empty((block.n_rows, model.n_clusters), block.values.dtype)
     complete, origin = model.terms(np.empty(0, np.intp)), place.put(model.origin)
+
+    def fill(span: slice) -> None:
+        gaps = as_float64(block.values[span, :]) - origin
+        mask = None if missing is None else missing[block.start + span.start : block.start + span.stop]
+        if mask is None or not mask.any():
+            found = measure(model, complete, gaps)
+        else:
+            found = _by_pattern(model, measure, fill_where(gaps, place.put(mask), 0.0), mask)
+        result[span, ...] = xp.astype(found, result.dtype, copy=False)
+
+    width = len(model.origin) + len(model.weights)
     with block.engine.steady_algebra():
-        for span in spans(block.n_rows, block_rows(block.values, len(model.origin) + len(model.weights))):
-            gaps = as_float64(block.values[span, :]) - origin
-            mask = None if missing is None else missing[block.start + span.start : block.start + span.stop]
-            if mask is None or not mask.any():
-                found = measure(model, complete, gaps)
-            else:
-                found = _by_pattern(model, measure, fill_where(gaps, place.put(mask), 0.0), mask)
-            result[span, ...] = xp.astype(found, result.dtype, copy=False)
+        blas.run_in(place, fill, list(spans(block.n_rows, block_rows(block.values, 4 * width))))
     return result
 
 

@@ -18,6 +18,7 @@ from xpcluster.workflows.automatic.valleys import ColumnValleys, column_valleys
 
 STRUCTURED = 4.5  # A column with one peak seldom has a valley this significant.
 _MOST_MISPLACED = 0.1  # The share of the rows on one side of a valley that projecting may move to the other side.
+_COLUMNS_AT_ONCE = 12
 _NEGLIGIBLE = 1e-6  # A column's direction is within the axes if no more than this of its squared length is outside.
 
 
@@ -92,30 +93,35 @@ def with_lost_columns(
     columns = columns[np.argsort(-valleys.significance[columns], kind="stable")]
     added: list[int] = []
     with blas.one_thread():
-        restored = (values @ axes.T) @ axes[:, columns]
-        for place, column in enumerate(columns):
-            if len(added) == most:
-                break
+        scores = axes @ values.T
+        while len(columns) and len(added) != most:
+            some = columns[:_COLUMNS_AT_ONCE]
+            is_outside = 1 - np.einsum("ij,ij->j", axes[:, some], axes[:, some]) > _NEGLIGIBLE
+            is_lost = is_outside & _are_lost(values.T[some], axes[:, some].T @ scores, valleys.position[some])
+            if not is_lost.any():
+                columns = columns[len(some) :]
+                continue
+            column, columns = int(some[is_lost.argmax()]), columns[is_lost.argmax() + 1 :]
             direction = -axes[:, column] @ axes
             direction[column] += 1
-            if direction[column] > _NEGLIGIBLE and _is_lost(
-                values[:, column], restored[:, place], valleys.position[column]
-            ):
-                direction -= (axes @ direction) @ axes  # A second pass removes what rounding left of the axes.
-                direction /= np.linalg.norm(direction)
-                restored += np.outer(values @ direction, direction[columns])
-                axes = np.vstack([axes, direction])
-                added.append(int(column))
+            direction -= (axes @ direction) @ axes  # A second pass removes what rounding left of the axes.
+            direction /= np.linalg.norm(direction)
+            axes, scores = np.vstack([axes, direction]), np.vstack([scores, values @ direction])
+            added.append(column)
     return axes, added
 
 
-def _is_lost(readings: HostArray, restored: HostArray, valley: float) -> bool:
-    """Whether projecting moves many rows across the column's valley, or discards modes of its own."""
-    is_above = readings > valley
-    has_moved = is_above != (restored > valley)
-    if any(has_moved[side].sum() > _MOST_MISPLACED * side.sum() for side in (is_above, ~is_above)):
-        return True
-    return bool(column_valleys((readings - restored)[:, None]).significance[0] > STRUCTURED)
+def _are_lost(readings: HostArray, restored: HostArray, valleys: HostArray) -> HostArray:
+    """Whether projecting moves many rows across each column's valley, or discards modes of its own.
+
+    The first two arguments have a row for each column.
+    """
+    is_above = readings > valleys[:, None]
+    has_moved = is_above != (restored > valleys[:, None])
+    is_lost = column_valleys((readings - restored).T).significance > STRUCTURED
+    for side in is_above, ~is_above:
+        is_lost |= (has_moved & side).sum(axis=1) > _MOST_MISPLACED * side.sum(axis=1)
+    return is_lost
 
 
 def _extended(spectrum: Spectrum, directions: HostArray, rows: Rows) -> Spectrum:

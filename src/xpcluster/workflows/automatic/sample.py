@@ -54,6 +54,7 @@ def _typical_steps(values: HostArray) -> HostArray:
     """The median gap between each column's distinct readings. It is negligible unless the column is coarse."""
     steps = np.zeros(values.shape[1])
     for column, gaps in enumerate(np.diff(np.sort(values.T, axis=1), axis=1)):
-        if gaps.any():
-            steps[column] = np.quantile(gaps[gaps > 0], 0.5, method="lower")
+        if count := np.count_nonzero(gaps):
+            middle = len(gaps) - count + (count - 1) // 2  # The zeros come first.
+            steps[column] = np.partition(gaps, middle)[middle]
     return steps

@@ -4,6 +4,7 @@ A density with one peak has no valley, whatever its shape. Significance is in st
 over many windows. Chance alone therefore gives values above zero, which the thresholds elsewhere allow for.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,32 +57,42 @@ def boundary_valleys(first: HostArray, second: HostArray) -> HostArray:
     return np.minimum(*sides).max(axis=1)
 
 
+def distance_bins(distances: HostArray) -> HostArray:
+    """The last of `DISTANCE_EDGES` that each float32 distance reaches. Their squares are powers of two."""
+    with np.errstate(over="ignore"):
+        exponents = np.square(4 * distances).view(np.int32) >> 23
+    return np.minimum(np.maximum(exponents - 126, 0), len(DISTANCE_EDGES) - 1)
+
+
 def column_valleys(values: HostArray) -> ColumnValleys:
     """The most significant valley in each column.
 
     The whole range can show a rare state. The range without its tails shows the bulk of a heavy-tailed column.
     """
-    n, d = values.shape
-    ordered, columns = np.sort(values.T, axis=1), np.arange(d)
-    best = ColumnValleys(np.zeros(d), np.zeros(d))
-    for n_trimmed in sorted({min(_STRAY_ROWS, n // 50), int(_TAIL_SHARE * n)}):
-        low, high = ordered[:, n_trimmed], ordered[:, n - 1 - n_trimmed]
-        edges = np.linspace(low, high, _BINS + 1, axis=1)
-        below = np.array([np.searchsorted(*pair) for pair in zip(ordered, edges, strict=True)]).reshape(edges.shape)
-        for peak_width, width in _WINDOWS:
-            peaks = below[:, peak_width:] - below[:, :-peak_width]
-            valleys = below[:, width:] - below[:, :-width]
-            left_peak = np.maximum.accumulate(peaks, axis=1)[:, : valleys.shape[1]]
-            right_peak = np.maximum.accumulate(peaks[:, ::-1], axis=1)[:, ::-1][:, width - peak_width :]
-            excess = _excess(np.minimum(left_peak, right_peak), valleys, width / peak_width)
-            greatest = excess.max(axis=1)
-            # All windows in an empty stretch tie, and the one in the middle is taken.
-            ties = np.cumsum(excess == greatest[:, None], axis=1)
-            start = np.argmax(2 * ties >= ties[:, -1:], axis=1)
-            is_better = greatest > best.significance
-            best.significance[is_better] = greatest[is_better]
-            best.position[is_better] = edges[columns, start + width // 2][is_better]
-    return best
+    return valleys_of(list(np.sort(values.T, axis=1)))
+
+
+def valleys_of(columns: list[HostArray]) -> ColumnValleys:
+    """The same for sorted columns, which may differ in length."""
+    d = len(columns)
+    trimmed = [(min(_STRAY_ROWS, len(column) // 50), int(_TAIL_SHARE * len(column))) for column in columns]
+    ends = np.array([[(column[i], column[-1 - i]) for i in own] for column, own in zip(columns, trimmed, strict=True)])
+    edges = np.linspace(ends[..., 0], ends[..., 1], _BINS + 1, axis=2)
+    below = np.array([column.searchsorted(own) for column, own in zip(columns, edges, strict=True)])
+    # The last axis of these has an entry for each window, and the middle one for each range.
+    greatest, middles = np.empty((d, 2, len(_WINDOWS))), np.empty((d, 2, len(_WINDOWS)), np.intp)
+    for window, (peak_width, width) in enumerate(_WINDOWS):
+        peaks = below[..., peak_width:] - below[..., :-peak_width]
+        valleys = below[..., width:] - below[..., :-width]
+        left_peak = np.maximum.accumulate(peaks, axis=2)[..., : valleys.shape[2]]
+        right_peak = np.maximum.accumulate(peaks[..., ::-1], axis=2)[..., ::-1][..., width - peak_width :]
+        excess = _excess(np.minimum(left_peak, right_peak), valleys, width / peak_width)
+        greatest[..., window] = excess.max(axis=2)
+        # All windows in an empty stretch tie, and the one in the middle is taken.
+        ties = (excess == greatest[..., window, None]).cumsum(axis=2)
+        middles[..., window] = (2 * ties >= ties[..., -1:]).argmax(axis=2) + width // 2
+    best = np.arange(d), *np.divmod(greatest.reshape(d, -1).argmax(axis=1), len(_WINDOWS))
+    return ColumnValleys(np.maximum(greatest[best], 0), edges[best[0], best[1], middles[best]])
 
 
 def _excess(peak: HostArray, valley: HostArray, width_ratio: HostArray | float) -> HostArray:
@@ -89,7 +100,15 @@ def _excess(peak: HostArray, valley: HostArray, width_ratio: HostArray | float) 
 
     `width_ratio` is the valley's width over the peak's.
     """
-    total = np.maximum(peak + valley, 1e-9)
-    expected = total / (1 + _SHALLOW * width_ratio)
-    statistic = 2 * (xlogy(peak, peak / expected) + xlogy(valley, valley / (total - expected)))
-    return np.sign(peak - expected) * np.sqrt(np.maximum(statistic, 0))
+    peak, valley = peak.astype(np.intp, copy=False), valley.astype(np.intp, copy=False)
+    total, odds = peak + valley, _SHALLOW * width_ratio
+    x_log_x = _x_log_x(1 << int(total.max(initial=0)).bit_length())
+    statistic = x_log_x[peak] + x_log_x[valley] - x_log_x[total] + total * np.log1p(odds) - valley * np.log(odds)
+    return np.copysign(np.sqrt(2 * np.abs(statistic)), peak * odds - valley)
+
+
+@cache
+def _x_log_x(length: int) -> HostArray:
+    """For each whole number below `length`. Looking it up is several times faster than taking logarithms."""
+    counts = np.arange(length)
+    return xlogy(counts, counts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from xpcluster.backend.arrays import Array, HostArray, Place
 from xpcluster.engine.protocols import Engine
-from xpcluster.runtime.threads import run_all
+from xpcluster.runtime.blas import blas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -64,11 +64,9 @@ class Evidence(ABC):
         return np.append(values, blank).astype(values.dtype, copy=False)[self.samples]
 
     def each(self, function: Callable[[T], R], tasks: Sequence[T], n_samples: int) -> list[R]:
-        """On the host, threads share the tasks. A GPU is current only in this thread."""
+        """`function` of each task. The results do not depend on the number of threads."""
         with self.engine.steady_algebra():
-            if self.place.is_host:
-                return run_all(function, tasks, 16 * n_samples * self.width)
-            return list(map(function, tasks))
+            return blas.run_in(self.place, function, list(tasks), 16 * n_samples * self.width)
 
 
 def members(labels: HostArray, k: int) -> list[HostArray]:
