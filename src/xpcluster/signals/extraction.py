@@ -68,9 +68,7 @@ class Extractor(Saveable):
         floors = {}
         for field, values in zip(self.fields, self.sample_fields(rows, starts), strict=True):
             if isinstance(field, str) and field in _FLOOR_SHARES:
-                columns = to_host(values).T
-                usual = [np.median(column[column > 0]) if (column > 0).any() else 1.0 for column in columns]
-                floors[field] = _FLOOR_SHARES[field] * np.array(usual)
+                floors[field] = _FLOOR_SHARES[field] * _positive_medians(to_host(values))
         if "power" in floors:
             by_channel = floors["power"].reshape(rows.n_columns, -1)
             floors["power"] = np.maximum(by_channel, _EMPTY_BAND * by_channel.max(axis=1, keepdims=True)).ravel()
@@ -225,3 +223,11 @@ def _call(function: Function, windows: Array) -> Array:
             f"It got shape {tuple(windows.shape)} (windows, rows, channels) and returned shape {shape}."
         )
     return place.xp.reshape(place.put(result, place.xp.float64), (shape[0], -1))
+
+
+def _positive_medians(values: HostArray) -> HostArray:
+    """The median of each column's values above 0, or 1 if it has none."""
+    is_positive = values > 0
+    ordered, counts = np.sort(np.where(is_positive, values, np.inf), axis=0), is_positive.sum(axis=0)
+    middles = np.take_along_axis(ordered, np.stack([(counts - 1) // 2, counts // 2]), axis=0)
+    return np.where(counts > 0, middles.mean(axis=0), 1.0)

@@ -93,7 +93,7 @@ class Timeline:
 
     def _split_at_gaps(self, times: pd.Index) -> None:
         if times.dtype.kind in "Mm":
-            steps = (times[1:] - times[:-1]).to_numpy() / np.timedelta64(1, "s")
+            steps = np.diff(times.values) / np.timedelta64(1, "s")
         else:
             steps = np.diff(times.to_numpy(np.float64))
         is_break = np.zeros(len(steps), bool)

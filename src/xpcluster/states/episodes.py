@@ -46,23 +46,22 @@ def episodes(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFram
     [['idle', 0, 20.0], ['run', 20, 10.0], ['idle', 30, 10.0]]
     """
     values, codes = _checked_labels(labels)
-    timeline = Timeline(len(codes), lengths, times)
+    clock = None if times is None else checked_times(times, len(codes))
+    timeline = Timeline(len(codes), lengths, clock)
     firsts = run_starts(codes, timeline.lengths)
     stops = np.append(firsts[1:], len(codes))
     start: Any = firsts
     end: Any = stops
-    if times is not None:
-        clock = checked_times(times, len(codes))
+    if clock is not None:
         seconds = 1 / timeline.rate if timeline.rate else 0.0
         after_last = clock[stops - 1] + (pd.Timedelta(seconds=seconds) if clock.dtype.kind in "Mm" else seconds)
         start = clock[firsts]
         end = after_last.where(np.isin(stops, np.cumsum(timeline.lengths)), clock[stops % len(codes)])
-    frame = pd.DataFrame({"state": values[firsts], "start": start, "end": end, "duration": end - start})
-    frame["first_row"] = firsts
-    frame["n_rows"] = stops - firsts
+    columns = {"state": values[firsts], "start": start, "end": end, "duration": end - start}
+    columns |= {"first_row": firsts, "n_rows": stops - firsts}
     if lengths is not None:
-        frame["recording"] = np.searchsorted(np.cumsum(checked_lengths(lengths, len(codes))), firsts, side="right")
-    return frame
+        columns["recording"] = np.searchsorted(np.cumsum(checked_lengths(lengths, len(codes))), firsts, side="right")
+    return pd.DataFrame(columns, copy=False)
 
 
 def transitions(labels: Any, times: Any = None, lengths: Any = None) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from xpcluster.engine.protocols.cleaning import Readings
 from xpcluster.estimator import Saveable, StateCheck, saveable
 from xpcluster.workflows.auto.by_column import each_column
 from xpcluster.workflows.auto.cleaning import Cleaned, LabelMoments
+from xpcluster.workflows.monitoring.evidence import members
 
 _TELLING_COLUMNS = 5
 _TYPICAL_ROWS = 5
@@ -55,17 +56,17 @@ class Profiles(Saveable):
 
         Typical rows are the nearest to the centre, among those with the fewest missing readings and outliers.
         """
-        order = np.lexsort((rows["distance"], rows["filled"] + rows["wild"], rows["cluster"]))
-        clusters, numbers = rows["cluster"].to_numpy()[order], self.centers.index
-        starts, stops = np.searchsorted(clusters, numbers, "left"), np.searchsorted(clusters, numbers, "right")
+        numbers = self.centers.index
+        clusters = members(numbers.get_indexer(rows["cluster"]), len(numbers))
+        distances, repairs = rows["distance"].to_numpy(), rows["filled"].to_numpy() + rows["wild"].to_numpy()
         centers, spreads, contrasts = self.centers.to_numpy(), self.spreads.to_numpy(), self.contrasts.to_numpy()
-        separations = _separations(contrasts, stops - starts)
+        separations = _separations(contrasts, np.array(list(map(len, clusters))))
         levels = np.where(np.abs(contrasts) < separations / 2, "medium", np.where(contrasts > 0, "high", "low"))
         return [
             {
                 "cluster": int(number),
-                "size": int(stop - start),
-                "typical_rows": order[start : min(start + _TYPICAL_ROWS, stop)].tolist(),
+                "size": len(own),
+                "typical_rows": _most_typical(own, distances[own], repairs[own]),
                 "set_apart_by": [
                     {
                         "column": self.centers.columns[j],
@@ -79,13 +80,16 @@ class Profiles(Saveable):
                     if separations[i, j]
                 ],
             }
-            for i, (number, start, stop) in enumerate(zip(numbers, starts, stops, strict=True))
+            for i, (number, own) in enumerate(zip(numbers, clusters, strict=True))
         ]
 
     def sizes(self, rows: pd.DataFrame) -> list[dict[str, int]]:
         """How many of these rows each cluster has."""
-        sizes = rows["cluster"].value_counts()
-        return [{"cluster": int(number), "size": int(sizes.get(number, 0))} for number in self.centers.index]
+        numbers = self.centers.index
+        sizes = np.bincount(numbers.get_indexer(rows["cluster"]) + 1, minlength=len(numbers) + 1)[1:]
+        return [
+            {"cluster": number, "size": size} for number, size in zip(numbers.tolist(), sizes.tolist(), strict=True)
+        ]
 
     def has_clusters(self, numbers: HostArray) -> bool:
         return np.array_equal(self.centers.index, np.unique(numbers))
@@ -93,6 +97,13 @@ class Profiles(Saveable):
     def validate_state(self, check: StateCheck) -> None:
         for name in ("centers", "spreads", "contrasts"):
             check.require(name, check.of_type(name, pd.DataFrame).index.dtype.kind == "i")
+
+
+def _most_typical(rows: HostArray, distances: HostArray, repairs: HostArray) -> list[int]:
+    if np.count_nonzero(is_whole := (repairs == 0) & ~np.isnan(distances)) > _TYPICAL_ROWS:  # Few rows need sorting.
+        is_near = is_whole & (distances <= np.partition(distances[is_whole], _TYPICAL_ROWS)[_TYPICAL_ROWS])
+        rows, distances, repairs = rows[is_near], distances[is_near], repairs[is_near]
+    return rows[np.lexsort((distances, repairs))[:_TYPICAL_ROWS]].tolist()
 
 
 def _separations(contrasts: HostArray, sizes: HostArray) -> HostArray:
