@@ -13,6 +13,7 @@ from calls import CALLS
 from pairing import Call, Case
 
 _SECONDS_PER_CALL = 0.1
+_WHOLE_JOBS = "AutoCluster", "xpcluster ", "save,", "load,"  # Their peers do only a part of the work.
 
 
 def draw_case(rng: np.random.Generator, call, band: int, n_bands: int) -> Case:
@@ -75,9 +76,14 @@ def print_table(results: dict[str, list[tuple[float, str]]]) -> None:
     for name, found in results.items():
         least, title = min(found)
         print(f"| {name} | {geometric_mean(ratio for ratio, _ in found):.1f}× | {least:.2f}× | {title} |")
-    ratios = [ratio for found in results.values() for ratio, _ in found]
-    slower = sum(ratio < 1 for ratio in ratios)
-    print(f"\nGeometric mean {geometric_mean(ratios):.1f}× over {len(ratios)} cases; {slower} slower than the peer.")
+    print()
+    jobs = {name for name in results if name.startswith(_WHOLE_JOBS)}
+    for title, names in (("All", set(results)), ("Algorithms", set(results) - jobs), ("Whole jobs and files", jobs)):
+        if ratios := [ratio for name in names for ratio, _ in results[name]]:
+            slower = sum(ratio < 1 for ratio in ratios)
+            print(
+                f"{title}: geometric mean {geometric_mean(ratios):.1f}× over {len(ratios)} cases; {slower} are slower."
+            )
 
 
 def main() -> None:
