@@ -133,8 +133,8 @@ def _hdbscan(case, backend):
         import fast_hdbscan
 
         peer = fast_hdbscan.HDBSCAN(min_cluster_size=25, min_samples=_NEIGHBORS - 1)  # It does not count the row.
-        peer.fit(case.training)  # It compiles at its first call.
-        yield partial(peer.fit, case.X)
+        peer.fit(np.ascontiguousarray(case.training))  # It compiles at its first call, and takes only C order.
+        yield lambda: peer.fit(np.ascontiguousarray(case.X))
 
 
 def _spectral(case, backend):

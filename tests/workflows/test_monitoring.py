@@ -304,3 +304,33 @@ def test_a_state_between_two_others_is_described_as_medium():
         ("x0", "medium", 100),
         ("x0", "high", 200),
     }
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("window", [None, 8])
+def test_alarms_and_drift_on_a_device_are_the_host_s(device, window):
+    fitted, new = (plant(seed, states=np.arange(400) // 200)[COLUMNS].to_numpy(copy=True) for seed in (0, 1))
+    new[100:110, 1] += 1e3
+    new[:, 2] += 2
+    new[::7, 0] = np.nan
+    found, expected = (
+        xc.AutoCluster(2, over_time=True, window=window, backend=backend).fit(put(fitted)).view(put(new))
+        for backend, put in ((device.backend, device.put), ("numpy", np.asarray))
+    )
+    assert expected.alarms["column"][0] == "x1"
+    pd.testing.assert_frame_equal(found.alarms, expected.alarms, rtol=1e-4)
+    assert found.summary["drift"]["shifts"] == pytest.approx(expected.summary["drift"]["shifts"])
+    assert found.readings["x1"].max() > 1e3
+
+
+@pytest.mark.parametrize("over_time", [False, True])
+@pytest.mark.parametrize("n", [1, 2, 3, 12])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_the_smallest_tables_can_be_monitored(n, is_constant, over_time, tmp_path):
+    log = plant(0, n).assign(**dict.fromkeys(COLUMNS[: 4 * is_constant], 3.3))
+    xc.save(xc.AutoCluster(over_time=over_time, time="time").fit(log), tmp_path / "model.npz")
+    model = xc.load(tmp_path / "model.npz")
+    assert not model.assess(log).rows["novel"].any()
+    rows, summary = model.assess(plant(1, 20).assign(flow=1e4))
+    assert (rows["novel"].all(), len(summary["alarms"])) == (True, 1)
+    json.dumps(summary, allow_nan=False)

@@ -225,6 +225,21 @@ def _tables(X: HostArray, trial: Trial) -> None:
     )
 
 
+@family("monitoring", n_rows=400)
+def _monitoring(X: HostArray, trial: Trial) -> None:
+    """Five rows get a fault in one column, and then all rows a shift in another."""
+    table = pd.DataFrame(X[:, :8]).assign(time=pd.date_range("2026-01-05", periods=len(X), freq="min"))
+    model = trial.fit(xc.AutoCluster(N_STATES, "kmeans"), table)
+    first = len(X) // 2
+    table.iloc[first : first + 5, 3] += 50
+    alarms = trial.timed(model.assess, table).summary["alarms"]
+    found = [(alarm["first_row"], alarm["n_rows"], alarm["column"]) for alarm in alarms]
+    trial.require(f"the alarms are {found}, and not one for the five faulty rows", found == [(first, 5, "3")])
+    table[5] += 200
+    shifts = trial.timed(model.assess, table).summary["drift"]["shifts"]
+    trial.expect("the drift", shifts.get("5", 0), 200, relative=0.01)
+
+
 @family("promises", n_rows=400)
 def _promises(X: HostArray, trial: Trial) -> None:
     """A seed gives the same bits twice, clusters are numbered by falling size, and the input is left as it was."""

@@ -15,7 +15,7 @@ from xpcluster.workflows.monitoring.course import Course, moving_median, without
 from xpcluster.workflows.monitoring.evidence import Evidence, members, some_of
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
 from xpcluster.workflows.monitoring.spread import Spread, filled
-from xpcluster.workflows.monitoring.wander import Stretches, steadied
+from xpcluster.workflows.monitoring.wander import Wander
 
 _BURST = 5  # Most of so many consecutive samples must be novel.
 _LEVEL = 31  # The number of samples in a moving mean.
@@ -47,9 +47,8 @@ class AlarmRule(Saveable):
     switch_limit: float = 1.0  # For the strength, near a switch from one cluster to another.
 
     @staticmethod
-    def fit(evidence: Evidence, novelty: Novelty, stretches: Stretches, course: Course) -> "AlarmRule":
-        reference = steadied(novelty.spread)
-        wander = stretches.unseen_wander(reference)
+    def fit(evidence: Evidence, novelty: Novelty, steady: Wander, course: Course) -> "AlarmRule":
+        reference, _, wander = steady
         blocks = list(_blocks(evidence, course))
         blocks = [blocks[i] for i in some_of(np.arange(len(blocks)), _LEARNED_BLOCKS)]
 

@@ -12,7 +12,7 @@ from xpcluster.estimator import FLOAT64, INTEGERS, Saveable, StateCheck, saveabl
 from xpcluster.workflows.monitoring.evidence import Evidence, some_of
 from xpcluster.workflows.monitoring.novelty import Scores
 from xpcluster.workflows.monitoring.spread import Spread
-from xpcluster.workflows.monitoring.wander import STRETCHES, Stretches, steadied
+from xpcluster.workflows.monitoring.wander import STRETCHES, Wander
 
 _FALSE_REPORTS = 0.01  # The share of steady tables in which chance alone would move some column far enough.
 _LEAST_SHIFT = 0.3  # In standard deviations. With enough samples, even a shift that matters to nobody is significant.
@@ -32,16 +32,14 @@ class DriftRule(Saveable):
     allowances: HostArray  # For slow columns, in standard scores: for all clusters together, and then for each.
 
     @staticmethod
-    def fit(
-        evidence: Evidence, spread: Spread, stretches: Stretches, is_creeping: HostArray, has_order: bool
-    ) -> "DriftRule":
+    def fit(evidence: Evidence, own: Wander, steady: Wander, is_creeping: HostArray, has_order: bool) -> "DriftRule":
         """Without an order, a column that seems to wander may only have been sorted, so it is allowed less."""
+        spread, wander, _ = own
         sizes = np.array(list(map(len, evidence.clusters(len(spread.means)))))
-        wander, steady = stretches.wander(spread), steadied(spread)
         # Clusters that were cut from a creeping column's path hide how far it wanders.
-        widening = steady.deviations / spread.deviations
+        widening = steady.spread.deviations / spread.deviations
         widening = np.vstack([spread.average(widening), widening])
-        allowances = np.maximum(wander**4, is_creeping * stretches.wander(steady) ** 4 * widening)
+        allowances = np.maximum(wander**4, is_creeping * steady.whole**4 * widening)
         if has_order:
             return DriftRule(sizes, wander, _WANDER_MARGIN * allowances + _UNSEEN * widening / np.sqrt(sizes.sum()))
         return DriftRule(sizes, wander, _UNORDERED_WANDER_MARGIN * allowances)
@@ -51,30 +49,18 @@ class DriftRule(Saveable):
         k, d = spread.means.shape
         clusters = evidence.clusters(k, as_they_came=True)
         picks = [some_of(own, _SAMPLES) for own in clusters]
-        counts, offsets = np.zeros((2, k, d))
+        counts, offsets, sizes = np.zeros((3, k, d))
         for label in np.flatnonzero(list(map(len, picks))).tolist():
             counts[label], offsets[label] = _robust_means(spread.scores(evidence.values(picks[label]), label))
-        new_sizes = np.array(list(map(len, clusters)))[:, None] * counts / np.maximum(list(map(len, picks)), 1)[:, None]
-
-        # The first row of weights takes all clusters together, and each further one takes one cluster.
-        is_known = spread.counts > 1
-        weights = new_sizes * is_known / np.maximum((new_sizes * is_known).sum(axis=0), 1)
-        noise = 1 / np.maximum(counts, 1) + 1 / np.maximum(spread.counts, 1)
-        offsets = np.vstack([(weights * offsets).sum(axis=0), offsets])
-        noise = np.vstack([(weights**2 * noise).sum(axis=0), noise])
-        # The mean of a stretch as long as one of the fit's sixteenths has the variance `wander`.
-        persistence = self.wander * self.sizes.sum() / STRETCHES
-        n_new = np.vstack([(new_sizes * is_known).sum(axis=0), new_sizes * is_known])
-        n_fitted = np.append(self.sizes.sum(), self.sizes)[:, None]
-        noise += sum(np.minimum(persistence / np.maximum(n, 1), 1) for n in (n_new, n_fitted))
-        is_tested = (n_new >= _LEAST_SAMPLES) & (n_fitted >= _LEAST_SAMPLES)
-        quantile = -stdtrit(STRETCHES - 1, _FALSE_REPORTS / 2 / max(is_tested.sum(), 1))
-        limits = np.maximum(quantile * np.sqrt(noise), _LEAST_SHIFT) + self.allowances
-        has_moved = is_tested & (np.abs(offsets) > limits)
+            sizes[label] = counts[label] * len(clusters[label]) / len(picks[label])
+        offsets, limits = self._against_chance(spread, offsets, counts, sizes * (spread.counts > 1))
+        has_moved = np.abs(offsets) > limits
 
         # A sensor that has parted from others that it follows may hardly move, but it makes most samples novel.
         blamed = np.bincount(scores.column[scores.novelty > 1], minlength=d)
-        has_moved[0] |= is_tested[0] & (blamed > _LEAST_NOVEL_SHARE * len(scores.novelty)) & (self.allowances[0] < 1)
+        has_moved[0] |= (
+            np.isfinite(limits[0]) & (blamed > _LEAST_NOVEL_SHARE * len(scores.novelty)) & (self.allowances[0] < 1)
+        )
 
         where = np.where(has_moved[0], 0, np.argmax(np.abs(offsets) * has_moved, axis=0))
         moved = np.flatnonzero(has_moved.any(axis=0))
@@ -96,6 +82,25 @@ class DriftRule(Saveable):
         check.require("sizes", check.array("sizes", INTEGERS, None).min() >= 0)
         check.require("wander", check.array("wander", FLOAT64, None).min() >= 0)
         check.array("allowances", FLOAT64, 1 + len(self.sizes), len(self.wander))
+
+    def _against_chance(
+        self, spread: Spread, offsets: HostArray, counts: HostArray, sizes: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        """The offsets of all clusters together and then of each, and how large they must be to count.
+
+        Each offset is a mean of `counts` values, which were drawn from `sizes` values.
+        """
+        weights = sizes / np.maximum(sizes.sum(axis=0), 1)
+        noise = 1 / np.maximum(counts, 1) + 1 / np.maximum(spread.counts, 1)
+        noise = np.vstack([(weights**2 * noise).sum(axis=0), noise])
+        n_new, n_fitted = np.vstack([sizes.sum(axis=0), sizes]), np.append(self.sizes.sum(), self.sizes)[:, None]
+        # The mean of a stretch as long as one of the fit's has the variance `wander`.
+        persistence = self.wander * self.sizes.sum() / STRETCHES
+        noise += sum(np.minimum(persistence / np.maximum(n, 1), 1) for n in (n_new, n_fitted))
+        is_tested = (n_new >= _LEAST_SAMPLES) & (n_fitted >= _LEAST_SAMPLES)
+        quantile = -stdtrit(STRETCHES - 1, _FALSE_REPORTS / 2 / max(is_tested.sum(), 1))
+        limits = np.maximum(quantile * np.sqrt(noise), _LEAST_SHIFT) + self.allowances
+        return np.vstack([(weights * offsets).sum(axis=0), offsets]), np.where(is_tested, limits, np.inf)
 
 
 def _robust_means(scores: Array) -> list[HostArray]:

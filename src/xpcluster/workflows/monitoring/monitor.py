@@ -14,7 +14,7 @@ from xpcluster.workflows.monitoring.drift import DriftRule
 from xpcluster.workflows.monitoring.events import Describer
 from xpcluster.workflows.monitoring.evidence import JUST_NOVEL, Evidence
 from xpcluster.workflows.monitoring.novelty import Novelty, Scores
-from xpcluster.workflows.monitoring.wander import Stretches, are_carved, creeps
+from xpcluster.workflows.monitoring.wander import are_carved, creeps, measure_wander, steadied
 from xpcluster.workflows.over_time.order import Order
 
 _FEW_SAMPLES = 10
@@ -48,13 +48,14 @@ class Monitor(Saveable):
         novelty = Novelty.fit(evidence, k, rate)
         # Even without times, a table's rows were mostly logged in the order in which they stand.
         in_order = np.arange(len(evidence.labels)) if course is None else course.samples
-        stretches, is_creeping = Stretches.of(evidence, k, in_order), creeps(evidence, novelty.spread, in_order)
+        own, steady = measure_wander(evidence, [novelty.spread, steadied(novelty.spread)], in_order)
+        is_creeping = creeps(evidence, novelty.spread, in_order)
         monitor = Monitor(
             is_usual,
             novelty,
             Novelty.fit(_as_one_cluster(evidence), 1, rate) if are_carved(novelty.spread, is_creeping) else None,
-            DriftRule.fit(evidence, novelty.spread, stretches, is_creeping, has_order=course is not None),
-            None if course is None else AlarmRule.fit(evidence, novelty, stretches, course),
+            DriftRule.fit(evidence, own, steady, is_creeping, has_order=course is not None),
+            None if course is None else AlarmRule.fit(evidence, novelty, steady, course),
         )
         return monitor, monitor._findings(*monitor._scored(evidence), course, numbers, units, is_fit=True)
 

@@ -19,6 +19,7 @@ _RUNS = 40  # Each cluster's samples are held out in so many runs, because neigh
 _EXCEEDANCES = 20  # A limit is well enough known once so many held-out samples lie beyond it.
 _WORST_COLUMN_SHARE = 0.2  # Of the false flags. This test finds a fault in one column among hundreds.
 _PRIOR_SAMPLES = 5  # A cluster's mean is taken as if it also had so many average samples, which steadies a small one.
+_LEAST_LIMIT = 1e-3  # In a table whose rows are all equal, anything less is rounding.
 _MOST_OTHER_CLUSTERS = 20
 _FAULT_COST = 4.0  # For each unit of the logarithm of its square, as if faults had a heavy-tailed distribution.
 
@@ -77,7 +78,8 @@ class Novelty(Saveable):
         # The two tests often flag the same samples, so both can be tightened.
         novelty = np.maximum(total / limits[0, labels], worst / limits[1, labels])
         threshold = _upper_quantile(novelty, rate) or 1.0
-        return Novelty(spread, correlations, limits * threshold, float(np.median(novelty) / threshold))
+        limits = np.maximum(limits * threshold, _LEAST_LIMIT)
+        return Novelty(spread, correlations, limits, float(np.median(novelty) / threshold))
 
     def apply(self, evidence: Evidence) -> tuple[Scores, HostArray]:
         """Each sample's scores, and the cluster in which a fault in one column explains it best.

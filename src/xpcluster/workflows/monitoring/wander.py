@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcluster.backend.arrays import HostArray
+from xpcluster.backend.arrays import HostArray, spans
 from xpcluster.backend.transfer import fetch
 from xpcluster.engine.protocols.cleaning import Limits, Readings
 from xpcluster.workflows.monitoring.evidence import Evidence, some_of
@@ -14,49 +14,53 @@ STRETCHES = 16
 _OWN_LEVEL_SAMPLES = 300
 _DISTINCT = 4.0  # In standard deviations.
 _SHORT_FIT = 400  # In samples.
+_SUMS_AT_ONCE = 1 << 19
 _STEPS = 200
 _SMALL_STEP, _SMALL_SHARE = 1.0, 0.8  # Half of independent noise's steps are below one standard deviation.
 
 
-class Stretches(NamedTuple):
-    """The fitted samples in time order, in equal parts. The arrays have the shape (parts, clusters, columns)."""
+class Wander(NamedTuple):
+    """For each column, the variance of its mean standard score from one stretch of the fit to another.
 
-    counts: HostArray
-    means: HostArray
-    lag: int
+    It is near 0 for independent noise, and near 1 for a column so slow that the fit has seen little of its range.
+    """
 
-    @staticmethod
-    def of(evidence: Evidence, k: int, in_order: HostArray) -> "Stretches":
-        n, d = evidence.matrix.shape
-        in_order = in_order[in_order < n]
-        cells = np.full(n, -1)
-        cells[in_order] = np.arange(len(in_order)) * STRETCHES // len(in_order) * k + evidence.labels[in_order]
-        cells[evidence.labels[:n] < 0] = -1
-        readings, one_group = Readings.of(evidence.matrix), np.zeros(n, np.intp)
-        sums = evidence.engine.label_sums(readings, Limits.none(d), one_group, cells, STRETCHES * k)
-        counts, origins, offsets = (part.reshape(STRETCHES, k, d) for part in fetch(*sums[:3]))
-        return Stretches(counts, np.where(counts > 0, origins + offsets / counts, 0), evidence.lag)
+    spread: Spread  # That of the standard scores.
+    whole: HostArray
+    unseen: HostArray  # The part that is likely to go on beyond what the fit has seen.
 
-    def wander(self, spread: Spread, n_parts: int = STRETCHES) -> HostArray:
-        """For each column, the variance of its mean standard score from one stretch to another.
 
-        It is near 0 for independent noise, and near 1 for a column so slow that the fit has seen little of its range.
-        """
-        totals = (self.counts * (self.means - spread.means) / spread.deviations).sum(axis=1)
-        by_stretch = totals, self.counts.sum(axis=1)
-        totals, counts = (each.reshape(n_parts, -1, each.shape[1]).sum(axis=1) for each in by_stretch)
-        all_counts = np.maximum(counts.sum(axis=0), 1)
-        between = (totals**2 / np.maximum(counts, 1)).sum(axis=0) - totals.sum(axis=0) ** 2 / all_counts
-        # Independent samples would give one unit for each stretch but the first.
-        return np.clip((between - (n_parts - 1) * self.lag) / all_counts, 0, 1)
+def measure_wander(evidence: Evidence, spreads: list[Spread], in_order: HostArray) -> list[Wander]:
+    """Under each of the spreads. `in_order` lists the samples in time order."""
+    n, (k, d) = evidence.matrix.shape[0], spreads[0].means.shape
+    in_order = in_order[in_order < n]
+    stretches, labels = np.full(n, -1), evidence.labels[:n]
+    stretches[in_order] = np.arange(len(in_order)) * STRETCHES // len(in_order)
+    readings, one_group = Readings.of(evidence.matrix), np.zeros(n, np.intp)
+    sizes, totals = np.empty((STRETCHES, d)), np.empty((len(spreads), STRETCHES, d))
+    for span in spans(STRETCHES, _SUMS_AT_ONCE // (k * d)):
+        is_inside = (span.start <= stretches) & (stretches < span.stop) & (labels >= 0)
+        cells = np.where(is_inside, (stretches - span.start) * k + labels, -1)
+        sums = evidence.engine.label_sums(readings, Limits.none(d), one_group, cells, (span.stop - span.start) * k)
+        counts, origins, offsets = (part.reshape(-1, k, d) for part in fetch(*sums[:3]))
+        means = np.where(counts > 0, origins + offsets / counts, 0)
+        sizes[span] = counts.sum(axis=1)
+        totals[:, span] = [(counts * (means - each.means) / each.deviations).sum(axis=1) for each in spreads]
 
-    def unseen_wander(self, spread: Spread) -> HostArray:
-        """The wander that is likely to go on beyond what the fit has seen.
+    whole, of_quarters = (_between(totals, sizes, n_parts, evidence.lag) for n_parts in (STRETCHES, 4))
+    # A long fit can show a column's whole cycle, such as a day's, many times. Its quarters then look alike.
+    shortness = min(np.sqrt(_SHORT_FIT * evidence.lag / len(in_order)), 1)
+    return list(map(Wander, spreads, whole, np.maximum(shortness * whole, of_quarters)))
 
-        A long fit can show a column's whole cycle, such as a day's, many times. Its quarters then look alike.
-        """
-        shortness = min(np.sqrt(_SHORT_FIT * self.lag / self.counts.sum(axis=(0, 1)).max()), 1)
-        return np.maximum(shortness * self.wander(spread), self.wander(spread, 4))
+
+def _between(totals: HostArray, sizes: HostArray, n_parts: int, lag: int) -> HostArray:
+    """The variance between so many equal parts, from each stretch's sum of scores and number of values."""
+    totals = totals.reshape(len(totals), n_parts, -1, totals.shape[2]).sum(axis=2)
+    sizes = sizes.reshape(n_parts, -1, sizes.shape[1]).sum(axis=1)
+    count = np.maximum(sizes.sum(axis=0), 1)
+    squares = (totals**2 / np.maximum(sizes, 1)).sum(axis=1) - totals.sum(axis=1) ** 2 / count
+    # Independent samples would give one unit for each part but the first.
+    return np.clip((squares - (n_parts - 1) * lag) / count, 0, 1)
 
 
 def steadied(spread: Spread) -> Spread:
