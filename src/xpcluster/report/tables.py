@@ -68,7 +68,9 @@ def _alarms(subject: Subject, start: int, stop: int) -> Table | None:
         ]
         for rank, alarm in enumerate(alarms[start:stop].itertuples(), start + 1)
     ]
-    note = "The most severe alarm comes first. A severity of 1 is just enough to raise an alarm."
+    note = (
+        "The most severe alarm comes first. Severity says how far out the rows lay, where 1 is the limit of the usual."
+    )
     if start:
         note = f"Alarms {start + 1} to {start + len(rows)}, of {len(alarms):,}"
     return Table(["", *_place_header(history), "Lasted", "Severity", "State", "Cause"], rows, note)
