@@ -334,3 +334,15 @@ def test_the_smallest_tables_can_be_monitored(n, is_constant, over_time, tmp_pat
     rows, summary = model.assess(plant(1, 20).assign(flow=1e4))
     assert (rows["novel"].all(), len(summary["alarms"])) == (True, 1)
     json.dumps(summary, allow_nan=False)
+
+
+def test_machines_that_take_turns_keep_their_own_times_and_usual_values():
+    north, south = plant(0, 2100).assign(machine="north"), plant(1, 2100).assign(machine="south")
+    south["flow"] += 500
+    south.loc[100:104, "flow"] += 15
+    fleet = pd.concat([north, south]).sort_values("time", kind="stable").set_index("time")
+    model = xc.AutoCluster(3, within="machine").fit(fleet)
+    assert not model.summary_["notes"]
+    (alarm,) = model.assess(fleet).summary["alarms"]
+    assert (alarm["recording"], alarm["start"], alarm["n_rows"]) == ("south", "2026-01-05T01:40:00", 5)
+    assert alarm["usual"] == pytest.approx(550, abs=1)

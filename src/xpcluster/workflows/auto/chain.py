@@ -128,7 +128,8 @@ class Chain(Saveable):
         labelled = Labelled(table, chosen.names, scaled, rows, labels)
         all_labels = labelled.for_every_row(labels)
         profiles = Profiles.fit(cleaned, all_labels, clustering.numbers, columns.columns, method.distance, backend)
-        notes += advice(chosen.readings, all_labels, backend_for(Place.of(matrix), backend))
+        if within is None:  # Groups that take turns look like an oscillation, and a fit over time cannot scale them.
+            notes += advice(chosen.readings, all_labels, backend_for(Place.of(matrix), backend))
         order_columns = OrderColumns.fit(table, columns.left_out, settings)
         as_if_new = measures.monitored * clustering.model.optimism(len(labels))
         limits = DistanceLimits.fit(as_if_new, labels, len(clustering.numbers), settings.novelty_rate)
@@ -164,14 +165,12 @@ class Chain(Saveable):
 
     def assess(self, labelled: Labelled, options: Options) -> Results:
         backend, order = options.backend, self.order_columns.if_timed(labelled.table, options.missing)
-        measures = self._with_outliers(
-            labelled, self.clustering.measure(labelled.rows, labelled.labels, backend), backend
-        )
+        measures = self.clustering.measure(labelled.rows, labelled.labels, backend)
+        measures = self._with_outliers(labelled, measures, backend)
         evidence = self._evidence(labelled, measures, backend)
         if self.monitor is None:
-            findings = Findings(
-                {"novel": evidence.for_rows(evidence.is_novel | (evidence.farness >= JUST_NOVEL), False)}
-            )
+            is_novel = evidence.is_novel | (evidence.farness >= JUST_NOVEL)
+            findings = Findings({"novel": evidence.for_rows(is_novel, False)})
             return self._results(labelled, measures, findings, order, [_REFIT])
         findings = self.monitor.apply(evidence, order, self.numbers, self.columns.units)
         notes = []

@@ -512,7 +512,9 @@ class AutoCluster(ClusterMixin, TransformerMixin, Estimator):
     def _fitted_view(self) -> View:
         self._require_fitted()
         if getattr(self, "_view", None) is None:
-            raise AttributeError("A model file does not hold the fitted rows. Fit again, or use assess(X).")
+            raise AttributeError(
+                "A model file does not hold the fitted rows. Fit again, use assess(X), or pass data=X to write_report."
+            )
         return self._view
 
     def _ordered_view(self, wanted: str) -> Any:

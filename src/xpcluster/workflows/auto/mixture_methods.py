@@ -53,7 +53,7 @@ class Automatic(Method):
     has_own_axes: bool = True  # Unless the user has asked for a projection, it chooses axes from the scaled columns.
 
     def default_pca(self) -> StructurePCA:
-        """About the axes that the search uses, so that the monitor's residual covers all that the model leaves out."""
+        """About the axes that the search uses, so that the silhouettes and the report's map show what it saw."""
         return StructurePCA(MOST_PRINCIPAL_AXES)
 
     def takes_scores(self) -> bool:

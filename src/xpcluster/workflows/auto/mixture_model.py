@@ -106,7 +106,7 @@ class MixtureModel(Model):
         check.array("centers", FLOAT64, gaussians.n_clusters, len(gaussians.origin))
 
     def _complete(self, rows: Projected, labels: HostArray) -> None:
-        """Fills gaps from the row's cluster. To the monitor, a column's mean in a gap would look like a fault."""
+        """Fills gaps from the row's cluster. A column's mean in a gap would put the row between clusters."""
         place = Place.of(rows.matrix)
         for positions, is_missing in rows.gaps.blocks():
             centers = place.put(self.centers[labels[positions]], rows.matrix.dtype)

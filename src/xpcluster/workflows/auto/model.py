@@ -16,7 +16,7 @@ class Measures(NamedTuple):
     """How well each row fits its cluster, as host vectors. The entries of rows labelled −1 mean nothing."""
 
     columns: dict[str, HostArray]  # For `rows_`: "distance", "margin", and whatever else the model can say.
-    monitored: HostArray  # The distance that the monitor judges. It does not grow with doubt about the cluster.
+    monitored: HostArray  # The distance that `DistanceLimits` judges. It does not grow with doubt about the cluster.
 
 
 class Model(Saveable, ABC):
